@@ -1,0 +1,53 @@
+/* What the benchmarks share: cases, data, clocks and checks. */
+#ifndef BENCH_COMMON_H
+#define BENCH_COMMON_H
+
+#include <stdbool.h>
+
+#include "tilemma/tilemma.h"
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+/* A is M x K and D is M x N, both row-major. B is stored N x K, as a linear layer's weights are. */
+typedef struct {
+    int64_t m, n, k, batches;
+    tlm_type a, b, d;
+    char policy[96];
+    bool b_by_rows; /* B is stored K x N instead */
+} bench_case;
+
+/* Reads "MxNxK[xBATCHES][:A,B,D[:POLICY]]". A 't' after the shape stores B as K x N. */
+bench_case parse_case(const char *text);
+void print_case(const bench_case *self);
+
+/* A case's problem and its data in host memory. It points into itself, and so must not move. */
+typedef struct {
+    bench_case of;
+    tlm_matrix matrices[3];
+    tlm_scale scale;
+    int64_t batch_strides[4];
+    tlm_problem problem;
+    tlm_policy policy;
+    void *data[4]; /* A, B, D, and B's MX scales if it is e2m1x2 */
+    size_t bytes[4];
+} workload;
+
+void workload_create(workload *self, const bench_case *of);
+void workload_destroy(workload *self);
+tlm_arguments workload_arguments(const workload *self);
+
+/* Whether a sample of the host's D is within the plan's bound. Poisons D afterwards. */
+bool workload_check(workload *self, const tlm_plan *plan);
+
+static inline double operations(const bench_case *self) {
+    return 2.0 * (double)self->m * (double)self->n * (double)self->k * (double)self->batches;
+}
+
+/* These end the program on failure. */
+void must(tlm_status status);
+void *allocate(size_t bytes);
+
+double seconds_now(void);
+double median(double *values, int count); /* sorts them */
+
+#endif

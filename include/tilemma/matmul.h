@@ -1,0 +1,215 @@
+/* Tilemma: describe, plan and run
+ *
+ *     D = activation(alpha * (scale_a . A) (scale_b . B) + beta * C + bias)
+ *
+ * where A is M x K and B is K x N. Include <tilemma/tilemma.h>. */
+#ifndef TILEMMA_MATMUL_H
+#define TILEMMA_MATMUL_H
+
+#include "core.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- The problem ---- */
+
+/* Scale (i, j) multiplies the block of its operand that starts at row i * block_rows and column
+ * j * block_columns. A block size of 0 spans the operand, and a last block may be short. */
+typedef struct tlm_scale {
+    size_t size;
+    tlm_type type; /* f32, f16, bf16 or e8m0 */
+    int32_t reserved;
+    int64_t block_rows, block_columns;
+    int64_t row_stride, column_stride;
+    const int64_t *batch_strides;
+} tlm_scale;
+
+/* The block size that `count` scales along `extent` values imply: 32 (e8m0) or 128 where that
+ * fits, else an even division, else a power of two. */
+TLM_API tlm_status tlm_scale_block(tlm_type type, int64_t extent, int64_t count, int64_t *block);
+
+/* Strides are in elements, and may be zero or negative. */
+typedef struct tlm_matrix {
+    size_t size;
+    tlm_type type;
+    /* Bytes that the pointer is promised to be a multiple of; 0 promises an element's. GPU plans
+     * want 16, and copy an operand that has less. tlm_matmul looks at the pointer instead. */
+    int32_t alignment;
+    int64_t row_stride, column_stride;
+    const int64_t *batch_strides; /* batch_rank of them; null is all 0, which broadcasts */
+    const tlm_scale *scale;       /* A and B only; may be null */
+} tlm_matrix;
+
+typedef enum tlm_activation {
+    TLM_ACTIVATION_NONE = 0,
+    TLM_RELU = 1, /* keeps NaN */
+    TLM_GELU = 2, /* by erf */
+    TLM_SILU = 3
+} tlm_activation;
+
+/* "none", "relu", "gelu" or "silu", in any letter case. */
+TLM_API tlm_status tlm_activation_parse(const char *text, tlm_activation *activation);
+
+typedef struct tlm_problem {
+    size_t size;
+    int64_t m, n, k;
+    const tlm_matrix *a, *b, *d;
+    const tlm_matrix *c;    /* of D's type; null if beta is always 0 */
+    const tlm_matrix *bias; /* 1 x N; may be null */
+    const int64_t *batch_shape;
+    int32_t batch_rank;
+    tlm_activation activation;
+} tlm_problem;
+
+/* The type of D that front ends choose when none is named: the operands' if they share one of 16
+ * bits or more, i32 for two integers, f64 if either is, and otherwise f32. */
+TLM_API tlm_type tlm_result_type(tlm_type a, tlm_type b);
+
+/* What may change from run to run. Pointers address element (0, 0) of the first batch, in the
+ * memory of the device that runs. C may be D itself; nothing else may overlap D. */
+typedef struct tlm_arguments {
+    size_t size;
+    double alpha; /* 0 never reads A, B or their scales: set it to 1 for a plain product */
+    double beta;  /* 0 never reads C */
+    const void *a, *b, *c;
+    void *d;
+    const void *bias, *scale_a, *scale_b;
+    void *stream;    /* a CUstream or cudaStream_t; null is the default stream */
+    void *workspace; /* see tlm_kernel_workspace; any alignment */
+    size_t workspace_size;
+} tlm_arguments;
+
+/* ---- Contexts. Wherever one is taken, null means the process's default. ---- */
+
+/* Owns threads, scratch memory, loaded kernels and a cache of plans. Survives fork on the CPU. */
+typedef struct tlm_context tlm_context;
+
+typedef void tlm_task(void *job, int32_t index);
+
+typedef struct tlm_context_options {
+    size_t size;
+    int32_t threads; /* 0 follows the affinity mask */
+    int32_t reserved;
+    /* Replaces the context's threads. Must call task(job, i) once for each i below count, in any
+     * order and on any threads, and return when all have. Tasks never wait for each other. */
+    void (*parallel_for)(void *user, int32_t count, tlm_task *task, void *job);
+    /* Told the share that is done, by one thread at a time, while simulating and checking. */
+    void (*progress)(void *user, double done);
+    void *user; /* kept, like the two functions, until the context is destroyed */
+} tlm_context_options;
+
+TLM_API tlm_status tlm_context_create(const tlm_context_options *options, tlm_context **context);
+TLM_API void tlm_context_destroy(tlm_context *context);
+
+/* Applies to later calls and later prepared kernels. 0 follows the affinity mask. */
+TLM_API tlm_status tlm_context_set_threads(tlm_context *context, int32_t threads);
+
+/* ---- Devices: "cpu", "cpu:TARGET" for a lesser instruction set, "cuda" and "cuda:N" ---- */
+
+typedef struct tlm_device_info {
+    size_t size;
+    char name[32];
+    char target[48]; /* what to plan for */
+    char description[128];
+    int32_t native_f16; /* has f16 arithmetic, and not conversions alone */
+    int32_t processors; /* the context's threads, or multiprocessors */
+} tlm_device_info;
+
+TLM_API tlm_status tlm_device_query(tlm_context *context, const char *device,
+                                    tlm_device_info *info);
+
+/* Device 0 is the CPU, and GPUs follow. Past the last, returns TLM_UNAVAILABLE. */
+TLM_API tlm_status tlm_device_at(tlm_context *context, int32_t index, tlm_device_info *info);
+
+/* Device memory, for programs that have no other way to it. A copy goes in either direction, and
+ * like tlm_device_wait it returns when the stream's earlier work is done. */
+TLM_API tlm_status tlm_device_allocate(tlm_context *context, const char *device, size_t bytes,
+                                       void **memory);
+TLM_API tlm_status tlm_device_release(tlm_context *context, const char *device, void *memory);
+TLM_API tlm_status tlm_device_copy(tlm_context *context, const char *device, void *stream,
+                                   void *destination, const void *source, size_t bytes);
+TLM_API tlm_status tlm_device_wait(tlm_context *context, const char *device, void *stream);
+
+/* ---- One call ---- */
+
+/* Plans (or recalls), prepares and runs. On a GPU it returns once the work is on the stream. It
+ * finds its own workspace unless the arguments bring one. A null device is "cpu". */
+TLM_API tlm_status tlm_matmul(tlm_context *context, const char *device, const tlm_problem *problem,
+                              const tlm_policy *policy, const tlm_arguments *arguments);
+
+/* ---- Plans: immutable, and made without a device ---- */
+
+typedef struct tlm_plan tlm_plan;
+
+/* A null target is "host". */
+TLM_API tlm_status tlm_plan_create(const tlm_problem *problem, const tlm_policy *policy,
+                                   const char *target, tlm_plan **plan);
+TLM_API void tlm_plan_destroy(tlm_plan *plan);
+
+/* Made by the library. Each list ends with a null. The sentences are for people, and may change. */
+typedef struct tlm_explanation {
+    size_t size;
+    const char *target;
+    const char *instruction;
+    const char *kernel;
+    tlm_type accumulator;
+    int32_t matrix_unit;          /* the instruction is a matrix unit's */
+    const char *const *roundings; /* each conversion and rounding, in order */
+    const char *const *refusals;  /* faster instructions that were passed over, and why */
+    const char *const *ignored;   /* policy fields that are set and have no effect here */
+    const char *const *schedule;  /* tiles and copies, which never change a bit */
+} tlm_explanation;
+
+/* Release the result with tlm_free. */
+TLM_API tlm_status tlm_explain(const tlm_plan *plan, tlm_explanation **explanation);
+
+/* A GPU plan's source, which needs no header and says how to launch it. Release with tlm_free. */
+TLM_API tlm_status tlm_emit(const tlm_plan *plan, char **source);
+
+/* Stores in D, in host memory, the bits that the plan's target gives. */
+TLM_API tlm_status tlm_simulate(tlm_context *context, const tlm_plan *plan,
+                                const tlm_arguments *arguments);
+
+/* The f64 result, and how far from it the plan may land: two arrays of batches x M x N values in
+ * host memory. Does not use D. The bound is infinite where a partial result may overflow. */
+TLM_API tlm_status tlm_reference(tlm_context *context, const tlm_plan *plan,
+                                 const tlm_arguments *arguments, double *reference, double *bound);
+
+typedef struct tlm_check_report {
+    size_t size;
+    int64_t checked, wrong; /* elements */
+    double largest_error;
+    /* The worst element: a wrong one if there is any, and the one with the largest error for its
+     * bound. Its index counts through batches x M x N, and is -1 if nothing was checked. */
+    int64_t worst_index;
+    double worst_value, worst_reference, worst_bound;
+} tlm_check_report;
+
+/* Judges D, in host memory, element by element. C must hold its values from before the run.
+ * `at_least` of 0 checks everything; otherwise tiles spread over D, of that many elements in all.
+ * Wrong elements are reported, and are no failure of this call. */
+TLM_API tlm_status tlm_check(tlm_context *context, const tlm_plan *plan,
+                             const tlm_arguments *arguments, int64_t at_least,
+                             tlm_check_report *report);
+
+/* ---- Kernels: a plan made ready on a device ---- */
+
+typedef struct tlm_kernel tlm_kernel;
+
+/* Compiles, loads and starts threads. The kernel outlives the plan, but not the context. */
+TLM_API tlm_status tlm_prepare(tlm_context *context, const char *device, const tlm_plan *plan,
+                               tlm_kernel **kernel);
+TLM_API void tlm_kernel_destroy(tlm_kernel *kernel);
+
+/* Bytes of workspace that a run uses. On a GPU the caller must bring them. On the CPU a run that
+ * brings none borrows the context's, and waits for it if other runs hold it. */
+TLM_API size_t tlm_kernel_workspace(const tlm_kernel *kernel);
+
+/* Never compiles or allocates. On a GPU it only launches, so a graph can capture it. */
+TLM_API tlm_status tlm_run(const tlm_kernel *kernel, const tlm_arguments *arguments);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,9 @@
+/* Tilemma: mixed-precision matrix products under a numerics policy that the caller states. */
+#ifndef TILEMMA_H
+#define TILEMMA_H
+
+#include "catalog.h"
+#include "core.h"
+#include "matmul.h"
+
+#endif

@@ -1,0 +1,25 @@
+/* The argument that every kernel takes by value. The host's C and the device's C++ both read this. */
+#ifndef TILEMMA_ARGUMENTS_H
+#define TILEMMA_ARGUMENTS_H
+
+enum { ARRAY_A, ARRAY_B, ARRAY_SCALE_A, ARRAY_SCALE_B, ARRAY_C, ARRAY_BIAS, ARRAY_D, ARRAY_COUNT };
+
+/* Strides count elements. A and its scales are indexed (row, k), B and its scales (column, k), and
+ * the rest (row, column). An array that is not to be read is null. */
+typedef struct {
+    const void *data;
+    long long stride[2], batch_stride[2];
+} Array;
+
+typedef struct {
+    Array array[ARRAY_COUNT];
+    Array loaded[2]; /* A and B for the main loop: themselves, or their converted copies */
+    double alpha, beta;
+    int extent[2], k; /* M, N and K */
+    int batch_extent[2];
+    int stays_integer; /* add C, if there is one, to an i32 sum and store that */
+    int group;         /* tiles are taken in bands of this many rows */
+    int pairing;       /* 0, or 1 + the operand (left, right) whose tile a cluster of two shares */
+} Arguments;
+
+#endif

@@ -1,0 +1,126 @@
+// The one epilogue. Its operations are intrinsics, so that no compiler option can contract them.
+
+typedef Value<Epilogue> Real;
+typedef Value<Accumulator> Sum;
+
+DEVICE float times(float a, float b) {
+    return __fmul_rn(a, b);
+}
+DEVICE double times(double a, double b) {
+    return __dmul_rn(a, b);
+}
+DEVICE float fused(float a, float b, float c) {
+    return __fmaf_rn(a, b, c);
+}
+DEVICE double fused(double a, double b, double c) {
+    return __fma_rn(a, b, c);
+}
+
+template <class T> DEVICE T activate(T x) {
+    if constexpr (ACTIVATION == RELU)
+        return x <= 0 ? 0 : x;
+    else if constexpr (ACTIVATION == GELU)
+        return (T)0.5 * x * erfc(x * (T)-0.70710678118654752440);
+    else if constexpr (ACTIVATION == SILU)
+        return x / (1 + exp(-x));
+    else
+        return x;
+}
+
+constexpr bool HAS_SCALE[2] = {StoredScaleA::BITS != 0, StoredScaleB::BITS != 0};
+constexpr bool HAS_BIAS = StoredBias::BITS != 0, HAS_C = StoredC::BITS != 0;
+
+// What all the elements of one row, or of one column, have in common.
+struct Line {
+    float scale;
+    Value<StoredBias> bias;
+};
+
+// Rows and columns are the kernel's, and may lie past D's edge.
+struct Finisher {
+    const Arguments &arguments;
+    Batch batch;
+    Real alpha, beta;
+
+    __device__ Finisher(const Arguments &arguments, Batch batch)
+        : arguments(arguments), batch(batch), alpha(arguments.alpha), beta(arguments.beta) {}
+
+    template <class F> __device__ __forceinline__ Value<F> read(int id, int i, int j) const {
+        return load<F>(arguments.array[id].data, offset_of(arguments.array[id], batch, i, j));
+    }
+
+    // SIDE is LEFT for a row, and RIGHT for a column. Without a product, scales are not read.
+    template <int SIDE, bool HAS_PRODUCT = true> __device__ __forceinline__ Line line(int index) const {
+        Line line = {1, 0};
+        index = min(index, arguments.extent[SIDE] - 1);
+        if constexpr (HAS_PRODUCT && SIDE == 0 && HAS_SCALE[0])
+            line.scale = read<StoredScaleA>(ARRAY_SCALE_A, index / SCALE_BLOCK_A, 0);
+        if constexpr (HAS_PRODUCT && SIDE == 1 && HAS_SCALE[1])
+            line.scale = read<StoredScaleB>(ARRAY_SCALE_B, index / SCALE_BLOCK_B, 0);
+        if constexpr (SIDE == 1 && HAS_BIAS)
+            line.bias = read<StoredBias>(ARRAY_BIAS, 0, index);
+        return line;
+    }
+
+    __device__ __forceinline__ bool reads_c() const {
+        return HAS_C && arguments.array[ARRAY_C].data;
+    }
+
+    __device__ __forceinline__ bool contains(int row, int column) const {
+        return row < arguments.extent[LEFT] && column < arguments.extent[RIGHT];
+    }
+
+    __device__ __forceinline__ Code<StoredD> *address(int id, int row, int column) const {
+        const Array &array = arguments.array[id];
+        return (Code<StoredD> *)array.data +
+               offset_of(array, batch, TRANSPOSED ? column : row, TRANSPOSED ? row : column);
+    }
+
+    __device__ __forceinline__ Code<StoredD> c_at(int row, int column) const {
+        return reads_c() && contains(row, column) ? *address(ARRAY_C, row, column) : 0;
+    }
+
+    // D's value before its rounding, unless the sum stays an integer.
+    __device__ __forceinline__ Real operator()(Sum sum, Line row, Line column, Code<StoredD> c) const {
+        const Line &of_a = TRANSPOSED ? column : row, &of_b = TRANSPOSED ? row : column;
+        Real value = sum;
+        if constexpr (HAS_SCALE[0])
+            value = times(value, (Real)of_a.scale);
+        if constexpr (HAS_SCALE[1])
+            value = times(value, (Real)of_b.scale);
+        value = times(value, alpha);
+        if (reads_c())
+            value = fused(beta, (Real)decode<StoredD>(c), value);
+        if constexpr (HAS_BIAS)
+            value = fused((Real)1, (Real)of_b.bias, value);
+        value = activate(value);
+        if constexpr (SATURATE && !IS_INTEGER<StoredD> && StoredD::BITS < Epilogue::BITS)
+            if (fabs(value) > (Real)StoredD::LARGEST && !isinf(value))
+                value = copysign((Real)StoredD::LARGEST, value);
+        return value;
+    }
+
+    __device__ __forceinline__ bool stays_integer() const {
+        return MAY_STAY_INTEGER && arguments.stays_integer;
+    }
+
+    // All of it, for an element inside D.
+    __device__ __forceinline__ void store(Sum sum, int row, int column, Line of_row, Line of_column) const {
+        Code<StoredD> c = c_at(row, column);
+        *address(ARRAY_D, row, column) =
+            stays_integer() ? (u32)sum + c : encode<StoredD>((*this)(sum, of_row, of_column, c));
+    }
+};
+
+// Runs in place of all else when alpha or K is 0. Any grid will do.
+extern "C" __global__ void __launch_bounds__(256) tilemma_finish(const Arguments arguments) {
+    await_previous_kernel();
+    u64 columns = arguments.extent[RIGHT], rows = arguments.extent[LEFT];
+    u64 count = columns * rows * arguments.batch_extent[0] * arguments.batch_extent[1];
+    for (u64 at = (u64)blockIdx.x * blockDim.x + threadIdx.x; at < count;
+         at += (u64)gridDim.x * blockDim.x) {
+        int row = at / columns % rows, column = at % columns;
+        Finisher finish(arguments, batch_at(arguments, at / columns / rows));
+        finish.store(0, row, column, finish.line<LEFT, false>(row), finish.line<RIGHT, false>(column));
+    }
+}

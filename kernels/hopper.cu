@@ -1,0 +1,231 @@
+// The Hopper family. Blocks are persistent. In each, one thread has TMA fill a ring of stages, and
+// one or two warpgroups multiply 64 rows each with wgmma. Two blocks may form a cluster, in which
+// each loads half of the tile that they share, for both.
+
+constexpr int CONSUMERS = TILE_ROWS / 64, STEPS = 4; // instructions for a stage
+constexpr int RIGHT_LINES = RIGHT_ALONG_K ? TILE_COLUMNS : (TILE_COLUMNS + 63) / 64 * 64;
+constexpr int LEFT_BYTES = TILE_ROWS * ROW_BYTES, STAGE_BYTES = LEFT_BYTES + RIGHT_LINES * ROW_BYTES;
+constexpr int STORE_BYTES = CONSUMERS * 4 * 2 * STORE_BUFFER_BYTES;
+constexpr int PIECES = TILE_COLUMNS / INSTRUCTION_COLUMNS;
+static_assert(THREADS == 128 * (CONSUMERS + 1) && STAGE_BYTES % 1024 == 0, "");
+static_assert(STORE_BYTES + STAGES * (STAGE_BYTES + 16) + 1024 <= SHARED_BYTES, "");
+static_assert(PIECES == 1 || (PROMOTES && RIGHT_ALONG_K), "");
+
+// A place in the ring. A stage is full when its bytes have landed, and empty when every warp that
+// reads it, in either block, is done.
+struct Ring {
+    u32 base;
+    u32 stage = 0, phase = 0;
+
+    __device__ u32 left() const {
+        return base + stage * STAGE_BYTES;
+    }
+    __device__ u32 right() const {
+        return left() + LEFT_BYTES;
+    }
+    __device__ u32 full() const {
+        return base + STAGES * STAGE_BYTES + STORE_BYTES + stage * 16;
+    }
+    __device__ u32 empty() const {
+        return full() + 8;
+    }
+    __device__ void advance() {
+        if (++stage == STAGES) {
+            stage = 0;
+            phase ^= 1;
+        }
+    }
+};
+
+// The tiles of this block, which its producer and consumers walk alike.
+struct Walk {
+    const Arguments &arguments;
+    u32 blocks, down, across; // of the cluster
+    TileOrder order;
+    u32 number, count;
+
+    __device__ explicit Walk(const Arguments &arguments)
+        : arguments(arguments), blocks(arguments.pairing ? 2 : 1),
+          down(arguments.pairing == 2 ? 2 : 1), across(arguments.pairing == 1 ? 2 : 1),
+          order{(u32)divide_up(arguments.extent[LEFT], TILE_ROWS * down),
+                (u32)divide_up(arguments.extent[RIGHT], TILE_COLUMNS * across)},
+          number(blockIdx.x / blocks), count(order.count(arguments)) {}
+
+    __device__ bool next(Tile &tile) {
+        if (number >= count)
+            return false;
+        tile = order.at(arguments, number);
+        tile.row = tile.row * down + (cluster_rank() & (down - 1));
+        tile.column = tile.column * across + (cluster_rank() & (across - 1));
+        number += gridDim.x / blocks;
+        return true;
+    }
+};
+
+template <int LINES, bool ALONG_K>
+DEVICE void load_tile(u32 to, const TensorMap &map, const Array &array, int first, int k, Batch batch,
+                      u32 barrier, bool shared) {
+    Batch at = {{array.batch_stride[0] ? batch.index[0] : 0, array.batch_stride[1] ? batch.index[1] : 0}};
+    int half = shared ? cluster_rank() * (ALONG_K ? LINES : TILE_DEPTH) / 2 : 0;
+    if constexpr (ALONG_K) {
+        bulk_load(to + half * ROW_BYTES, map, k, first + half, at, barrier, shared);
+    } else {
+#pragma unroll
+        for (int square = 0; square < LINES / 64; square++)
+            bulk_load(to + square * SQUARE_BYTES + half * ROW_BYTES, map, first + square * 64,
+                      k + half, at, barrier, shared);
+    }
+}
+
+DEVICE void produce(const Arguments &arguments, const TensorMap &left, const TensorMap &right,
+                    Ring ring) {
+    Walk walk(arguments);
+    Tile tile;
+    bool more = walk.next(tile);
+    await_previous_kernel();
+    for (; more; more = walk.next(tile))
+        for (int k = 0; k < arguments.k; k += TILE_DEPTH, ring.advance()) {
+            barrier_wait(ring.empty(), ring.phase ^ 1);
+            barrier_expect(ring.full(), STAGE_BYTES);
+            load_tile<TILE_ROWS, LEFT_ALONG_K>(ring.left(), left, arguments.loaded[LEFT],
+                                               tile.row * TILE_ROWS, k, tile.batch, ring.full(),
+                                               arguments.pairing == 1);
+            load_tile<RIGHT_LINES, RIGHT_ALONG_K>(ring.right(), right, arguments.loaded[RIGHT],
+                                                  tile.column * TILE_COLUMNS, k, tile.batch,
+                                                  ring.full(), arguments.pairing == 2);
+        }
+    // The other block signals this one's barriers, so this one must stay until it has.
+    for (int i = 0; arguments.pairing && i < STAGES; i++, ring.advance())
+        barrier_wait(ring.empty(), ring.phase ^ 1);
+}
+
+struct Consumer {
+    Ring ring;
+    u32 rows_offset; // of this warpgroup's rows in a stage
+    u32 to_signal;   // what moves a barrier's address into the block that this lane signals
+    bool signals;
+
+    __device__ __forceinline__ void issue(Fragment &sums, int piece, bool continues) const {
+        begin_products();
+#pragma unroll
+        for (int step = 0; step < STEPS; step++)
+            multiply_accumulate(
+                sums, descriptor<LEFT_ALONG_K>(ring.left() + rows_offset, step),
+                descriptor<RIGHT_ALONG_K>(ring.right() + piece * INSTRUCTION_COLUMNS * ROW_BYTES, step),
+                continues || step > 0);
+        commit_products();
+    }
+
+    __device__ __forceinline__ void release(u32 empty) const {
+        if (signals)
+            barrier_arrive(empty + to_signal);
+    }
+
+    // One stage's instructions are queued behind the last's, which is released when it ends.
+    __device__ __forceinline__ void sum(int stages, Fragment &sums, Storer &storer) {
+        u32 previous = 0;
+        for (int i = 0; i < stages; i++, ring.advance()) {
+            barrier_wait(ring.full(), ring.phase);
+            issue(sums, 0, i > 0);
+            await_products<1>();
+            if (i > 0)
+                release(previous);
+            previous = ring.empty();
+            if (i <= HELD_CHUNKS)
+                storer.send_held(i, i + 1 < stages ? i : HELD_CHUNKS);
+        }
+        await_products<0>();
+        pin(sums);
+        release(previous);
+    }
+
+    // Each stage is summed from zero, and added to the totals outside the tensor cores.
+    template <class Totals> __device__ __forceinline__ void promote(int stages, Totals &totals) {
+        for (int i = 0; i < stages; i++, ring.advance()) {
+            barrier_wait(ring.full(), ring.phase);
+#pragma unroll
+            for (int piece = 0; piece < PIECES; piece++) {
+                Fragment sums;
+                issue(sums, piece, false);
+                await_products<0>();
+                pin(sums);
+                if (piece == PIECES - 1)
+                    release(ring.empty());
+#pragma unroll
+                for (int at = 0; at < INSTRUCTION_COLUMNS / 2; at++) {
+                    float &total = totals[piece * INSTRUCTION_COLUMNS / 2 + at];
+                    total = __fadd_rn(total, sums[at]);
+                }
+            }
+        }
+    }
+};
+
+template <class F, class Registers> DEVICE Value<F> element(const Registers &registers, int i) {
+    if constexpr (F::BITS == 16)
+        return decode<F>((u32)registers[i / 2] >> i % 2 * 16);
+    else
+        return registers[i];
+}
+
+DEVICE void consume(const Arguments &arguments, const TensorMap &d, Ring ring, int warp) {
+    const u32 lane = threadIdx.x % 32;
+    const int stages = divide_up(arguments.k, TILE_DEPTH);
+    Walk walk(arguments);
+    Consumer consumer = {ring, (u32)warp / 4 * SQUARE_BYTES,
+                         in_block(ring.base, lane % walk.blocks) - ring.base, lane < walk.blocks};
+    Storer storer = {arguments, d};
+    storer.buffer = ring.base + STAGES * STAGE_BYTES + warp * 2 * STORE_BUFFER_BYTES;
+    storer.spare = storer.buffer + STORE_BUFFER_BYTES;
+    await_previous_kernel();
+    for (Tile tile; walk.next(tile);) {
+        int row = tile.row * TILE_ROWS + warp * STORE_ROWS, column = tile.column * TILE_COLUMNS;
+        if constexpr (PROMOTES) {
+            float totals[TILE_COLUMNS / 2] = {};
+            consumer.promote(stages, totals);
+            storer.store(row, column, tile.batch, [&](int i) { return totals[i]; });
+        } else {
+            Fragment sums;
+            consumer.sum(stages, sums, storer);
+            storer.store(row, column, tile.batch, [&](int i) { return element<Accumulator>(sums, i); });
+        }
+    }
+    storer.send_held(0, HELD_CHUNKS);
+    if (BULK_STORE && lane == 0)
+        await_bulk_stores<0>();
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+    tilemma_matmul(const __grid_constant__ Arguments arguments,
+                   const __grid_constant__ TensorMap left, const __grid_constant__ TensorMap right,
+                   const __grid_constant__ TensorMap d) {
+    extern __shared__ u8 memory[];
+    const Ring ring = {((u32)__cvta_generic_to_shared(memory) + 1023) & ~1023U};
+    const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
+    if (threadIdx.x < STAGES) {
+        Ring own = {ring.base, threadIdx.x};
+        barrier_init(own.full(), 1);
+        barrier_init(own.empty(), CONSUMERS * 4 * (arguments.pairing ? 2 : 1));
+        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    } else if (threadIdx.x == 32) {
+        prefetch_map(left);
+        prefetch_map(right);
+        if constexpr (BULK_STORE)
+            prefetch_map(d);
+    }
+    if (arguments.pairing)
+        cluster_sync();
+    else
+        __syncthreads();
+
+    if (warp >= CONSUMERS * 4) {
+        if constexpr (CONSUMERS == 2)
+            asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+        if (threadIdx.x == CONSUMERS * 128)
+            produce(arguments, left, right, ring);
+    } else {
+        if constexpr (CONSUMERS == 2)
+            asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+        consume(arguments, d, ring, warp);
+    }
+}

@@ -1,0 +1,157 @@
+// From a warp's sums to D. The warp's 16 rows leave in chunks of columns, through two buffers in
+// shared memory. Where registers allow, later chunks wait in them, encoded, and leave during the
+// next tile's main loop, so the tensor cores do not wait for memory.
+
+constexpr int STORE_ROWS = 16, STORE_BUFFER_BYTES = STORE_ROWS * ROW_BYTES;
+constexpr int D_BYTES = StoredD::BITS / 8;
+constexpr int CHUNK_COLUMNS = CHUNK_BYTES / D_BYTES, CHUNKS = TILE_COLUMNS / CHUNK_COLUMNS;
+constexpr int CHUNK_PAIRS = CHUNK_COLUMNS / 4; // a thread holds two adjacent columns of two rows in 8
+static_assert(CHUNK_COLUMNS % 8 == 0 && TILE_COLUMNS % CHUNK_COLUMNS == 0, "");
+
+constexpr int EAGER_CHUNKS = D_BYTES == 2 && BULK_STORE && !PROMOTES && !HAS_C && CHUNKS > 2 ? 2 : CHUNKS;
+constexpr int HELD_CHUNKS = CHUNKS - EAGER_CHUNKS;
+
+struct alignas(2 * D_BYTES) WidePair {
+    Code<StoredD> first, second;
+};
+typedef Choose<D_BYTES <= 2, u32, WidePair>::Type Pair;
+
+template <class F> DEVICE auto pair_of(Real first, Real second) {
+    if constexpr (F::BITS <= 16)
+        return encode_pair<F>(first, second);
+    else
+        return WidePair{encode<F>(first), encode<F>(second)};
+}
+
+template <class P> DEVICE P integer_pair(u32 first, u32 second) {
+    return {first, second};
+}
+
+DEVICE Line from_lane(Line line, int lane) {
+    if constexpr (HAS_SCALE[RIGHT])
+        line.scale = __shfl_sync(~0U, line.scale, lane);
+    if constexpr (HAS_BIAS && RIGHT == 1)
+        line.bias = __shfl_sync(~0U, line.bias, lane);
+    return line;
+}
+
+struct Storer {
+    const Arguments &arguments;
+    const TensorMap &map;
+    u32 buffer, spare; // the one to use next, and the other
+    int row, column;
+    Batch batch;
+    bool holding;
+    Pair held[HELD_CHUNKS ? HELD_CHUNKS : 1][CHUNK_PAIRS];
+
+    // TMA's swizzle: the number of a 16-byte piece is mixed with the number of its 128-byte line.
+    __device__ __forceinline__ u32 place(int line, int byte) const {
+        u32 offset = line * CHUNK_BYTES + byte;
+        return buffer + (offset ^ (offset >> 3 & (CHUNK_BYTES - 16)));
+    }
+
+    template <class P> __device__ __forceinline__ void stage(const P (&pairs)[CHUNK_PAIRS]) const {
+        const int lane = threadIdx.x % 32;
+        if constexpr (D_BYTES == 2) {
+#pragma unroll
+            for (int i = 0; i < CHUNK_PAIRS; i += 4)
+                asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                                 place(lane % 16, i * 8 + lane / 16 * 16)),
+                             "r"(pairs[i]), "r"(pairs[i + 1]), "r"(pairs[i + 2]), "r"(pairs[i + 3])
+                             : "memory");
+        } else {
+            typedef typename Choose<D_BYTES == 1, u16, P>::Type Stored;
+#pragma unroll
+            for (int i = 0; i < CHUNK_PAIRS; i++)
+                *(Stored *)__cvta_shared_to_generic(
+                    place(lane / 4 + i % 2 * 8, (i / 2 * 8 + lane % 4 * 2) * D_BYTES)) = pairs[i];
+        }
+    }
+
+    // For a D whose pitch or alignment TMA cannot take. Lanes run along a row.
+    __device__ __forceinline__ void copy_out(int first_column) const {
+        Finisher finish(arguments, batch);
+        const i64 *stride = arguments.array[ARRAY_D].stride;
+        Code<StoredD> *corner = finish.address(ARRAY_D, row, first_column);
+#pragma unroll 8
+        for (int at = threadIdx.x % 32; at < STORE_ROWS * CHUNK_COLUMNS; at += 32) {
+            int i = at / CHUNK_COLUMNS, j = at % CHUNK_COLUMNS;
+            if (finish.contains(row + i, first_column + j))
+                corner[i * stride[LEFT] + j * stride[RIGHT]] =
+                    *(const Code<StoredD> *)__cvta_shared_to_generic(place(i, j * D_BYTES));
+        }
+    }
+
+    __device__ __forceinline__ void send(int chunk, const Pair (&pairs)[CHUNK_PAIRS]) {
+        const bool leads = threadIdx.x % 32 == 0;
+        if (BULK_STORE && leads)
+            await_bulk_stores<1>();
+        __syncwarp();
+        stage(pairs);
+        if constexpr (BULK_STORE)
+            publish_to_bulk();
+        __syncwarp();
+        if constexpr (!BULK_STORE)
+            copy_out(column + chunk * CHUNK_COLUMNS);
+        else if (leads)
+            bulk_store(map, column + chunk * CHUNK_COLUMNS, row, batch, buffer);
+        u32 used = buffer;
+        buffer = spare;
+        spare = used;
+    }
+
+    // Sends the held chunks whose turn falls from `first` to `last`.
+    __device__ __forceinline__ void send_held(int first, int last) {
+#pragma unroll
+        for (int i = 0; i < HELD_CHUNKS; i++)
+            if (holding && first <= i + 1 && i + 1 <= last)
+                send(EAGER_CHUNKS + i, held[i]);
+    }
+
+    // sum_at(i) is the thread's sum i, in the order of the instruction's registers.
+    template <bool STAYS_INTEGER, class SumAt>
+    __device__ __forceinline__ void finish_chunks(const Finisher &finish, SumAt sum_at) {
+        const int lane = threadIdx.x % 32, y = row + lane / 4, x = column + lane % 4 * 2;
+        const Line rows[2] = {finish.line<LEFT>(y), finish.line<LEFT>(y + 8)};
+        Line columns[(TILE_COLUMNS + 31) / 32]; // read side by side, and passed around by shuffles
+#pragma unroll
+        for (int i = 0; i * 32 < TILE_COLUMNS; i++)
+            columns[i] = finish.line<RIGHT>(column + i * 32 + lane);
+#pragma unroll
+        for (int chunk = 0; chunk < CHUNKS; chunk++) {
+            Pair eager[CHUNK_PAIRS], *pairs = chunk < EAGER_CHUNKS ? eager : held[chunk - EAGER_CHUNKS];
+#pragma unroll
+            for (int i = 0; i < CHUNK_PAIRS; i += 2) {
+                const int pair = chunk * CHUNK_PAIRS + i, across = pair * 4;
+                const Line first = from_lane(columns[across / 32], across % 32 + lane % 4 * 2);
+                const Line second = from_lane(columns[across / 32], across % 32 + lane % 4 * 2 + 1);
+#pragma unroll
+                for (int half = 0; half < 2; half++) {
+                    Sum sums[2] = {sum_at(2 * (pair + half)), sum_at(2 * (pair + half) + 1)};
+                    Code<StoredD> c[2] = {finish.c_at(y + half * 8, x + across),
+                                          finish.c_at(y + half * 8, x + across + 1)};
+                    if constexpr (STAYS_INTEGER)
+                        pairs[i + half] = integer_pair<Pair>(sums[0] + c[0], sums[1] + c[1]);
+                    else
+                        pairs[i + half] = pair_of<StoredD>(finish(sums[0], rows[half], first, c[0]),
+                                                           finish(sums[1], rows[half], second, c[1]));
+                }
+            }
+            if (chunk < EAGER_CHUNKS)
+                send(chunk, eager);
+        }
+    }
+
+    template <class SumAt>
+    __device__ __forceinline__ void store(int first_row, int first_column, Batch of_batch, SumAt sum_at) {
+        row = first_row;
+        column = first_column;
+        batch = of_batch;
+        holding = row < arguments.extent[LEFT];
+        Finisher finish(arguments, batch);
+        if (holding && finish.stays_integer())
+            finish_chunks<MAY_STAY_INTEGER>(finish, sum_at);
+        else if (holding)
+            finish_chunks<false>(finish, sum_at);
+    }
+};

@@ -1,0 +1,64 @@
+/* The context, and what the public calls share. */
+#ifndef TLMI_CONTEXT_H
+#define TLMI_CONTEXT_H
+
+#include "cpu/cpu.h"
+#include "cpu/pool.h"
+#include "gpu/gpu.h"
+
+enum { MOST_GPUS = 64, MOST_ARENAS = 64 };
+
+typedef struct {
+    tlmi_gpu *gpu; /* null for the CPU */
+    int ordinal;
+    tlmi_target target;
+} tlmi_device;
+
+struct tlm_kernel {
+    tlm_plan plan;
+    tlm_context *context;
+    tlmi_gpu *gpu;
+    const tlmi_module *module;
+    tlmi_cpu_partition partition;
+    size_t workspace;
+};
+
+/* Scratch memory that one CPU run at a time borrows. */
+typedef struct {
+    void *memory;
+    size_t bytes;
+    bool borrowed;
+} tlmi_arena;
+
+typedef struct tlmi_cache tlmi_cache;
+
+struct tlm_context {
+    tlm_context_options options;
+    atomic_int threads;
+    pthread_mutex_t lock; /* guards the arenas and the cache, and is never held for long */
+    pthread_cond_t returned;
+    tlmi_arena arenas[MOST_ARENAS];
+    tlmi_cache *cache;
+    tlmi_gpu *_Atomic gpus[MOST_GPUS];
+    tlm_context *next;
+    tlmi_pool pool;
+};
+
+/* The caller's context, or the default one for null. */
+tlm_context *tlmi_context(tlm_context *given);
+tlmi_workers tlmi_workers_of(tlm_context *context);
+
+/* Without `may_allocate`, waits for an arena of that size, which a prepare must have made. */
+tlm_status tlmi_borrow_arena(tlm_context *context, size_t bytes, bool may_allocate, tlmi_arena **arena);
+void tlmi_return_arena(tlm_context *context, tlmi_arena *arena);
+
+/* Also knows "host", which null means. */
+tlm_status tlmi_find_target(const char *text, tlmi_target *target);
+tlm_status tlmi_find_device(tlm_context *context, const char *text, tlmi_device *device);
+
+tlm_status tlmi_prepare(tlm_context *context, const tlmi_device *device, tlm_kernel *kernel);
+
+/* With `may_allocate`, finds a workspace if the arguments have none. */
+tlm_status tlmi_run(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_allocate);
+
+#endif

@@ -1,0 +1,122 @@
+/* Prepare and run. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/context.h"
+
+static tlm_status prepare_on_gpu(tlm_kernel *kernel) {
+    const tlmi_gpu_schedule *schedule = &kernel->plan.schedule.gpu;
+    kernel->workspace = schedule->workspace_bytes;
+    if (tlmi_is_empty(&kernel->plan.problem))
+        return TLM_OK;
+    bool pushed;
+    TRY(tlmi_gpu_enter(kernel->gpu, &pushed));
+    tlm_status status = tlmi_gpu_load(kernel->gpu, &schedule->variant, &kernel->module);
+    tlmi_gpu_leave(kernel->gpu, pushed);
+    return status;
+}
+
+tlm_status tlmi_prepare(tlm_context *context, const tlmi_device *device, tlm_kernel *kernel) {
+    const tlmi_target *planned = &kernel->plan.target;
+    if (device->gpu ? strcmp(planned->name, device->target.name) != 0 : !tlmi_host_runs(planned))
+        return FAIL(TLM_REFUSED, "the plan is for %s, but the device is %s", planned->name,
+                    device->target.name);
+    kernel->context = context;
+    kernel->gpu = device->gpu;
+    kernel->module = NULL;
+    if (device->gpu)
+        return prepare_on_gpu(kernel);
+    kernel->partition = tlmi_partition_cpu(&kernel->plan, context->threads);
+    kernel->workspace = tlmi_cpu_workspace(&kernel->partition);
+    return TLM_OK;
+}
+
+/* What tlm_matmul gets as it goes, a prepared kernel must have beforehand. */
+static tlm_status reserve_on_cpu(const tlm_kernel *kernel) {
+    tlm_context *context = kernel->context;
+    tlmi_arena *arena;
+    TRY(tlmi_borrow_arena(context, kernel->workspace, true, &arena));
+    tlmi_return_arena(context, arena);
+    if (!context->options.parallel_for)
+        tlmi_pool_reserve(&context->pool, kernel->partition.threads);
+    return TLM_OK;
+}
+
+tlm_status tlm_prepare(tlm_context *context, const char *device, const tlm_plan *plan,
+                       tlm_kernel **kernel) {
+    REQUIRE(kernel);
+    *kernel = NULL;
+    REQUIRE(plan);
+    tlmi_device found;
+    context = tlmi_context(context);
+    TRY(tlmi_find_device(context, device, &found));
+    tlm_kernel *made = malloc(sizeof *made);
+    if (!made)
+        return FAIL_NO_MEMORY();
+    memcpy(&made->plan, plan, sizeof *plan);
+    uint64_t mode = tlmi_enter_float_mode();
+    tlm_status status = tlmi_prepare(context, &found, made);
+    tlmi_leave_float_mode(mode);
+    if (status == TLM_OK && !found.gpu)
+        status = reserve_on_cpu(made);
+    if (status == TLM_OK)
+        *kernel = made;
+    else
+        free(made);
+    return status;
+}
+
+void tlm_kernel_destroy(tlm_kernel *kernel) {
+    free(kernel);
+}
+
+size_t tlm_kernel_workspace(const tlm_kernel *kernel) {
+    return kernel ? kernel->workspace : 0;
+}
+
+static tlm_status run_on_cpu(const tlm_kernel *kernel, const tlmi_call *call, bool may_allocate) {
+    tlmi_workers workers = tlmi_workers_of(kernel->context);
+    tlmi_arena *arena = NULL;
+    if (!call->workspace)
+        TRY(tlmi_borrow_arena(kernel->context, kernel->workspace, may_allocate, &arena));
+    tlmi_cpu_run(&kernel->plan, &kernel->partition, call, arena ? arena->memory : call->workspace, &workers);
+    if (arena)
+        tlmi_return_arena(kernel->context, arena);
+    return TLM_OK;
+}
+
+static tlm_status run_on_gpu(const tlm_kernel *kernel, tlmi_call *call, bool may_allocate) {
+    tlmi_gpu *gpu = kernel->gpu;
+    bool borrows = kernel->workspace && call->k && !call->workspace, pushed;
+    if (borrows && !may_allocate)
+        return FAIL(TLM_INVALID, "this kernel needs a workspace of %zu bytes", kernel->workspace);
+    TRY(tlmi_gpu_enter(gpu, &pushed));
+    tlm_status status =
+        borrows ? tlmi_gpu_borrow(gpu, call->stream, kernel->workspace, &call->workspace) : TLM_OK;
+    if (status == TLM_OK) {
+        status = tlmi_gpu_run(gpu, kernel->module, &kernel->plan, call);
+        if (borrows)
+            gpu->driver->cuMemFreeAsync(call->workspace, call->stream);
+    }
+    tlmi_gpu_leave(gpu, pushed);
+    return status;
+}
+
+tlm_status tlmi_run(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_allocate) {
+    tlmi_call call;
+    TRY(tlmi_call_settle(&kernel->plan, arguments, CALL_RUNS, &call));
+    if (tlmi_is_empty(&kernel->plan.problem))
+        return TLM_OK;
+    if (call.workspace && call.workspace_size < kernel->workspace)
+        return FAIL(TLM_INVALID, "the workspace has %zu bytes, and this kernel needs %zu",
+                    call.workspace_size, kernel->workspace);
+    return kernel->gpu ? run_on_gpu(kernel, &call, may_allocate) : run_on_cpu(kernel, &call, may_allocate);
+}
+
+tlm_status tlm_run(const tlm_kernel *kernel, const tlm_arguments *arguments) {
+    REQUIRE(kernel);
+    uint64_t mode = tlmi_enter_float_mode();
+    tlm_status status = tlmi_run(kernel, arguments, false);
+    tlmi_leave_float_mode(mode);
+    return status;
+}

@@ -1,0 +1,60 @@
+/* What every layer needs: failures, sized structs and small integer helpers. */
+#ifndef TLMI_BASE_H
+#define TLMI_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "tilemma/core.h"
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* Returns from the calling function if `call` fails. For functions that hold nothing to release. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        tlm_status tried = (call);                                                                 \
+        if (tried != TLM_OK)                                                                       \
+            return tried;                                                                          \
+    } while (0)
+
+/* Sets the thread's message, and has the value `status`. */
+#define FAIL(status, ...) (tlmi_set_message(__VA_ARGS__), (status))
+#define FAIL_NO_MEMORY() FAIL(TLM_NO_MEMORY, "out of memory")
+#define REQUIRE(pointer) TRY((pointer) ? TLM_OK : FAIL(TLM_INVALID, "%s is null", #pointer))
+
+void tlmi_set_message(const char *format, ...) PRINTF_LIKE(1);
+
+/* Copies a caller's sized struct into ours. Fields that we lack must be zero. */
+tlm_status tlmi_import(const char *what, void *ours, size_t size, const void *theirs);
+
+/* Fills a caller's sized struct from ours, and zeroes the fields that we lack. */
+tlm_status tlmi_export(const char *what, void *theirs, const void *ours, size_t size);
+
+static inline int64_t min64(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t max64(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static inline int64_t abs64(int64_t a) {
+    return a < 0 ? -a : a;
+}
+
+static inline int64_t divide_up(int64_t a, int64_t b) {
+    return (a + b - 1) / b;
+}
+
+static inline int64_t round_up(int64_t a, int64_t multiple) {
+    return divide_up(a, multiple) * multiple;
+}
+
+static inline void *align_up(void *pointer, size_t alignment) {
+    return (char *)pointer + (-(uintptr_t)pointer & (alignment - 1));
+}
+
+#endif

@@ -1,0 +1,206 @@
+/* Targets, instructions, arithmetic models and kernels, as data without pointers. */
+#ifndef TLMI_CATALOG_H
+#define TLMI_CATALOG_H
+
+#include "base/text.h"
+#include "format/format.h"
+#include "tilemma/catalog.h"
+
+/* ---- Targets ---- */
+
+/* Targets of one architecture have the same instructions. Rows name sets of these. */
+enum {
+    GENERIC = 1 << 0,
+    AVX2 = 1 << 1,
+    AVX512 = 1 << 2,
+    AVX512_BF16 = 1 << 3,
+    AMX = 1 << 4,
+    NEON = 1 << 5,
+    ARM_FP16 = 1 << 6,
+    ARM_BF16 = 1 << 7,
+    SM70 = 1 << 8,
+    SM75 = 1 << 9,
+    SM80 = 1 << 10,
+    SM86 = 1 << 11,
+    SM89 = 1 << 12,
+    SM90 = 1 << 13,
+    SM100 = 1 << 14,
+    SM120 = 1 << 15,
+    GFX908 = 1 << 16,
+    GFX90A = 1 << 17,
+    GFX942 = 1 << 18,
+    GFX950 = 1 << 19,
+    GFX11 = 1 << 20,
+    GFX12 = 1 << 21,
+    METAL = 1 << 22,
+
+    ANY_X86 = AVX2 | AVX512 | AVX512_BF16 | AMX,
+    ANY_ARM = NEON | ARM_FP16 | ARM_BF16,
+    ANY_CPU = GENERIC | ANY_X86 | ANY_ARM,
+    ANY_NVIDIA = SM70 | SM75 | SM80 | SM86 | SM89 | SM90 | SM100 | SM120,
+    ANY_CDNA = GFX908 | GFX90A | GFX942 | GFX950,
+    ANY_RDNA = GFX11 | GFX12,
+    ANY_GPU = ANY_NVIDIA | ANY_CDNA | ANY_RDNA | METAL,
+};
+
+/* An architecture and the later ones of its group. */
+#define FROM(first, group) ((group) & ~((first)-1))
+
+typedef enum { HARDWARE, EMULATED, COMPILED, HOST_CHECKED } tlmi_verified;
+
+typedef struct {
+    char name[16];
+    uint32_t architecture;
+    tlm_family family;
+    tlmi_verified verified;
+    int multiprocessors;
+    int cache_kib;   /* a CPU core's second level */
+    int tensor_rate; /* nominal f16 multiply-adds a cycle, for a multiprocessor's mma.sync */
+} tlmi_target;
+
+/* Null past the last. CPUs come first, each group in rising order. */
+const tlmi_target *tlmi_target_at(int index);
+
+/* Knows every name but "host". */
+tlm_status tlmi_target_parse(const char *text, tlmi_target *target);
+
+bool tlmi_native_f16(const tlmi_target *target);
+int tlmi_usual_wave(const tlmi_target *target);
+void tlmi_target_describe(const tlmi_target *target, tlm_target_info *info);
+
+/* ---- Instructions ---- */
+
+/* Instructions of one form are written, laid out and issued alike. Matrix units come last. */
+typedef enum {
+    FORM_SCALAR,
+    FORM_SOFTWARE,
+    FORM_AVX2,
+    FORM_AVX512,
+    FORM_NEON,
+    FORM_LANE_FMA,
+    FORM_AMX,
+    FORM_MMLA,
+    FORM_MMA,
+    FORM_WGMMA,
+    FORM_MFMA,
+    FORM_WMMA,
+    FORM_SIMDGROUP
+} tlmi_form;
+
+enum {
+    SCALED = 1,      /* takes block scales */
+    DOUBLE_RATE = 2, /* gfx950's deeper shapes, which a single-rate request passes over */
+};
+
+enum { NAME_BYTES = 112 };
+
+typedef struct {
+    char name[NAME_BYTES]; /* wgmma's has "nN" for its flexible width */
+    uint32_t architectures;
+    tlmi_form form;
+    int m, n, k, blocks; /* n is the widest, where it is flexible */
+    uint32_t a_types, b_types;
+    tlm_type accumulator;
+    int rate; /* read it through tlmi_rate */
+    int flags;
+} tlmi_instruction;
+
+extern const tlmi_instruction tlmi_instructions[];
+extern const int tlmi_instruction_count;
+
+static inline bool tlmi_is_matrix_unit(const tlmi_instruction *instruction) {
+    return instruction->form >= FORM_AMX;
+}
+
+static inline tlm_type tlmi_first_type(uint32_t types) {
+    return (tlm_type)__builtin_ctz(types);
+}
+
+/* Nominal multiply-adds a cycle, for one core or multiprocessor. It ranks instructions. */
+int tlmi_rate(const tlmi_instruction *instruction, const tlmi_target *target);
+
+/* The mnemonic, with `n` in the place of a flexible width. */
+void tlmi_mnemonic(const tlmi_instruction *instruction, int n, char name[NAME_BYTES]);
+
+/* The type in `types` that holds every value of `stored`, preferring that type itself, or none. */
+tlm_type tlmi_exact_operand(uint32_t types, tlm_type stored);
+
+/* ---- Arithmetic models: how an instruction adds products to its accumulator ---- */
+
+typedef enum {
+    STEP_UNKNOWN,
+    STEP_INTEGER,      /* exact, wrapping at 32 bits */
+    STEP_FMA,          /* one rounding to nearest even for each product */
+    STEP_MULTIPLY_ADD, /* the product is rounded, and then the sum */
+    STEP_ODD_FIRST,    /* two fused multiply-adds, the odd k first */
+    STEP_ALIGNED       /* terms are cut toward zero below the largest exponent, and added exactly */
+} tlmi_step;
+
+typedef enum { SUBNORMALS_KEPT, SUBNORMALS_FLUSHED, SUBNORMALS_UNKNOWN } tlmi_subnormals;
+
+typedef struct {
+    tlmi_step step;
+    int products; /* in one step */
+    tlmi_subnormals subnormals;
+    /* For STEP_ALIGNED: the bits kept below the largest exponent, the least that this exponent can
+     * be, and the fraction bits that an f32 result keeps. */
+    int kept_bits, exponent_floor, result_bits;
+} tlmi_model;
+
+const tlmi_model *tlmi_model_of(const tlmi_instruction *instruction, const tlmi_target *target);
+
+/* Whether an f32 sum keeps fewer bits than f32 has. */
+static inline bool tlmi_sums_short(const tlmi_model *model) {
+    return model->step == STEP_ALIGNED && model->result_bits < 23;
+}
+
+/* ---- Kernels ---- */
+
+typedef enum {
+    KERNEL_SCALAR_F32,
+    KERNEL_SCALAR_F64,
+    KERNEL_SCALAR_I32,
+    KERNEL_SOFTWARE,
+    KERNEL_AVX2_F32,
+    KERNEL_AVX2_F64,
+    KERNEL_AVX2_I16,
+    KERNEL_AVX512_F32,
+    KERNEL_AVX512_F64,
+    KERNEL_AVX512_I16,
+    KERNEL_AVX512_BF16,
+    KERNEL_NEON_F32,
+    KERNEL_NEON_F64,
+    KERNEL_HOPPER,
+    KERNEL_PORTABLE,
+    KERNEL_COUNT
+} tlmi_kernel_id;
+
+/* What a CPU microkernel reads. A word is the unit that one lane multiplies at a time. */
+typedef enum { WORD_F32, WORD_F64, WORD_I32, WORD_BF16_PAIR, WORD_I16_PAIR, WORD_COUNT } tlmi_word_kind;
+
+static inline int tlmi_word_bytes(tlmi_word_kind word) {
+    return word == WORD_F64 ? 8 : 4;
+}
+
+static inline int tlmi_word_depth(tlmi_word_kind word) {
+    return word >= WORD_BF16_PAIR ? 2 : 1;
+}
+
+typedef struct {
+    char name[16];
+    uint32_t architectures;
+    tlmi_form form;
+    uint32_t operands, accumulators; /* of the instructions that it can issue */
+    int depth;                       /* their k; 0 for any */
+    tlmi_word_kind word;             /* this and the register tile: CPUs only */
+    int rows, columns;
+} tlmi_kernel_row;
+
+extern const tlmi_kernel_row tlmi_kernels[KERNEL_COUNT];
+
+/* KERNEL_COUNT if no kernel issues the instruction on the target. */
+tlmi_kernel_id tlmi_kernel_for(const tlmi_instruction *instruction, const tlmi_target *target);
+
+bool tlmi_has_kernels(const tlmi_target *target);
+
+#endif

@@ -1,0 +1,51 @@
+/* Which kernel issues which instructions. */
+#include "catalog/catalog.h"
+
+#define T(type) TYPE_BIT(TLM_##type)
+#define INT8 (T(I8) | T(U8))
+#define FP8 (T(E4M3) | T(E5M2))
+
+/* clang-format off */
+#define CPU(name, form, operands, sum, depth, word, rows, columns) \
+    {name, ANY_CPU, FORM_##form, operands, sum, depth, WORD_##word, rows, columns}
+
+const tlmi_kernel_row tlmi_kernels[KERNEL_COUNT] = {
+    [KERNEL_SCALAR_F32]  = CPU("scalar-f32",  SCALAR,   T(F32),  T(F32), 1, F32,       4,  8),
+    [KERNEL_SCALAR_F64]  = CPU("scalar-f64",  SCALAR,   T(F64),  T(F64), 1, F64,       4,  4),
+    [KERNEL_SCALAR_I32]  = CPU("scalar-i32",  SCALAR,   INT8,    T(I32), 1, I32,       4,  8),
+    [KERNEL_SOFTWARE]    = CPU("software",    SOFTWARE, T(F64),  ~0U,    1, F64,       4, 16),
+    [KERNEL_AVX2_F32]    = CPU("avx2-f32",    AVX2,     T(F32),  T(F32), 1, F32,       6, 16),
+    [KERNEL_AVX2_F64]    = CPU("avx2-f64",    AVX2,     T(F64),  T(F64), 1, F64,       6,  8),
+    [KERNEL_AVX2_I16]    = CPU("avx2-i16",    AVX2,     INT8,    T(I32), 2, I16_PAIR,  4, 16),
+    [KERNEL_AVX512_F32]  = CPU("avx512-f32",  AVX512,   T(F32),  T(F32), 1, F32,       8, 48),
+    [KERNEL_AVX512_F64]  = CPU("avx512-f64",  AVX512,   T(F64),  T(F64), 1, F64,       6, 32),
+    [KERNEL_AVX512_I16]  = CPU("avx512-i16",  AVX512,   INT8,    T(I32), 2, I16_PAIR,  8, 48),
+    [KERNEL_AVX512_BF16] = CPU("avx512-bf16", AVX512,   T(BF16), T(F32), 2, BF16_PAIR, 8, 48),
+    [KERNEL_NEON_F32]    = CPU("neon-f32",    NEON,     T(F32),  T(F32), 1, F32,       5, 16),
+    [KERNEL_NEON_F64]    = CPU("neon-f64",    NEON,     T(F64),  T(F64), 1, F64,       5,  8),
+    [KERNEL_HOPPER] = {.name = "hopper", .architectures = SM90, .form = FORM_WGMMA,
+                       .operands = T(F16) | T(BF16) | T(TF32) | FP8 | INT8, .accumulators = ~0U},
+    [KERNEL_PORTABLE] = {.name = "portable", .architectures = FROM(SM75, ANY_NVIDIA),
+                         .form = FORM_LANE_FMA, .operands = ~0U, .accumulators = ~0U},
+};
+/* clang-format on */
+
+tlmi_kernel_id tlmi_kernel_for(const tlmi_instruction *instruction, const tlmi_target *target) {
+    tlmi_kernel_id id = 0;
+    for (; id < KERNEL_COUNT; id++) {
+        const tlmi_kernel_row *kernel = &tlmi_kernels[id];
+        if (kernel->form == instruction->form && kernel->architectures & target->architecture &&
+            kernel->operands & instruction->a_types &&
+            kernel->accumulators & TYPE_BIT(instruction->accumulator) &&
+            (!kernel->depth || kernel->depth == instruction->k))
+            break;
+    }
+    return id;
+}
+
+bool tlmi_has_kernels(const tlmi_target *target) {
+    for (int id = 0; id < KERNEL_COUNT; id++)
+        if (tlmi_kernels[id].architectures & target->architecture)
+            return true;
+    return false;
+}

@@ -1,0 +1,135 @@
+#include "cpu/pool.h"
+
+#include <signal.h>
+#include <time.h>
+
+/* Long enough to bridge the gap between a model's layers, since a wake-up costs about as much. */
+enum { SPIN_NANOSECONDS = 100000 };
+
+void tlmi_pool_init(tlmi_pool *pool) {
+    pthread_mutex_init(&pool->busy, NULL);
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->work, NULL);
+    pthread_cond_init(&pool->done, NULL);
+    atomic_init(&pool->unclaimed, 0);
+    atomic_init(&pool->unfinished, 0);
+    atomic_init(&pool->sleepers, 0);
+    atomic_init(&pool->stopping, false);
+    pool->started = 0;
+}
+
+static int64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * (int64_t)1000000000 + time.tv_nsec;
+}
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static void await(tlmi_pool *pool, bool (*ready)(tlmi_pool *), pthread_cond_t *signal) {
+    for (int64_t deadline = now() + SPIN_NANOSECONDS; now() < deadline; relax())
+        if (ready(pool))
+            return;
+    pthread_mutex_lock(&pool->lock);
+    pool->sleepers++;
+    while (!ready(pool))
+        pthread_cond_wait(signal, &pool->lock);
+    pool->sleepers--;
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void wake(tlmi_pool *pool, pthread_cond_t *signal, int count) {
+    if (!pool->sleepers)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    while (count--)
+        pthread_cond_signal(signal);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static bool has_work(tlmi_pool *pool) {
+    return pool->unclaimed > 0 || pool->stopping;
+}
+
+static bool is_finished(tlmi_pool *pool) {
+    return pool->unfinished == 0;
+}
+
+/* A claim keeps the job alive, so its fields are read only after one. */
+static void do_tasks(tlmi_pool *pool) {
+    for (int left = pool->unclaimed; left > 0; left = pool->unclaimed) {
+        if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1))
+            continue;
+        pool->task(pool->job, pool->count - left);
+        if (--pool->unfinished == 0)
+            wake(pool, &pool->done, 1);
+    }
+}
+
+static void *serve(void *owner) {
+    tlmi_pool *pool = owner;
+    while (!pool->stopping) {
+        do_tasks(pool);
+        await(pool, has_work, &pool->work);
+    }
+    return NULL;
+}
+
+/* The program's signals are not for these threads, but their own faults are. */
+static void start_threads(tlmi_pool *pool, int threads) {
+    if (pool->started >= threads - 1)
+        return;
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    while (pool->started < threads - 1 &&
+           pthread_create(&pool->threads[pool->started], NULL, serve, pool) == 0)
+        pool->started++;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void tlmi_pool_reserve(tlmi_pool *pool, int threads) {
+    pthread_mutex_lock(&pool->busy);
+    start_threads(pool, threads);
+    pthread_mutex_unlock(&pool->busy);
+}
+
+void tlmi_pool_run(void *owner, int32_t count, tlm_task *task, void *job) {
+    tlmi_pool *pool = owner;
+    if (pthread_mutex_trylock(&pool->busy)) {
+        for (int32_t index = 0; index < count; index++)
+            task(job, index);
+        return;
+    }
+    start_threads(pool, count);
+    pool->task = task;
+    pool->job = job;
+    pool->count = count;
+    pool->unfinished = count;
+    pool->unclaimed = count - 1;
+    wake(pool, &pool->work, count - 1);
+    task(job, 0);
+    pool->unfinished--;
+    do_tasks(pool);
+    await(pool, is_finished, &pool->done);
+    pthread_mutex_unlock(&pool->busy);
+}
+
+void tlmi_pool_stop(tlmi_pool *pool) {
+    pool->stopping = true;
+    wake(pool, &pool->work, pool->started);
+    for (int i = 0; i < pool->started; i++)
+        pthread_join(pool->threads[i], NULL);
+    pthread_mutex_destroy(&pool->busy);
+    pthread_mutex_destroy(&pool->lock);
+    pthread_cond_destroy(&pool->work);
+    pthread_cond_destroy(&pool->done);
+}

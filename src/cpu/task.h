@@ -1,0 +1,28 @@
+/* One worker's part of D, in the kernel's orientation. */
+#ifndef TLMI_TASK_H
+#define TLMI_TASK_H
+
+#include "cpu/isa.h"
+#include "plan/plan.h"
+
+typedef struct {
+    const tlm_plan *plan;
+    const tlmi_call *call;
+    const tlmi_isa *isa;
+    int64_t base[VIEW_COUNT]; /* the batch's offset in each view */
+    char *rows[3];            /* scratch, each as long as a line of f64 */
+} tlmi_task;
+
+/* A stretch of one of the kernel's rows. */
+typedef struct {
+    int64_t row, column, count;
+} tlmi_line;
+
+/* total = fma(sum, scales, total) for the segment that contains k. The first starts from zero. */
+void tlmi_join_line(const tlmi_task *task, tlmi_line line, int64_t k, bool first, tlm_type type,
+                    void *sums, void *totals);
+
+/* The epilogue, from sums of `type` to D. It may overwrite the sums. */
+void tlmi_finish_line(const tlmi_task *task, tlmi_line line, tlm_type type, void *sums);
+
+#endif

@@ -1,0 +1,84 @@
+/* The members of a tlmi_isa: packing, and the epilogue's passes over a row. */
+#ifndef TLMI_VECTOR_ROUTINES_H
+#define TLMI_VECTOR_ROUTINES_H
+
+#include "cpu/vector/pack.h"
+
+ALWAYS_INLINE void fuse_words(tlmi_word_kind word, int64_t count, char *result, tlmi_row x,
+                              tlmi_row y, tlmi_row z) {
+    tlmi_row rows[3] = {x, y, z};
+    floats repeated[3];
+    const char *next[3];
+    UNROLLED
+    for (int i = 0; i < 3; i++) {
+        repeated[i] = splat(word, rows[i].values);
+        next[i] = rows[i].repeats ? (const char *)&repeated[i] : rows[i].values;
+    }
+    for (int64_t at = 0; at < count * tlmi_word_bytes(word); at += VECTOR_BYTES) {
+        store(result + at, fused(word, load(next[0]), load(next[1]), load(next[2])));
+        UNROLLED
+        for (int i = 0; i < 3; i++)
+            next[i] += rows[i].repeats ? 0 : VECTOR_BYTES;
+    }
+}
+
+static void fuse(tlm_type carrier, int64_t count, void *result, tlmi_row x, tlmi_row y, tlmi_row z) {
+    if (carrier == TLM_F64)
+        fuse_words(WORD_F64, count, result, x, y, z);
+    else
+        fuse_words(WORD_F32, count, result, x, y, z);
+}
+
+/* Every NaN becomes the one with all bits but the sign set. */
+ALWAYS_INLINE void encode(tlm_type type, const char *from, char *to, bool saturate) {
+    typedef int64_t longs __attribute__((vector_size(VECTOR_BYTES)));
+    floats value = load(from);
+    if (type == TLM_F64) {
+        longs nan = ((longs)value & INT64_MAX) > 0x7ff0000000000000;
+        store(to, (floats)(((longs)value & ~nan) | (nan & INT64_MAX)));
+        return;
+    }
+    bits code = (bits)value;
+    ints magnitude = (ints)code & INT32_MAX, nan = magnitude > 0x7f800000;
+    if (saturate && type != TLM_F32) {
+        int32_t largest = type == TLM_F16 ? 0x477fe000 : 0x7f7f0000;
+        code = choose((magnitude > largest) & (magnitude < 0x7f800000),
+                      (code & 0x80000000) | (uint32_t)largest, code);
+    }
+    if (type == TLM_BF16)
+        code += 0x7fff + (code >> 16 & 1);
+    code = choose(nan, INT32_MAX - (bits){0}, code);
+    if (type == TLM_F32)
+        store(to, (floats)code);
+    else if (type == TLM_F16)
+        narrow_f16(to, (floats)code);
+    else
+        narrow_16(to, code >> 16);
+}
+
+ALWAYS_INLINE bool store_as(tlm_type type, int64_t bytes, const char *values, int64_t count,
+                            char *to, bool saturate) {
+    const int64_t lanes = type == TLM_F64 ? LANES / 2 : LANES;
+    for (; count >= lanes; count -= lanes, values += VECTOR_BYTES, to += lanes * bytes)
+        encode(type, values, to, saturate);
+    if (count) {
+        char last[VECTOR_BYTES];
+        encode(type, values, last, saturate);
+        memcpy(to, last, (size_t)(count * bytes));
+    }
+    return true;
+}
+
+static bool store_row(tlm_type carrier, const void *values, int64_t count, tlm_type type, void *to,
+                      bool saturate) {
+    if (carrier == TLM_F64)
+        return type == TLM_F64 && store_as(TLM_F64, 8, values, count, to, saturate);
+    switch (type) {
+    case TLM_F32: return store_as(TLM_F32, 4, values, count, to, saturate);
+    case TLM_F16: return store_as(TLM_F16, 2, values, count, to, saturate);
+    case TLM_BF16: return store_as(TLM_BF16, 2, values, count, to, saturate);
+    default: return false;
+    }
+}
+
+#endif

@@ -1,0 +1,130 @@
+/* A short prelude of constants, types and the instruction's wrapper, and then the kernel's files. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "emit/emit.h"
+#include "emit/wrapper.h"
+
+static void print_file(const char *name, tlmi_text *text) {
+    const tlmi_kernel_file *file = tlmi_kernel_files;
+    while (strcmp(file->name, name) != 0)
+        file++;
+    tlmi_print(text, "\n#line 1 \"kernels/%s\"\n", name);
+    tlmi_append(text, file->text, strlen(file->text));
+}
+
+static void print_format(tlm_type type, tlmi_text *text) {
+    static const char kinds[][12] = {"IEEE",     "FINITE", "FNUZ",    "NO_NAN",
+                                     "EXPONENT", "SIGNED", "UNSIGNED"};
+    const tlmi_format *format = &tlmi_formats[type];
+    tlmi_print(text,
+               "struct Format_%s { static constexpr Kind KIND = Kind::%s; "
+               "static constexpr int BITS = %d, EXPONENT = %d, FRACTION = %d, BIAS = %d; ",
+               format->name, kinds[format->kind], format->bits, format->exponent_bits,
+               format->fraction_bits, format->bias);
+    /* As a whole number of halves, since printf's decimal point follows the caller's locale. */
+    if (type == TLM_F64)
+        tlmi_print(text, "static constexpr double LARGEST = 1.7976931348623157e308; };\n");
+    else
+        tlmi_print(text, "static constexpr double LARGEST = %.0f. / 2; };\n", 2 * format->largest);
+}
+
+static void print_types(const tlmi_variant *variant, tlmi_text *text) {
+    int left = variant->transposed;
+    const struct {
+        const char *name;
+        tlm_type type;
+    } roles[] = {{"StoredA", variant->stored[VIEW_A]},
+                 {"StoredB", variant->stored[VIEW_B]},
+                 {"StoredScaleA", variant->stored[VIEW_SCALE_A]},
+                 {"StoredScaleB", variant->stored[VIEW_SCALE_B]},
+                 {"StoredC", variant->stored[VIEW_C]},
+                 {"StoredBias", variant->stored[VIEW_BIAS]},
+                 {"StoredD", variant->stored[VIEW_D]},
+                 {"LoadedA", variant->loaded[0]},
+                 {"LoadedB", variant->loaded[1]},
+                 {"LoadedLeft", variant->loaded[left]},
+                 {"LoadedRight", variant->loaded[!left]},
+                 {"Accumulator", variant->accumulator},
+                 {"Epilogue", variant->epilogue}};
+    tlmi_print(text, "enum Kind { IEEE, FINITE, FNUZ, NO_NAN, EXPONENT, SIGNED, UNSIGNED };\n");
+    uint32_t printed = 0;
+    for (int i = 0; i < COUNT_OF(roles); i++) {
+        if (!(printed & TYPE_BIT(roles[i].type)))
+            print_format(roles[i].type, text);
+        printed |= TYPE_BIT(roles[i].type);
+    }
+    for (int i = 0; i < COUNT_OF(roles); i++)
+        tlmi_print(text, "typedef Format_%s %s;\n", tlmi_name(roles[i].type), roles[i].name);
+}
+
+static void print_constants(const tlmi_variant *variant, tlmi_text *text) {
+    int left = variant->transposed;
+    const struct {
+        const char *name;
+        int64_t value;
+    } constants[] = {
+        {"TRANSPOSED", variant->transposed},
+        {"TILE_ROWS", variant->tile[0]},
+        {"TILE_COLUMNS", variant->tile[1]},
+        {"TILE_DEPTH", variant->tile_depth},
+        {"INSTRUCTION_COLUMNS", variant->instruction_width},
+        {"STAGES", variant->stages},
+        {"THREADS", variant->threads},
+        {"SHARED_BYTES", variant->shared_bytes},
+        {"CONVERTS_A", variant->converted[0]},
+        {"CONVERTS_B", variant->converted[1]},
+        {"STORED_A_ALONG_K", variant->stored_along_k[0]},
+        {"STORED_B_ALONG_K", variant->stored_along_k[1]},
+        {"LOADED_A_ALONG_K", variant->loaded_along_k[0]},
+        {"LOADED_B_ALONG_K", variant->loaded_along_k[1]},
+        {"LEFT_ALONG_K", variant->loaded_along_k[left]},
+        {"RIGHT_ALONG_K", variant->loaded_along_k[!left]},
+        {"PROMOTES", variant->promotes},
+        {"SCALE_BLOCK_A", variant->scale_block[0]},
+        {"SCALE_BLOCK_B", variant->scale_block[1]},
+        {"RELU", TLM_RELU},
+        {"GELU", TLM_GELU},
+        {"SILU", TLM_SILU},
+        {"ACTIVATION", variant->activation},
+        {"SATURATE", variant->saturate},
+        {"MAY_STAY_INTEGER", variant->may_stay_integer},
+        {"BULK_STORE", variant->bulk_store},
+        {"CHUNK_BYTES", variant->chunk_bytes},
+        {"HAS_PAIRED_CONVERSION", variant->kernel == KERNEL_HOPPER},
+        {"HAS_DEPENDENT_LAUNCH", variant->starts_early},
+    };
+    for (int i = 0; i < COUNT_OF(constants); i++)
+        tlmi_print(text, "[[maybe_unused]] constexpr int %s = %" PRId64 ";\n", constants[i].name, constants[i].value);
+}
+
+void tlmi_compiler_target(const tlmi_variant *variant, char name[24]) {
+    snprintf(name, 24, "%s%s", variant->architecture, variant->kernel == KERNEL_HOPPER ? "a" : "");
+}
+
+void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
+    int left = variant->transposed;
+    print_types(variant, text);
+    print_constants(variant, text);
+    if (variant->kernel == KERNEL_HOPPER)
+        tlmi_print_wgmma(&(tlmi_wgmma){.operand = {variant->operand[left], variant->operand[!left]},
+                                       .along_k = {variant->loaded_along_k[left],
+                                                   variant->loaded_along_k[!left]},
+                                       .accumulator = variant->accumulator,
+                                       .columns = variant->instruction_width},
+                         text);
+    print_file("arguments.h", text);
+    print_file("format.cuh", text);
+    print_file("grid.cuh", text);
+    print_file("epilogue.cuh", text);
+    if (variant->converted[0] || variant->converted[1])
+        print_file("convert.cuh", text);
+    if (variant->kernel == KERNEL_HOPPER) {
+        print_file("hopper_units.cuh", text);
+        print_file("hopper_store.cuh", text);
+        print_file("hopper.cu", text);
+    } else {
+        print_file("portable.cu", text);
+    }
+}

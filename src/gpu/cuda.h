@@ -1,0 +1,106 @@
+/* The parts of the CUDA driver and NVRTC that Tilemma calls, opened at run time (CUDA 12 or later). */
+#ifndef TLMI_CUDA_H
+#define TLMI_CUDA_H
+
+#include "base/text.h"
+
+typedef int cuda_result;
+
+enum {
+    CUDA_OUT_OF_MEMORY = 2,
+    CUDA_MULTIPROCESSOR_COUNT = 16,
+    CUDA_CAPABILITY_MAJOR = 75,
+    CUDA_CAPABILITY_MINOR = 76,
+    CUDA_MAX_DYNAMIC_SHARED_BYTES = 8,
+    CUDA_POOL_RELEASE_THRESHOLD = 4,
+    CUDA_LAUNCH_CLUSTER_DIMENSION = 4,
+    CUDA_LAUNCH_PROGRAMMATIC_SERIALIZATION = 6,
+    CUDA_CAPTURE_RELAXED = 2,
+    CUDA_MAP_U8 = 0,
+    CUDA_MAP_U16 = 1,
+    CUDA_MAP_U32 = 2,
+    CUDA_MAP_U64 = 4,
+    CUDA_MAP_TF32 = 11,
+    CUDA_MAP_PROMOTE_256 = 3
+};
+
+typedef struct {
+    int id;
+    union {
+        unsigned numbers[16];
+        uint64_t alignment;
+    } value;
+} cuda_launch_attribute;
+
+typedef struct {
+    unsigned grid[3], block[3], shared_bytes;
+    void *stream;
+    cuda_launch_attribute *attributes;
+    unsigned attribute_count;
+} cuda_launch;
+
+typedef struct {
+    int allocation_type, handle_types, location_type, location;
+    unsigned char rest[72];
+} cuda_pool_properties;
+
+typedef struct {
+    _Alignas(64) uint64_t opaque[16];
+} cuda_tensor_map;
+
+/* Each member has the name of its symbol. */
+typedef struct {
+    cuda_result (*cuInit)(unsigned flags);
+    cuda_result (*cuGetErrorString)(cuda_result result, const char **text);
+    cuda_result (*cuDeviceGetCount)(int *count);
+    cuda_result (*cuDeviceGet)(int *device, int ordinal);
+    cuda_result (*cuDeviceGetName)(char *name, int size, int device);
+    cuda_result (*cuDeviceGetAttribute)(int *value, int attribute, int device);
+    cuda_result (*cuDevicePrimaryCtxRetain)(void **context, int device);
+    cuda_result (*cuDevicePrimaryCtxRelease_v2)(int device);
+    cuda_result (*cuCtxGetDevice)(int *device);
+    cuda_result (*cuCtxPushCurrent_v2)(void *context);
+    cuda_result (*cuCtxPopCurrent_v2)(void **context);
+    cuda_result (*cuThreadExchangeStreamCaptureMode)(int *mode);
+    cuda_result (*cuLibraryLoadData)(void **library, const void *code, void *jit_options,
+                                     void *jit_values, unsigned jit_count, void *options,
+                                     void *values, unsigned count);
+    cuda_result (*cuLibraryUnload)(void *library);
+    cuda_result (*cuLibraryGetKernel)(void **kernel, void *library, const char *name);
+    cuda_result (*cuKernelGetFunction)(void **function, void *kernel);
+    cuda_result (*cuKernelSetAttribute)(int attribute, int value, void *kernel, int device);
+    cuda_result (*cuLaunchKernelEx)(const cuda_launch *launch, void *kernel, void **parameters,
+                                    void **extra);
+    cuda_result (*cuTensorMapEncodeTiled)(cuda_tensor_map *map, int type, uint32_t rank,
+                                          const void *address, const uint64_t *extents,
+                                          const uint64_t *strides, const uint32_t *box,
+                                          const uint32_t *steps, int interleave, int swizzle,
+                                          int promotion, int fill);
+    cuda_result (*cuMemAlloc_v2)(void **memory, size_t bytes);
+    cuda_result (*cuMemFree_v2)(void *memory);
+    cuda_result (*cuMemcpyAsync)(void *to, const void *from, size_t bytes, void *stream);
+    cuda_result (*cuStreamSynchronize)(void *stream);
+    cuda_result (*cuMemPoolCreate)(void **pool, const cuda_pool_properties *properties);
+    cuda_result (*cuMemPoolDestroy)(void *pool);
+    cuda_result (*cuMemPoolSetAttribute)(void *pool, int attribute, void *value);
+    cuda_result (*cuMemAllocFromPoolAsync)(void **memory, size_t bytes, void *pool, void *stream);
+    cuda_result (*cuMemFreeAsync)(void *memory, void *stream);
+} cuda_driver;
+
+/* Opens and starts the driver, once for the process. */
+tlm_status tlmi_cuda_open(const cuda_driver **driver);
+
+/* Turns a driver's result into a status, with a message that names `what` failed. */
+tlm_status tlmi_cuda_status(cuda_result result, const char *what);
+
+#define CUDA(driver, function, ...) tlmi_cuda_status((driver)->function(__VA_ARGS__), #function)
+
+typedef struct {
+    char *code, *log; /* the caller frees both, after a failure too */
+    size_t size;
+} tlmi_binary;
+
+/* Compiles for a target such as "sm_90a". The log has the assembler's resource report. No GPU. */
+tlm_status tlmi_nvrtc_compile(const char *source, const char *target, tlmi_binary *binary);
+
+#endif

@@ -1,0 +1,212 @@
+/* From types, policy and target to the arithmetic: the fastest instruction that the policy allows,
+ * and what happens around it. */
+#include <string.h>
+
+#include "plan/plan.h"
+
+enum { PROMOTION_INTERVAL = 128 };
+
+typedef enum {
+    ALLOWED,
+    UNRELATED, /* of no use for these types, and not worth a word */
+    NEEDS_TF32,
+    NEEDS_NARROW,
+    OTHER_ACCUMULATOR,
+    OTHER_FP8,
+    SUMS_SHORT,
+    NOT_FP8,
+    FLUSHES,
+    NOT_MATRIX_UNIT,
+    SPLITS_BLOCKS,
+    NO_KERNEL,
+    NO_BLOCK_SCALES
+} verdict;
+
+static const char reasons[][88] = {
+    [NEEDS_TF32] = "would round f32 operands to tf32, which needs tf32_matmuls=on",
+    [NEEDS_NARROW] = "sums in a narrow type, which the policy does not ask for",
+    [OTHER_ACCUMULATOR] = "does not sum in the accumulator that the types and policy call for",
+    [OTHER_FP8] = "reads the other fp8 dialect (OCP and FNUZ differ in bias and NaN)",
+    [SUMS_SHORT] = "keeps fewer bits than f32, and fp8_arithmetic=wide forbids that",
+    [NOT_FP8] = "keeps fewer bits than f32, which only fp8 operands allow",
+    [FLUSHES] = "flushes subnormals, or is not known to keep them, and keep_subnormals is on",
+    [NOT_MATRIX_UNIT] = "is not a matrix unit's, and require_matrix_unit is on",
+    [SPLITS_BLOCKS] = "takes values from two scale blocks in one step",
+    [NO_KERNEL] = "has no kernel for this target yet",
+    [NO_BLOCK_SCALES] = "has no kernel that applies scales along K yet",
+};
+
+static tlm_type other_dialect(tlm_type type) {
+    switch (type) {
+    case TLM_E4M3: return TLM_E4M3FNUZ;
+    case TLM_E5M2: return TLM_E5M2FNUZ;
+    case TLM_E4M3FNUZ: return TLM_E4M3;
+    case TLM_E5M2FNUZ: return TLM_E5M2;
+    default: return type;
+    }
+}
+
+static verdict judge_types(const tlm_plan *plan, const tlmi_instruction *instruction,
+                           tlm_type operand[2]) {
+    tlmi_triple types = tlmi_plan_types(plan);
+    tlm_type wanted = plan->arithmetic.accumulator, sum = instruction->accumulator;
+    if (instruction->flags & SCALED || tlmi_is_integer(sum) != tlmi_is_integer(wanted))
+        return UNRELATED;
+    operand[0] = tlmi_exact_operand(instruction->a_types, types.a);
+    operand[1] = tlmi_exact_operand(instruction->b_types, types.b);
+    if (operand[0] && operand[1]) {
+        if (sum == wanted)
+            return ALLOWED;
+        if (operand[0] != types.a || operand[1] != types.b)
+            return UNRELATED;
+        return tlmi_formats[sum].bits < tlmi_formats[wanted].bits ? NEEDS_NARROW
+                                                                  : OTHER_ACCUMULATOR;
+    }
+    if (sum != wanted)
+        return UNRELATED;
+    if (instruction->a_types == TYPE_BIT(TLM_TF32) && types.a == TLM_F32 && types.b == TLM_F32) {
+        operand[0] = operand[1] = TLM_TF32;
+        return plan->policy.tf32_matmuls ? ALLOWED : NEEDS_TF32;
+    }
+    return instruction->a_types & TYPE_BIT(other_dialect(types.a)) &&
+                   instruction->b_types & TYPE_BIT(other_dialect(types.b))
+               ? OTHER_FP8
+               : UNRELATED;
+}
+
+static verdict judge(const tlm_plan *plan, const tlmi_instruction *instruction,
+                     tlm_type operand[2]) {
+    if (!(instruction->architectures & plan->target.architecture))
+        return UNRELATED;
+    verdict of_types = judge_types(plan, instruction, operand);
+    if (of_types != ALLOWED)
+        return of_types;
+    const tlmi_model *model = tlmi_model_of(instruction, &plan->target);
+    tlmi_triple types = tlmi_plan_types(plan);
+    if (tlmi_sums_short(model) && !(tlmi_is_fp8(types.a) && tlmi_is_fp8(types.b)))
+        return NOT_FP8;
+    if (tlmi_sums_short(model) && plan->policy.fp8_arithmetic == TLM_WIDE)
+        return SUMS_SHORT;
+    if (plan->policy.keep_subnormals && model->subnormals != SUBNORMALS_KEPT)
+        return FLUSHES;
+    if (plan->policy.require_matrix_unit && !tlmi_is_matrix_unit(instruction))
+        return NOT_MATRIX_UNIT;
+    tlmi_kernel_id kernel = tlmi_kernel_for(instruction, &plan->target);
+    if (kernel == KERNEL_COUNT)
+        return NO_KERNEL;
+    for (int side = 0; side < 2; side++) {
+        if (plan->arithmetic.scaling[side] != SCALING_SEGMENT)
+            continue;
+        if (plan->target.family != TLM_FAMILY_CPU)
+            return NO_BLOCK_SCALES;
+        if (plan->problem.view[VIEW_SCALE_A + side].block[DEPTH] % instruction->k)
+            return SPLITS_BLOCKS;
+    }
+    return ALLOWED;
+}
+
+static void print_verdicts(const tlm_plan *plan, int from_rate, const char *separator,
+                           tlmi_text *text) {
+    for (int i = 0; i < tlmi_instruction_count; i++) {
+        const tlmi_instruction *instruction = &tlmi_instructions[i];
+        tlm_type operand[2];
+        verdict found = judge(plan, instruction, operand);
+        if (found > UNRELATED && tlmi_rate(instruction, &plan->target) >= from_rate)
+            tlmi_print(text, "%s%s %s", separator, instruction->name, reasons[found]);
+    }
+}
+
+void tlmi_print_refusals(const tlm_plan *plan, tlmi_text *text) {
+    print_verdicts(plan, tlmi_rate(tlmi_plan_instruction(plan), &plan->target) + 1, "\n", text);
+}
+
+static tlm_status refuse(const tlm_plan *plan) {
+    tlmi_triple types = tlmi_plan_types(plan);
+    tlmi_text message = {0};
+    tlmi_print(&message, "%s has no %s for %s x %s summed in %s", plan->target.name,
+               plan->policy.require_matrix_unit ? "matrix-unit kernel (require_matrix_unit is on)"
+                                                : "kernel",
+               tlmi_name(types.a), tlmi_name(types.b), tlmi_name(plan->arithmetic.accumulator));
+    print_verdicts(plan, 0, "; ", &message);
+    return tlmi_text_fail(&message, TLM_REFUSED);
+}
+
+/* Among equally fast instructions, one that needs fewer conversions wins. */
+static bool choose_instruction(tlm_plan *plan) {
+    tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    tlmi_triple types = tlmi_plan_types(plan);
+    int best = -1;
+    for (int i = 0; i < tlmi_instruction_count; i++) {
+        tlm_type operand[2];
+        if (judge(plan, &tlmi_instructions[i], operand) != ALLOWED)
+            continue;
+        int score = 3 * tlmi_rate(&tlmi_instructions[i], &plan->target) + (operand[0] == types.a) +
+                    (operand[1] == types.b);
+        if (score > best) {
+            best = score;
+            arithmetic->instruction = i;
+            memcpy(arithmetic->operand, operand, sizeof operand);
+        }
+    }
+    return best >= 0;
+}
+
+static tlm_status choose_epilogue(tlm_plan *plan) {
+    tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    const tlmi_view *view = plan->problem.view;
+    tlm_type d = view[VIEW_D].type;
+    bool wide = arithmetic->accumulator == TLM_F64 || d == TLM_F64 || tlmi_is_integer(d);
+    bool narrow = tlmi_computes_in_result(&plan->policy, plan->target.family, d);
+    arithmetic->factor = wide ? TLM_F64 : TLM_F32;
+    arithmetic->epilogue = narrow ? d : arithmetic->factor;
+    arithmetic->saturate = plan->policy.saturate;
+    arithmetic->may_stay_integer = arithmetic->accumulator == TLM_I32 && d == TLM_I32 &&
+                                   !view[VIEW_SCALE_A].type && !view[VIEW_SCALE_B].type &&
+                                   !view[VIEW_BIAS].type && !plan->problem.activation;
+    if (view[VIEW_BIAS].type == TLM_F64 && !wide)
+        return FAIL(TLM_INVALID, "the bias is f64, but this product's epilogue is %s; give it as "
+                                 "f32, f16 or bf16", tlmi_name(arithmetic->epilogue));
+    return TLM_OK;
+}
+
+tlm_status tlmi_choose_arithmetic(tlm_plan *plan) {
+    tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    bool block_scaled = false;
+    for (int side = 0; side < 2; side++) {
+        tlmi_view_id id = VIEW_SCALE_A + side;
+        if (plan->problem.view[id].type)
+            arithmetic->scaling[side] = tlmi_view_extent(&plan->problem, id, DEPTH) > 1
+                                            ? SCALING_SEGMENT
+                                            : SCALING_EPILOGUE;
+        block_scaled |= arithmetic->scaling[side] == SCALING_SEGMENT;
+    }
+    arithmetic->accumulator =
+        tlmi_accumulator(&plan->policy, plan->target.family, tlmi_native_f16(&plan->target),
+                         tlmi_plan_types(plan));
+    TRY(choose_epilogue(plan));
+    if (!choose_instruction(plan))
+        return refuse(plan);
+    arithmetic->model = *tlmi_model_of(tlmi_plan_instruction(plan), &plan->target);
+    if (tlmi_sums_short(&arithmetic->model) && plan->policy.fp8_arithmetic != TLM_NARROW)
+        arithmetic->promotion = PROMOTION_INTERVAL;
+    if (block_scaled || arithmetic->promotion)
+        arithmetic->total =
+            arithmetic->accumulator == TLM_I32 ? arithmetic->epilogue : arithmetic->accumulator;
+    return TLM_OK;
+}
+
+int64_t tlmi_segment_end(const tlm_plan *plan, int64_t k) {
+    int64_t end = plan->problem.k;
+    if (plan->arithmetic.promotion)
+        end = min64(end, round_up(k + 1, plan->arithmetic.promotion));
+    for (int side = 0; side < 2; side++)
+        if (plan->arithmetic.scaling[side] == SCALING_SEGMENT)
+            end = min64(end, round_up(k + 1, plan->problem.view[VIEW_SCALE_A + side].block[DEPTH]));
+    return end;
+}
+
+bool tlmi_same_arithmetic(const tlmi_arithmetic *one, const tlmi_arithmetic *other) {
+    return one->instruction == other->instruction && one->operand[0] == other->operand[0] &&
+           one->operand[1] == other->operand[1] && one->promotion == other->promotion &&
+           one->epilogue == other->epilogue;
+}

@@ -1,0 +1,212 @@
+/* How far a plan's result can be from the exact one, element by element. */
+#include <math.h>
+
+#include "plan/plan.h"
+
+/* f64's own rounding in the reference, and in this file's sums. */
+#define REFERENCE_ROUNDOFF 0x1p-53
+#define SLACK (1 + 0x1p-30)
+
+/* No activation here is steeper than this, and none is computed worse than this many roundings of
+ * its argument's size. */
+#define STEEPEST_SLOPE 1.13
+#define ACTIVATION_ROUNDINGS 8
+
+double tlmi_activate(tlm_activation activation, double x) {
+    switch (activation) {
+    case TLM_RELU: return x <= 0 ? 0 : x;
+    case TLM_GELU: return 0.5 * x * erfc(-x * M_SQRT1_2);
+    case TLM_SILU: return x / (1 + exp(-x));
+    default: return x;
+    }
+}
+
+static double count_segments(const tlm_plan *plan, int64_t k) {
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    int64_t count = arithmetic->promotion ? divide_up(k, arithmetic->promotion) : 0;
+    for (int side = 0; side < 2; side++)
+        if (arithmetic->scaling[side] == SCALING_SEGMENT)
+            count += tlmi_view_extent(&plan->problem, VIEW_SCALE_A + side, DEPTH);
+    return (double)count;
+}
+
+/* The error of one segment's sum of `length` products, relative to their magnitudes. Rounding to
+ * nearest needs no term of higher order (Jeannerod and Rump, 2013). */
+static double relative_error(const tlmi_arithmetic *arithmetic, int64_t length) {
+    const tlmi_model *model = &arithmetic->model;
+    if (model->step == STEP_INTEGER)
+        return 0;
+    double roundoff = tlmi_unit_roundoff(arithmetic->accumulator);
+    if (model->step != STEP_ALIGNED)
+        return (double)length * roundoff;
+    double result = arithmetic->accumulator == TLM_F32 ? ldexp(1, -model->result_bits) : roundoff;
+    double step = (model->products + 1) * ldexp(1, -model->kept_bits) + result;
+    return expm1((double)divide_up(length, model->products) * step);
+}
+
+tlmi_sum_error tlmi_sum_error_of(const tlm_plan *plan, int64_t k) {
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    tlm_type sum = arithmetic->accumulator;
+    bool flushes = arithmetic->model.subnormals != SUBNORMALS_KEPT;
+    tlmi_sum_error error = {0};
+    double growth = relative_error(arithmetic, k ? tlmi_segment_end(plan, 0) : 0);
+    if (sum != TLM_I32)
+        error.absolute =
+            (double)k * (flushes ? tlmi_smallest_normal(sum) : tlmi_smallest(sum));
+    if (tlmi_sums_short(&arithmetic->model))
+        error.absolute = ldexp(error.absolute, 23 - arithmetic->model.result_bits);
+    if (arithmetic->total) {
+        /* The scales' product, an integer sum's conversion, and each segment's fma. */
+        double roundings = 2 + count_segments(plan, k);
+        growth += (1 + growth) * roundings * tlmi_unit_roundoff(arithmetic->total);
+    }
+    for (int side = 0; side < 2; side++) {
+        tlm_type type = arithmetic->operand[side];
+        if (arithmetic->model.step == STEP_ALIGNED)
+            error.least[side] = tlmi_smallest_normal(type);
+        if (!tlmi_holds(type, plan->problem.view[side].type)) {
+            growth += (1 + growth) * tlmi_unit_roundoff(type);
+            error.tiny[side] = tlmi_smallest_normal(type);
+            error.tiny_error[side] = tlmi_smallest(type);
+        }
+        if (flushes)
+            error.tiny[side] = error.tiny_error[side] = tlmi_smallest_normal(type);
+    }
+    error.relative = growth + (sum == TLM_I32 && !arithmetic->total ? 0 : (double)k) *
+                                  REFERENCE_ROUNDOFF;
+    return error;
+}
+
+static void note_range(tlmi_estimate *estimate, tlm_type type, double magnitude) {
+    estimate->may_overflow |= magnitude > tlmi_formats[type].largest;
+}
+
+static void round_once(tlmi_estimate *estimate, tlm_type type) {
+    double magnitude = fabs(estimate->value) + estimate->error;
+    estimate->error +=
+        magnitude * (tlmi_unit_roundoff(type) + 2 * REFERENCE_ROUNDOFF) + tlmi_smallest(type);
+    if (isfinite(estimate->value))
+        note_range(estimate, type, magnitude);
+}
+
+static void multiply(tlmi_estimate *estimate, tlm_type type, double factor) {
+    if (factor == 1)
+        return;
+    estimate->value *= factor;
+    estimate->error *= fabs(factor);
+    round_once(estimate, type);
+}
+
+static double wrapped(double sum) {
+    return sum - 0x1p32 * floor((sum + 0x1p31) / 0x1p32);
+}
+
+static tlmi_estimate estimate_sum(const tlm_plan *plan, const tlmi_sum_error *error,
+                                  const tlmi_element *element) {
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    if (arithmetic->accumulator == TLM_I32 && !arithmetic->total)
+        return (tlmi_estimate){.value = wrapped(element->sum)};
+    tlmi_estimate estimate = {
+        .value = element->sum,
+        .error = error->relative * element->magnitude +
+                 (error->absolute + element->lost) * element->largest_scale * (1 + error->relative)};
+    double growth = 1 + error->relative;
+    note_range(&estimate, arithmetic->accumulator, element->largest_sum * growth);
+    if (arithmetic->total) {
+        estimate.error += count_segments(plan, plan->problem.k) *
+                          (tlmi_smallest(arithmetic->total) +
+                           tlmi_smallest(tlmi_carrier(arithmetic->total)) * element->largest_sum);
+        note_range(&estimate, arithmetic->total, element->magnitude * growth);
+        note_range(&estimate, tlmi_carrier(arithmetic->total), element->largest_scale);
+    }
+    return estimate;
+}
+
+tlmi_estimate tlmi_estimate_of(const tlm_plan *plan, const tlmi_call *call,
+                               const tlmi_sum_error *error, const tlmi_element *element) {
+    tlm_type type = plan->arithmetic.epilogue;
+    tlmi_estimate estimate = estimate_sum(plan, error, element);
+    if (call->stays_integer) {
+        estimate.value = wrapped(estimate.value + element->c);
+        return estimate;
+    }
+    if (plan->arithmetic.accumulator == TLM_I32)
+        round_once(&estimate, type);
+    multiply(&estimate, type, element->scale_a);
+    multiply(&estimate, type, element->scale_b);
+    multiply(&estimate, type, call->alpha);
+    if (call->data[VIEW_C]) {
+        estimate.value = fma(call->beta, element->c, estimate.value);
+        round_once(&estimate, type);
+    }
+    if (call->data[VIEW_BIAS]) {
+        estimate.value += element->bias;
+        round_once(&estimate, type);
+    }
+    tlm_activation activation = plan->problem.activation;
+    double size = fabs(estimate.value) + estimate.error;
+    estimate.value = tlmi_activate(activation, estimate.value);
+    if (activation == TLM_GELU || activation == TLM_SILU) {
+        estimate.error = STEEPEST_SLOPE * estimate.error +
+                         ACTIVATION_ROUNDINGS * tlmi_unit_roundoff(plan->arithmetic.factor) * size;
+        round_once(&estimate, type);
+    }
+    estimate.error *= SLACK;
+    if (!isfinite(estimate.error))
+        estimate.may_overflow |= isfinite(estimate.value);
+    if (!isfinite(estimate.value) || !isfinite(estimate.error))
+        estimate.error = 0;
+    return estimate;
+}
+
+static double as_stored(const tlm_plan *plan, double value) {
+    tlm_type d = plan->problem.view[VIEW_D].type;
+    return tlmi_decode(d, tlmi_encode(d, value, plan->arithmetic.saturate));
+}
+
+double tlmi_reference_of(const tlm_plan *plan, tlmi_estimate estimate) {
+    tlm_type d = plan->problem.view[VIEW_D].type;
+    bool in_range = fabs(estimate.value) <= tlmi_formats[d].largest &&
+                    (d != TLM_U8 || estimate.value >= 0);
+    return in_range || !(tlmi_is_integer(d) || plan->arithmetic.saturate)
+               ? estimate.value
+               : as_stored(plan, estimate.value);
+}
+
+double tlmi_bound_of(const tlm_plan *plan, tlmi_estimate estimate) {
+    tlm_type d = plan->problem.view[VIEW_D].type;
+    if (estimate.may_overflow)
+        return INFINITY;
+    if (!isfinite(estimate.value))
+        return 0;
+    double reference = tlmi_reference_of(plan, estimate);
+    double below = reference - as_stored(plan, estimate.value - estimate.error);
+    double above = as_stored(plan, estimate.value + estimate.error) - reference;
+    if (!isfinite(below) || !isfinite(above))
+        return INFINITY;
+    if (tlmi_is_integer(d))
+        return fmax(fabs(below), fabs(above));
+    double magnitude = fabs(reference) + estimate.error;
+    return estimate.error + fmax(magnitude * tlmi_unit_roundoff(d), tlmi_smallest(d) / 2);
+}
+
+/* Rounding is monotonic, so the stored value lies between the rounded ends of the interval. That
+ * is tighter than the bound, and tells a truncating store from a rounding one. */
+bool tlmi_admits(const tlm_plan *plan, tlmi_estimate estimate, double stored) {
+    tlm_type d = plan->problem.view[VIEW_D].type;
+    double low = as_stored(plan, estimate.value - estimate.error);
+    double high = as_stored(plan, estimate.value + estimate.error);
+    if (estimate.may_overflow && isfinite(estimate.value) &&
+        (!isfinite(stored) || tlmi_is_integer(d) || plan->problem.activation))
+        return true;
+    if (isnan(stored))
+        return isnan(low) || isnan(high) || estimate.may_overflow;
+    if (!isfinite(estimate.value))
+        return stored == low;
+    /* In a format without infinity, an end that overflowed is NaN. */
+    if (isnan(low))
+        low = copysign(INFINITY, estimate.value - estimate.error);
+    if (isnan(high))
+        high = copysign(INFINITY, estimate.value + estimate.error);
+    return low <= stored && stored <= high;
+}

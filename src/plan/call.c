@@ -1,0 +1,71 @@
+/* What one run reads, given its alpha and beta. Every consumer starts from this. */
+#include <string.h>
+
+#include "plan/plan.h"
+
+static bool is_d_itself(const tlm_plan *plan, const tlmi_call *call) {
+    const tlmi_view *c = &plan->problem.view[VIEW_C], *d = &plan->problem.view[VIEW_D];
+    return call->data[VIEW_C] == call->d && !memcmp(c->stride, d->stride, sizeof c->stride) &&
+           !memcmp(c->batch_stride, d->batch_stride, sizeof c->batch_stride);
+}
+
+static tlm_status check_pointer(const tlm_plan *plan, const tlmi_call *call, tlmi_view_id id,
+                                tlmi_call_use use) {
+    const tlmi_view *view = &plan->problem.view[id];
+    const char *name = tlmi_view_names[id];
+    int alignment = use == CALL_RUNS ? view->alignment : tlmi_bytes(view->type);
+    if (!call->data[id])
+        return FAIL(TLM_INVALID, "the pointer to %s is null", name);
+    if ((uintptr_t)call->data[id] & (uintptr_t)(alignment - 1))
+        return FAIL(TLM_INVALID, "the pointer to %s is not a multiple of %d bytes", name,
+                    alignment);
+    if (id == VIEW_D || use == CALL_WITHOUT_D ||
+        (id == VIEW_C && use != CALL_READS_D && is_d_itself(plan, call)))
+        return TLM_OK;
+    if (tlmi_may_overlap(&plan->problem, id, call->data[id], VIEW_D, call->d))
+        return FAIL(TLM_INVALID, "D overlaps %s%s", name,
+                    id != VIEW_C          ? ""
+                    : use == CALL_READS_D ? ", whose values from before the run are needed"
+                                          : " without being the same array");
+    return TLM_OK;
+}
+
+static double rounded_factor(const tlm_plan *plan, double value) {
+    return value == 0 || value == 1 ? value : tlmi_round(plan->arithmetic.factor, value);
+}
+
+tlm_status tlmi_call_settle(const tlm_plan *plan, const tlm_arguments *arguments,
+                            tlmi_call_use use, tlmi_call *call) {
+    const tlmi_problem *problem = &plan->problem;
+    tlm_arguments given;
+    TRY(tlmi_import("the arguments", &given, sizeof given, arguments));
+    bool product = problem->k && given.alpha != 0;
+    *call = (tlmi_call){
+        .data = {given.a, given.b, given.scale_a, given.scale_b, given.c, given.bias, given.d},
+        .d = given.d,
+        .k = product ? problem->k : 0,
+        .alpha = product ? rounded_factor(plan, given.alpha) : 1,
+        .beta = rounded_factor(plan, given.beta),
+        .stream = given.stream,
+        .workspace = given.workspace,
+        .workspace_size = given.workspace_size};
+    call->stays_integer = plan->arithmetic.may_stay_integer && call->alpha == 1 &&
+                          (call->beta == 0 || call->beta == 1);
+    if (tlmi_is_empty(problem))
+        return TLM_OK;
+    if (call->beta != 0 && !problem->view[VIEW_C].type)
+        return FAIL(TLM_INVALID, "beta is %g, but the problem has no C", given.beta);
+    for (int id = VIEW_D; id >= 0; id--) {
+        bool used = id < VIEW_C    ? product
+                    : id == VIEW_C ? call->beta != 0
+                                   : id != VIEW_D || use != CALL_WITHOUT_D;
+        if (!used)
+            call->data[id] = NULL;
+        else if (problem->view[id].type)
+            TRY(check_pointer(plan, call, (tlmi_view_id)id, use));
+        else if (call->data[id])
+            return FAIL(TLM_INVALID, "the arguments have %s, but the problem does not describe it",
+                        tlmi_view_names[id]);
+    }
+    return TLM_OK;
+}

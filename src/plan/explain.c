@@ -1,0 +1,195 @@
+/* A plan in words. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "plan/plan.h"
+
+/* The printers below begin each sentence with a newline. */
+
+static void print_operands(const tlm_plan *plan, tlmi_text *text) {
+    for (int side = 0; side < 2; side++) {
+        tlm_type stored = plan->problem.view[side].type, used = plan->arithmetic.operand[side];
+        if (stored != used && tlmi_plan_instruction(plan)->form != FORM_SOFTWARE)
+            tlmi_print(text, "\n%s %s from %s to %s, %s", tlmi_view_names[side],
+                       tlmi_holds(used, stored) ? "widens" : "rounds", tlmi_name(stored),
+                       tlmi_name(used), tlmi_holds(used, stored) ? "exactly" : "to nearest even");
+    }
+}
+
+static void print_summation(const tlm_plan *plan, tlmi_text *text) {
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    const tlmi_model *model = &arithmetic->model;
+    const char *sum = tlmi_name(arithmetic->accumulator);
+    switch (model->step) {
+    case STEP_INTEGER: tlmi_print(text, "\nproducts are summed exactly in i32, wrapping"); break;
+    case STEP_FMA:
+    case STEP_ODD_FIRST:
+        tlmi_print(text, "\neach product is fused into the %s sum, rounding to nearest even, in "
+                         "rising k%s", sum,
+                   model->step == STEP_FMA ? "" : " but the odd k of each pair first");
+        break;
+    case STEP_MULTIPLY_ADD:
+        tlmi_print(text, "\neach product, and then the sum, rounds to %s, to nearest even, in "
+                         "rising k", sum);
+        break;
+    case STEP_ALIGNED:
+        tlmi_print(text, "\neach step of %d exact products and the sum is cut toward zero %d bits "
+                         "below the largest exponent, and added exactly",
+                   model->products, model->kept_bits);
+        if (arithmetic->accumulator == TLM_F32)
+            tlmi_print(text, "\neach step's result is cut toward zero to f32, keeping %d fraction "
+                             "bits", model->result_bits);
+        else
+            tlmi_print(text, "\neach step's result rounds to %s, to nearest even", sum);
+        break;
+    default: tlmi_print(text, "\nhow this instruction rounds its %s sum is not known", sum);
+    }
+    if (model->subnormals != SUBNORMALS_KEPT)
+        tlmi_print(text, "\nthe instruction %s subnormal operands and sums to zero "
+                         "(keep_subnormals=on avoids it)",
+                   model->subnormals == SUBNORMALS_FLUSHED ? "flushes" : "may flush");
+    if (arithmetic->promotion)
+        tlmi_print(text, "\nevery %" PRId64 " values of K the sum is added into a true %s, to "
+                         "nearest even", arithmetic->promotion, tlmi_name(arithmetic->total));
+    for (int side = 0; side < 2; side++)
+        if (arithmetic->scaling[side] == SCALING_SEGMENT)
+            tlmi_print(text, "\n%s multiplies the sum of each %" PRId64 " values of K, fused into "
+                             "the %s total", tlmi_view_names[VIEW_SCALE_A + side],
+                       plan->problem.view[VIEW_SCALE_A + side].block[DEPTH],
+                       tlmi_name(arithmetic->total));
+}
+
+static void print_epilogue(const tlm_plan *plan, tlmi_text *text) {
+    static const char activations[][8] = {"", ", relu", ", gelu", ", silu"};
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    const tlmi_view *view = plan->problem.view;
+    tlm_type d = view[VIEW_D].type;
+    if (arithmetic->may_stay_integer)
+        tlmi_print(text, "\nwith alpha 1 and beta 0 or 1 the result stays integer, and nothing "
+                         "below applies");
+    tlmi_print(text, "\neach operation of the epilogue rounds to %s, to nearest even: %s%s* alpha%s%s%s",
+               tlmi_name(arithmetic->epilogue),
+               arithmetic->scaling[0] == SCALING_EPILOGUE ? "* scale_a, " : "",
+               arithmetic->scaling[1] == SCALING_EPILOGUE ? "* scale_b, " : "",
+               view[VIEW_C].type ? ", fma with beta * C" : "",
+               view[VIEW_BIAS].type ? ", + bias" : "", activations[plan->problem.activation]);
+    if (d != arithmetic->epilogue && !tlmi_holds(d, arithmetic->epilogue))
+        tlmi_print(text, "\nthe store rounds to %s, to nearest even; overflow gives %s",
+                   tlmi_name(d),
+                   arithmetic->saturate || tlmi_is_integer(d) ? "the largest finite value"
+                   : tlmi_formats[d].kind == KIND_IEEE        ? "infinity"
+                                                              : "NaN");
+}
+
+static void print_roundings(const tlm_plan *plan, tlmi_text *text) {
+    print_operands(plan, text);
+    print_summation(plan, text);
+    print_epilogue(plan, text);
+}
+
+static bool changes_arithmetic(const tlm_plan *plan, tlmi_field field) {
+    tlm_plan other = *plan;
+    tlmi_policy_set(&other.policy, field, 0);
+    memset(&other.arithmetic, 0, sizeof other.arithmetic);
+    return tlmi_choose_arithmetic(&other) != TLM_OK ||
+           !tlmi_same_arithmetic(&other.arithmetic, &plan->arithmetic);
+}
+
+/* The fields that are guarantees hold in every plan that is made, so they are never ignored. */
+static void print_ignored(const tlm_plan *plan, tlmi_text *text) {
+    tlmi_triple types = tlmi_plan_types(plan);
+    for (tlmi_field field = 0; field <= FIELD_F32_SPLIT; field++)
+        if (tlmi_policy_get(&plan->policy, field) && !changes_arithmetic(plan, field))
+            tlmi_print(text, "\n%s=%s has no effect on %s for %s x %s -> %s",
+                       tlmi_field_name(field), tlmi_field_value(&plan->policy, field),
+                       plan->target.name, tlmi_name(types.a), tlmi_name(types.b),
+                       tlmi_name(types.d));
+}
+
+static void print_schedule(const tlm_plan *plan, tlmi_text *text) {
+    const tlmi_schedule *schedule = &plan->schedule;
+    if (schedule->transposed)
+        tlmi_print(text, "\nD is column-major, so the transposed product is computed");
+    if (plan->target.family == TLM_FAMILY_CPU) {
+        tlmi_print(text, "\nregister tiles of %dx%d, on packed blocks of %" PRId64 " columns and "
+                         "%" PRId64 " values of K",
+                   tlmi_kernels[schedule->kernel].rows, tlmi_kernels[schedule->kernel].columns,
+                   schedule->cpu.columns, schedule->cpu.depth);
+        return;
+    }
+    const tlmi_variant *variant = &schedule->gpu.variant;
+    tlmi_print(text, "\ntiles of %dx%dx%d, on %d threads", variant->tile[0], variant->tile[1],
+               variant->tile_depth, variant->threads);
+    if (schedule->gpu.tiling.pairing)
+        tlmi_print(text, ", in pairs that share a tile of %s",
+                   tlmi_view_names[(schedule->gpu.tiling.pairing - 1) ^ schedule->transposed]);
+    for (int side = 0; side < 2; side++)
+        if (variant->converted[side])
+            tlmi_print(text, "\n%s is first copied to the workspace as %s: the main loop cannot load "
+                             "its type, strides or alignment", tlmi_view_names[side],
+                       tlmi_name(variant->loaded[side]));
+    if (schedule->gpu.workspace_bytes)
+        tlmi_print(text, "\n%zu bytes of workspace", schedule->gpu.workspace_bytes);
+}
+
+enum { LISTS = 4 };
+
+/* One allocation: the struct, then its lists, then their text with each newline made a zero. */
+static tlm_status assemble(const tlm_plan *plan, const tlmi_text *text, const size_t end[LISTS],
+                           tlm_explanation **result) {
+    size_t pointers = LISTS;
+    for (size_t i = 0; i < end[LISTS - 1]; i++)
+        pointers += text->bytes[i] == '\n';
+    tlm_explanation *explanation =
+        malloc(sizeof *explanation + pointers * sizeof(char *) + text->length + 1);
+    if (!explanation)
+        return FAIL_NO_MEMORY();
+    const char **next = (const char **)(explanation + 1), **lists[LISTS];
+    char *bytes = memcpy(next + pointers, text->bytes, text->length + 1);
+    size_t at = 0;
+    for (int list = 0; list < LISTS; list++) {
+        lists[list] = next;
+        for (; at < end[list]; at++)
+            if (bytes[at] == '\n') {
+                bytes[at] = 0;
+                *next++ = bytes + at + 1;
+            }
+        *next++ = NULL;
+    }
+    tlm_target_info target;
+    tlmi_target_describe(&plan->target, &target);
+    *explanation = (tlm_explanation){.size = sizeof *explanation,
+                                     .target = target.name,
+                                     .instruction = bytes,
+                                     .kernel = tlmi_kernels[plan->schedule.kernel].name,
+                                     .accumulator = plan->arithmetic.accumulator,
+                                     .matrix_unit = tlmi_is_matrix_unit(tlmi_plan_instruction(plan)),
+                                     .roundings = lists[0],
+                                     .refusals = lists[1],
+                                     .ignored = lists[2],
+                                     .schedule = lists[3]};
+    *result = explanation;
+    return TLM_OK;
+}
+
+tlm_status tlmi_explain(const tlm_plan *plan, tlm_explanation **explanation) {
+    void (*const printers[LISTS])(const tlm_plan *, tlmi_text *) = {
+        print_roundings, tlmi_print_refusals, print_ignored, print_schedule};
+    char mnemonic[NAME_BYTES];
+    tlmi_mnemonic(tlmi_plan_instruction(plan),
+                  plan->schedule.kernel == KERNEL_HOPPER
+                      ? plan->schedule.gpu.variant.instruction_width
+                      : 0,
+                  mnemonic);
+    tlmi_text text = {0};
+    size_t end[LISTS];
+    tlmi_print(&text, "%s", mnemonic);
+    for (int list = 0; list < LISTS; list++) {
+        printers[list](plan, &text);
+        end[list] = text.length;
+    }
+    tlm_status status = text.failed ? FAIL_NO_MEMORY() : assemble(plan, &text, end, explanation);
+    free(text.bytes);
+    return status;
+}

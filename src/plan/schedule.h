@@ -1,0 +1,89 @@
+/* The schedule: all that fixes the speed, and nothing that changes a bit.
+ *
+ * Kernels want D contiguous along their columns. If it is contiguous the other way they compute the
+ * transposed product, so they speak of a left and a right operand rather than A and B. */
+#ifndef TLMI_SCHEDULE_H
+#define TLMI_SCHEDULE_H
+
+#include "catalog/catalog.h"
+#include "plan/problem.h"
+
+enum { LEFT = 0, RIGHT = 1 };
+
+/* ---- CPU ---- */
+
+typedef struct {
+    int64_t depth;   /* the values of K that are packed at a time */
+    int64_t columns; /* of the right operand, packed at a time; they stay in the second-level cache */
+} tlmi_cpu_schedule;
+
+/* D is cut into tasks that share nothing. Each worker has scratch memory with these parts. */
+typedef struct {
+    int threads;
+    int64_t tasks[2], extent[2]; /* how many along rows and columns, and how large */
+    int64_t left_pitch, sums_pitch;
+    size_t left, right, sums, totals, rows, bytes; /* offsets, and their end */
+} tlmi_cpu_partition;
+
+/* ---- GPU ---- */
+
+enum { GPU_BATCH_RANK = 2 }; /* batch axes that one launch covers */
+
+typedef struct {
+    int32_t extent[2]; /* rows and columns of a block's tile */
+    int32_t pairing;   /* 0, or 1 + the side whose tile two blocks of a cluster share */
+} tlmi_tiling;
+
+/* Everything that a kernel's source depends on, so equal bytes mean equal source. */
+typedef struct {
+    char architecture[16];
+    int32_t kernel, instruction, transposed;
+    int32_t tile[2], tile_depth, instruction_width, stages, threads, shared_bytes;
+    tlm_type stored[VIEW_COUNT], operand[2], loaded[2];
+    int32_t converted[2], stored_along_k[2], loaded_along_k[2];
+    int32_t promotes, bulk_store, chunk_bytes;
+    int32_t starts_early; /* may be launched before the stream's previous kernel has ended */
+    tlm_type accumulator, epilogue;
+    int32_t activation, saturate, may_stay_integer;
+    int64_t scale_block[2];
+} tlmi_variant;
+
+typedef struct {
+    tlmi_variant variant;
+    tlmi_tiling tiling;
+    tlmi_view loaded[2]; /* A and B as the main loop sees them, perhaps in the workspace */
+    size_t workspace_offset[2], workspace_bytes;
+    int64_t blocks; /* of the main kernel's grid */
+    int32_t group; /* tiles are taken in bands of this many rows, to share the second-level cache */
+} tlmi_gpu_schedule;
+
+typedef struct {
+    tlmi_kernel_id kernel;
+    int transposed; /* the left operand is side `transposed`, and D's axis `transposed` is the rows */
+    union {
+        tlmi_cpu_schedule cpu;
+        tlmi_gpu_schedule gpu;
+    };
+} tlmi_schedule;
+
+/* Whether D's strides ask for the transposed product. */
+bool tlmi_prefers_transposed(const tlmi_problem *problem);
+
+void tlmi_schedule_cpu(tlm_plan *plan);
+tlmi_cpu_partition tlmi_partition_cpu(const tlm_plan *plan, int threads);
+
+/* The tilings that the plan's kernel can take, by index; false past the last. */
+bool tlmi_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling);
+
+/* The tiles that a cluster covers along an axis. */
+static inline int tlmi_cluster_extent(tlmi_tiling tiling, int axis) {
+    return tiling.pairing == 1 + !axis ? 2 : 1;
+}
+
+/* The tiles of one launch, with those that only fill out a cluster. */
+int64_t tlmi_tile_count(const tlm_plan *plan, tlmi_tiling tiling);
+
+/* Takes the cheapest tiling, or `forced` (for tests and tuning). */
+tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced);
+
+#endif

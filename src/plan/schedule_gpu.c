@@ -1,0 +1,167 @@
+/* What a GPU kernel loads and how it is tiled. */
+#include <math.h>
+#include <string.h>
+
+#include "plan/hopper.h"
+#include "plan/plan.h"
+
+enum {
+    BULK_ALIGNMENT = 16, /* of every address and stride that TMA takes */
+    WORKSPACE_ALIGNMENT = 256,
+    LARGEST_EXTENT = 0x7fff0000, /* tile coordinates are 32 bits wide */
+    PORTABLE_THREADS = 256
+};
+
+static bool bulk_stride(const tlmi_view *view, int64_t stride) {
+    int64_t bytes = stride * tlmi_bytes(view->type);
+    return bytes >= 0 && bytes % BULK_ALIGNMENT == 0 && bytes < (int64_t)1 << 40;
+}
+
+/* Whether TMA can address the view with `fast` as its contiguous axis. */
+static bool bulk_addressable(const tlmi_problem *problem, tlmi_view_id id, int fast) {
+    const tlmi_view *view = &problem->view[id];
+    bool fits = view->alignment >= BULK_ALIGNMENT && tlmi_is_contiguous(problem, id, fast);
+    if (tlmi_view_extent(problem, id, !fast) > 1)
+        fits &= bulk_stride(view, view->stride[!fast]) &&
+                view->stride[!fast] >= tlmi_view_extent(problem, id, fast);
+    for (int axis = 0; axis < problem->batch_rank; axis++)
+        fits &= bulk_stride(view, view->batch_stride[axis]);
+    return fits;
+}
+
+/* A dense copy in the workspace. It keeps the broadcast axes, and serves one launch's batches. */
+static void plan_copy(tlm_plan *plan, int side) {
+    const tlmi_problem *problem = &plan->problem;
+    tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
+    int fast = gpu->variant.loaded_along_k[side] ? DEPTH : OUTER;
+    tlm_type type = plan->arithmetic.operand[side];
+    tlmi_view copy = {.type = type, .alignment = WORKSPACE_ALIGNMENT, .block = {1, 1}};
+    copy.stride[fast] = 1;
+    copy.stride[!fast] =
+        round_up(tlmi_view_extent(problem, side, fast), HOPPER_ROW_BYTES / tlmi_bytes(type));
+    int64_t elements = copy.stride[!fast] * tlmi_view_extent(problem, side, !fast);
+    for (int axis = 0; axis < GPU_BATCH_RANK; axis++)
+        if (problem->view[side].batch_stride[axis]) {
+            copy.batch_stride[axis] = elements;
+            elements *= problem->batch_extent[axis];
+        }
+    gpu->loaded[side] = copy;
+    gpu->variant.converted[side] = true;
+    gpu->workspace_offset[side] = gpu->workspace_bytes;
+    gpu->workspace_bytes += (size_t)round_up(elements * tlmi_bytes(type), WORKSPACE_ALIGNMENT);
+}
+
+static void plan_loading(tlm_plan *plan, int side) {
+    const tlmi_problem *problem = &plan->problem;
+    const tlmi_view *view = &problem->view[side];
+    tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
+    tlm_type operand = plan->arithmetic.operand[side];
+    bool along_k = view->stride[DEPTH] == 1 || !view->stride[OUTER] ||
+                   (view->stride[DEPTH] && abs64(view->stride[DEPTH]) < abs64(view->stride[OUTER]));
+    gpu->loaded[side] = *view;
+    gpu->variant.stored_along_k[side] = gpu->variant.loaded_along_k[side] = along_k;
+    if (plan->schedule.kernel == KERNEL_HOPPER) {
+        /* wgmma transposes only 16-bit operands. TMA rounds f32 to tf32 as it loads. */
+        gpu->variant.loaded_along_k[side] = along_k || tlmi_bytes(operand) != 2;
+        bool same = view->type == operand || (view->type == TLM_F32 && operand == TLM_TF32);
+        if (!same ||
+            !bulk_addressable(problem, side, gpu->variant.loaded_along_k[side] ? DEPTH : OUTER))
+            plan_copy(plan, side);
+    }
+    gpu->variant.loaded[side] = gpu->loaded[side].type;
+}
+
+static void describe_arithmetic(const tlm_plan *plan, tlmi_variant *variant) {
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    memcpy(variant->architecture, plan->target.name, sizeof variant->architecture);
+    variant->starts_early = (plan->target.architecture & FROM(SM90, ANY_NVIDIA)) != 0;
+    variant->kernel = plan->schedule.kernel;
+    variant->instruction = arithmetic->instruction;
+    variant->transposed = plan->schedule.transposed;
+    for (int id = 0; id < VIEW_COUNT; id++)
+        variant->stored[id] = plan->problem.view[id].type;
+    for (int side = 0; side < 2; side++) {
+        const tlmi_view *scale = &plan->problem.view[VIEW_SCALE_A + side];
+        variant->operand[side] = arithmetic->operand[side];
+        variant->scale_block[side] = scale->stride[OUTER] ? scale->block[OUTER] : 1;
+    }
+    variant->promotes = arithmetic->promotion != 0;
+    variant->accumulator = arithmetic->accumulator;
+    variant->epilogue = arithmetic->epilogue;
+    variant->activation = plan->problem.activation;
+    variant->saturate = arithmetic->saturate;
+    variant->may_stay_integer = arithmetic->may_stay_integer;
+}
+
+bool tlmi_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling) {
+    if (plan->schedule.kernel == KERNEL_HOPPER)
+        return tlmi_hopper_tiling_at(plan, index, tiling);
+    *tiling = (tlmi_tiling){.extent = {128 >> (index & 1), 128 >> (index & 1)}};
+    return index < 2;
+}
+
+int64_t tlmi_tile_count(const tlm_plan *plan, tlmi_tiling tiling) {
+    const tlmi_problem *problem = &plan->problem;
+    int64_t count = 1;
+    for (int axis = 0; axis < 2; axis++)
+        count *= round_up(divide_up(problem->extent[axis ^ plan->schedule.transposed],
+                                    tiling.extent[axis]),
+                          tlmi_cluster_extent(tiling, axis));
+    for (int axis = 0; axis < GPU_BATCH_RANK && axis < problem->batch_rank; axis++)
+        count *= problem->batch_extent[axis];
+    return count;
+}
+
+static double portable_cycles(const tlm_plan *plan, tlmi_tiling tiling) {
+    int64_t tiles = tlmi_tile_count(plan, tiling);
+    return (double)divide_up(tiles, plan->target.multiprocessors) * tiling.extent[0] *
+           (tiling.extent[1] + 64);
+}
+
+static tlmi_tiling cheapest_tiling(const tlm_plan *plan) {
+    tlmi_tiling best = {0}, tiling;
+    double least = INFINITY;
+    for (int index = 0; tlmi_tiling_at(plan, index, &tiling); index++) {
+        double cycles = plan->schedule.kernel == KERNEL_HOPPER ? tlmi_hopper_cycles(plan, tiling)
+                                                               : portable_cycles(plan, tiling);
+        if (cycles < least) {
+            least = cycles;
+            best = tiling;
+        }
+    }
+    return best;
+}
+
+tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced) {
+    const tlmi_problem *problem = &plan->problem;
+    tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
+    tlmi_variant *variant = &gpu->variant;
+    if (max64(problem->k, max64(problem->extent[0], problem->extent[1])) > LARGEST_EXTENT)
+        return FAIL(TLM_REFUSED, "on a GPU, M, N and K are each at most %d", LARGEST_EXTENT);
+    for (int side = 0; side < 2; side++)
+        for (int axis = GPU_BATCH_RANK; axis < problem->batch_rank; axis++)
+            if (problem->view[side].type == TLM_E2M1X2 && problem->view[side].batch_stride[axis] & 1)
+                return FAIL(TLM_REFUSED, "on a GPU, e2m1x2's outer batch strides must be whole bytes");
+    memset(gpu, 0, sizeof *gpu);
+    plan->schedule.transposed = tlmi_prefers_transposed(problem);
+    describe_arithmetic(plan, variant);
+    plan_loading(plan, 0);
+    plan_loading(plan, 1);
+    if (gpu->workspace_bytes)
+        gpu->workspace_bytes += WORKSPACE_ALIGNMENT;
+    variant->bulk_store = plan->schedule.kernel == KERNEL_HOPPER &&
+                          bulk_addressable(problem, VIEW_D, !plan->schedule.transposed);
+    gpu->tiling = forced ? *forced : cheapest_tiling(plan);
+    memcpy(variant->tile, gpu->tiling.extent, sizeof variant->tile);
+    if (plan->schedule.kernel == KERNEL_HOPPER) {
+        tlmi_hopper_finish(plan);
+    } else {
+        variant->tile_depth = 64 / tlmi_bytes(variant->accumulator);
+        variant->threads = PORTABLE_THREADS;
+        gpu->group = 8;
+        gpu->blocks = tlmi_tile_count(plan, gpu->tiling);
+    }
+    if (tlmi_tile_count(plan, gpu->tiling) > LARGEST_EXTENT)
+        return FAIL(TLM_REFUSED, "on a GPU, a product has at most %d tiles", LARGEST_EXTENT);
+    return TLM_OK;
+}

@@ -1,0 +1,137 @@
+#include "gpu_trials.h"
+
+#include <stdlib.h>
+
+static trial trials[1024];
+static int added;
+
+static void add(trial self) {
+    if (added == COUNT_OF(trials))
+        abort();
+    self.device = "cuda";
+    self.seed = (uint64_t)added;
+    if (!self.m) {
+        self.m = 261;
+        self.n = 531;
+        self.k = 403;
+    }
+    trials[added++] = self;
+}
+
+static void add_every_tiling(trial self) {
+    tlm_plan *plan;
+    if (trial_plan(&self, "sm_90", &plan) != TLM_OK)
+        abort();
+    for (int index = 0; tlmi_tiling_at(plan, index, &self.tiling); index++)
+        add(self);
+    tlm_plan_destroy(plan);
+}
+
+/* With the widest tile that the problem can take, whose registers are the tightest. */
+static void add_widest(trial self, int variation) {
+    tlm_plan *plan;
+    if (trial_plan(&self, "sm_90", &plan) != TLM_OK || !tlmi_tiling_at(plan, variation, &self.tiling))
+        abort();
+    tlm_plan_destroy(plan);
+    add(self);
+}
+
+static trial hopper(tlm_type a, tlm_type b, tlm_type d, const char *policy) {
+    return (trial){.a = a, .b = b, .d = d, .policy = policy, .kernel = "hopper", .b_layout = COLUMNS};
+}
+
+static void add_tilings(void) {
+    trial self = hopper(TLM_BF16, TLM_BF16, TLM_BF16, "");
+    add_every_tiling(self);
+    self.a_layout = COLUMNS;
+    self.b_layout = ROWS;
+    self.d = TLM_F32;
+    add_every_tiling(self);
+    add_every_tiling(hopper(TLM_E4M3, TLM_E4M3, TLM_BF16, ""));
+    add_every_tiling((trial){.a = TLM_F32, .b = TLM_F32, .d = TLM_F32, .kernel = "portable"});
+    add_every_tiling((trial){.a = TLM_F64, .b = TLM_F64, .d = TLM_F64, .kernel = "portable",
+                             .a_layout = COLUMNS, .b_layout = COLUMNS});
+}
+
+/* More tiles than multiprocessors, so that each block stores while it works on its next tile. */
+static void add_persistent(void) {
+    for (int i = 0; i < 6; i++) {
+        trial self = hopper(TLM_BF16, TLM_BF16, TLM_BF16, "");
+        self.m = 2500;
+        self.n = 4000;
+        self.k = i % 3 * 70 + 20;
+        self.d_layout = i < 3 ? ROWS : ODD_ROWS;
+        self.tiling = (tlmi_tiling){{128, 256}, i % 3};
+        add(self);
+    }
+}
+
+static void add_instructions(void) {
+    const trial kinds[] = {
+        hopper(TLM_BF16, TLM_BF16, TLM_F32, ""),
+        hopper(TLM_F16, TLM_F16, TLM_F32, ""),
+        hopper(TLM_F16, TLM_F16, TLM_F16, "fp16_arithmetic=narrow"),
+        hopper(TLM_F32, TLM_F32, TLM_F32, "tf32_matmuls=on"),
+        hopper(TLM_F16, TLM_BF16, TLM_F32, ""),
+        hopper(TLM_E4M3, TLM_E5M2, TLM_F32, ""),
+        hopper(TLM_E5M2, TLM_E4M3, TLM_F32, "fp8_arithmetic=narrow"),
+        hopper(TLM_E5M2, TLM_E5M2, TLM_E5M2, "saturate=on"),
+        hopper(TLM_E4M3, TLM_E4M3, TLM_E4M3, "fp8_arithmetic=wide"),
+        hopper(TLM_E4M3FNUZ, TLM_E2M1X2, TLM_E4M3FNUZ, ""),
+        hopper(TLM_I8, TLM_I8, TLM_I32, ""),
+        hopper(TLM_U8, TLM_I8, TLM_BF16, ""),
+        hopper(TLM_I8, TLM_U8, TLM_I8, ""),
+        hopper(TLM_U8, TLM_U8, TLM_F64, ""),
+        {.a = TLM_F32, .b = TLM_BF16, .d = TLM_F16, .kernel = "portable"},
+    };
+    for (int i = 0; i < COUNT_OF(kinds); i++)
+        for (value_kind values = 0; values < VALUE_KINDS; values++) {
+            trial self = kinds[i];
+            self.values = values;
+            self.m = 150;
+            self.n = 270;
+            self.k = values == TINY ? 21 : 300;
+            add_widest(self, 0);
+        }
+}
+
+static void add_features(void) {
+    for (layout how = 0; how < LAYOUTS; how++) {
+        trial self = hopper(TLM_F16, TLM_F16, TLM_F16, "");
+        self.a_layout = self.b_layout = self.d_layout = how;
+        self.alpha = 0.3;
+        self.beta = how % 2 ? 0 : -1.5;
+        self.in_place = how > 2;
+        self.bias = TLM_F16;
+        self.activation = how % 4;
+        self.batch[how % 3] = self.batch[2] = 2;
+        self.b_broadcast = how;
+        add_widest(self, (int)how % 3);
+    }
+    trial scaled = hopper(TLM_E4M3, TLM_E4M3, TLM_BF16, "");
+    scaled.scale[0] = scaled.scale[1] = (trial_scale){TLM_F32, 1, 0};
+    scaled.bias = TLM_BF16;
+    scaled.tiling = (tlmi_tiling){{128, 256}, 2};
+    add(scaled);
+    scaled.no_product = true;
+    scaled.beta = 2;
+    add(scaled);
+}
+
+const trial *gpu_trials(int *count) {
+    if (!added) {
+        add_tilings();
+        add_persistent();
+        add_instructions();
+        add_features();
+    }
+    *count = added;
+    return trials;
+}
+
+trial random_gpu_trial(uint64_t seed) {
+    trial self = random_trial(seed, 300);
+    self.device = "cuda";
+    self.scale[0].depth = self.scale[1].depth = 0;
+    return self;
+}

@@ -1,0 +1,298 @@
+#include "trial.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { RANK = 3, POISON = 0xff /* a NaN in most types */ };
+
+typedef struct {
+    tlm_type type;
+    bool aligned;
+    int64_t extent[2 + RANK], stride[2 + RANK]; /* rows, columns, and the batch axes */
+    int64_t origin, span;                       /* in elements */
+    char *mapping, *host;
+    size_t mapped, bytes;
+    void *device;
+} array;
+
+typedef struct {
+    array arrays[VIEW_COUNT];
+    tlm_matrix matrices[VIEW_COUNT];
+    tlm_scale scales[2];
+    int64_t batch[RANK];
+    tlm_problem problem;
+} setup;
+
+uint64_t next_random(uint64_t *state) {
+    uint64_t mixed = *state += 0x9e3779b97f4a7c15U;
+    mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9U;
+    mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111ebU;
+    return mixed ^ mixed >> 31;
+}
+
+static array lay_out(tlm_type type, int64_t rows, int64_t columns, layout how, const int64_t *batch,
+                     unsigned broadcast) {
+    array self = {.type = type, .aligned = how <= COLUMNS, .extent = {rows, columns}};
+    int fast = how != COLUMNS && how != ODD_COLUMNS;
+    int64_t length = max64(self.extent[fast], 1), lines = max64(self.extent[!fast], 1);
+    self.stride[fast] = how == SCATTERED ? 3 : 1;
+    self.stride[!fast] = self.aligned ? round_up(length + 1, 32) : length * self.stride[fast] | 1;
+    self.span = (lines - 1) * self.stride[!fast] + (length - 1) * self.stride[fast] + 1;
+    if (how == SCATTERED) {
+        self.origin = round_up((lines - 1) * self.stride[0], 2); /* a whole byte of nibbles */
+        self.span += 1;
+        self.stride[0] = -self.stride[0];
+    }
+    for (int axis = RANK - 1; axis >= 0; axis--) {
+        self.extent[2 + axis] = broadcast >> axis & 1 ? 1 : batch[axis];
+        if (self.extent[2 + axis] == 1)
+            continue;
+        self.stride[2 + axis] = round_up(self.span, 32) + (int64_t)32 * axis;
+        self.span += (batch[axis] - 1) * self.stride[2 + axis];
+    }
+    return self;
+}
+
+static void describe(const trial *self, setup *set) {
+    *set = (setup){0};
+    array *arrays = set->arrays;
+    for (int axis = 0; axis < RANK; axis++)
+        set->batch[axis] = max64(self->batch[axis], 1);
+    arrays[VIEW_A] = lay_out(self->a, self->m, self->k, self->a_layout, set->batch, self->a_broadcast);
+    arrays[VIEW_B] = lay_out(self->b, self->k, self->n, self->b_layout, set->batch, self->b_broadcast);
+    arrays[VIEW_D] = lay_out(self->d, self->m, self->n, self->d_layout, set->batch, 0);
+    arrays[VIEW_BIAS] = lay_out(self->bias, 1, self->n, self->seed & 1 ? SCATTERED : ROWS, set->batch, ~0U);
+    if (self->beta != 0)
+        arrays[VIEW_C] = self->in_place ? arrays[VIEW_D]
+                                        : lay_out(self->d, self->m, self->n, self->seed % LAYOUTS,
+                                                  set->batch, self->seed >> 3 & 1);
+    for (int id = 0; id < VIEW_COUNT; id++)
+        set->matrices[id] = (tlm_matrix){sizeof(tlm_matrix), arrays[id].type, arrays[id].aligned ? 16 : 0,
+                                         arrays[id].stride[0], arrays[id].stride[1], arrays[id].stride + 2};
+    for (int side = 0; side < 2; side++) {
+        trial_scale scale = self->scale[side];
+        if (!scale.type)
+            continue;
+        int64_t block[2], count[2];
+        block[side] = scale.outer;
+        block[!side] = scale.depth;
+        for (int axis = 0; axis < 2; axis++)
+            count[axis] = block[axis] ? divide_up(arrays[side].extent[axis], block[axis]) : 1;
+        array *values = &arrays[VIEW_SCALE_A + side];
+        *values = lay_out(scale.type, count[0], count[1], (self->seed >> side) % LAYOUTS, set->batch,
+                          side ? self->b_broadcast : self->a_broadcast);
+        set->scales[side] = (tlm_scale){sizeof(tlm_scale), scale.type, 0, block[0], block[1],
+                                        values->stride[0], values->stride[1], values->stride + 2};
+        set->matrices[side].scale = &set->scales[side];
+    }
+    set->problem = (tlm_problem){.size = sizeof(tlm_problem), .m = self->m, .n = self->n, .k = self->k,
+                                 .a = &set->matrices[VIEW_A], .b = &set->matrices[VIEW_B],
+                                 .d = &set->matrices[VIEW_D],
+                                 .c = self->beta != 0 ? &set->matrices[VIEW_C] : NULL,
+                                 .bias = self->bias ? &set->matrices[VIEW_BIAS] : NULL,
+                                 .batch_shape = set->batch, .batch_rank = RANK,
+                                 .activation = self->activation};
+}
+
+tlm_status trial_plan(const trial *self, const char *target, tlm_plan **plan) {
+    setup set;
+    tlm_policy policy = {.size = sizeof policy};
+    describe(self, &set);
+    TRY(tlm_policy_parse(self->policy ? self->policy : "", &policy));
+    TRY(tlm_plan_create(&set.problem, &policy, target, plan));
+    return self->tiling.extent[0] ? tlmi_schedule_gpu(*plan, &self->tiling) : TLM_OK;
+}
+
+static double draw(tlm_type type, int id, value_kind kind, uint64_t *state) {
+    static const double specials[] = {0.0, -0.0, INFINITY, -INFINITY, NAN};
+    uint64_t bits = next_random(state);
+    double unit = (double)(next_random(state) >> 11) * 0x1p-52 - 1;
+    int range = (int)min64(tlmi_formats[type].bias, 70);
+    if (id == VIEW_SCALE_A || id == VIEW_SCALE_B)
+        return ldexp(1.5 + unit / 2, (int)(bits % 5) - 3) * (type != TLM_E8M0 && bits & 64 ? -1 : 1);
+    if (tlmi_is_integer(type))
+        return tlmi_decode(type, bits);
+    if (kind == SPREAD)
+        return ldexp(unit, (int)(bits % (uint64_t)(2 * range + 1)) - range);
+    if (kind == TINY) /* most are where products underflow, and a few are subnormal or large */
+        return ldexp(unit, bits % 64 == 0 ? -tlmi_formats[type].bias : (int)(bits >> 8 & 7) - range);
+    return kind == SPECIAL && bits % 512 < COUNT_OF(specials) ? specials[bits % 512] : 2 * unit;
+}
+
+/* The array ends at a guard page, or starts at one, as far as its alignment allows. */
+static void create(array *self, int id, const trial *of, uint64_t *state) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    self->bytes = (size_t)round_up(divide_up(self->span * tlm_type_bits(self->type), 8), self->aligned ? 16 : 1);
+    size_t inner = (size_t)round_up((int64_t)self->bytes, (int64_t)page);
+    self->mapped = inner + 2 * page;
+    self->mapping = mmap(NULL, self->mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (self->mapping == MAP_FAILED || mprotect(self->mapping + page, inner, PROT_READ | PROT_WRITE))
+        abort();
+    self->host = self->mapping + page + (of->seed % 4 == 3 ? 0 : inner - self->bytes);
+    memset(self->host, POISON, self->bytes);
+    int64_t count = id == VIEW_D ? 0 : 1;
+    for (int axis = 0; axis < 2 + RANK; axis++)
+        count *= self->extent[axis];
+    for (int64_t i = 0; i < count; i++) {
+        int64_t offset = self->origin, rest = i;
+        for (int axis = 0; axis < 2 + RANK; rest /= self->extent[axis++])
+            offset += rest % self->extent[axis] * self->stride[axis];
+        tlmi_store(self->type, self->host, offset, draw(self->type, id, of->values, state), true);
+    }
+}
+
+static void *origin_in(const array *self, void *memory) {
+    return memory ? (char *)memory + self->origin * tlm_type_bits(self->type) / 8 : NULL;
+}
+
+static tlm_arguments arguments_for(const trial *self, const setup *set, void *const memory[VIEW_COUNT]) {
+    void *at[VIEW_COUNT];
+    for (int id = 0; id < VIEW_COUNT; id++)
+        at[id] = origin_in(&set->arrays[id], self->no_product && id < VIEW_C ? NULL : memory[id]);
+    return (tlm_arguments){.size = sizeof(tlm_arguments),
+                           .alpha = self->alpha != 0 || self->no_product ? self->alpha : 1,
+                           .beta = self->beta, .a = at[VIEW_A], .b = at[VIEW_B], .c = at[VIEW_C],
+                           .d = at[VIEW_D], .bias = at[VIEW_BIAS], .scale_a = at[VIEW_SCALE_A],
+                           .scale_b = at[VIEW_SCALE_B]};
+}
+
+/* On the CPU the kernel works in the guarded arrays. A GPU gets copies, with the same alignment. */
+static tlm_status run(const trial *self, tlm_context *context, const tlm_plan *plan, setup *set) {
+    bool on_host = plan->target.family == TLM_FAMILY_CPU;
+    void *memory[VIEW_COUNT] = {0}, *workspace = NULL;
+    for (int id = 0; id < VIEW_COUNT; id++) {
+        array *own = &set->arrays[id];
+        memory[id] = own->host;
+        if (on_host || !own->host)
+            continue;
+        size_t shift = (uintptr_t)own->host % 16;
+        TRY(tlm_device_allocate(context, self->device, own->bytes + shift, &own->device));
+        memory[id] = (char *)own->device + shift;
+        TRY(tlm_device_copy(context, self->device, NULL, memory[id], own->host, own->bytes));
+    }
+    if (self->in_place && self->beta != 0)
+        memory[VIEW_C] = memory[VIEW_D];
+    tlm_kernel *kernel;
+    TRY(tlm_prepare(context, self->device, plan, &kernel));
+    tlm_arguments arguments = arguments_for(self, set, memory);
+    arguments.workspace_size = tlm_kernel_workspace(kernel);
+    tlm_status status = tlm_device_allocate(context, self->device, arguments.workspace_size + 1, &workspace);
+    if (status == TLM_OK) {
+        arguments.workspace = (char *)workspace + 1;
+        if (on_host)
+            memset(arguments.workspace, POISON, arguments.workspace_size);
+        status = tlm_run(kernel, &arguments);
+    }
+    if (status == TLM_OK)
+        status = tlm_device_copy(context, self->device, NULL, set->arrays[VIEW_D].host,
+                                 memory[VIEW_D], set->arrays[VIEW_D].bytes);
+    tlm_kernel_destroy(kernel);
+    tlm_device_release(context, self->device, workspace);
+    return status;
+}
+
+static tlm_status compare_bits(const array *d, const char *expected) {
+    size_t size = (size_t)tlmi_bytes(d->type), wrong = 0, first = 0;
+    for (size_t at = d->bytes / size; at-- > 0;)
+        if (memcmp(d->host + at * size, expected + at * size, size) != 0) {
+            wrong++;
+            first = at;
+        }
+    if (!wrong)
+        return TLM_OK;
+    return FAIL(TLM_INVALID, "%zu elements differ from simulate; at offset %zu (pitch %" PRId64 ") %a, not %a",
+                wrong, first, max64(d->stride[0], d->stride[1]),
+                tlmi_load(d->type, d->host, (int64_t)first), tlmi_load(d->type, expected, (int64_t)first));
+}
+
+static tlm_status judge(const trial *self, tlm_context *context, const tlm_plan *plan, setup *set,
+                        char *expected) {
+    const char *kernel = tlmi_kernels[plan->schedule.kernel].name;
+    if (self->kernel && strcmp(kernel, self->kernel) != 0)
+        return FAIL(TLM_INVALID, "the plan chose %s, not %s", kernel, self->kernel);
+    const array *d = &set->arrays[VIEW_D];
+    void *memory[VIEW_COUNT];
+    for (int id = 0; id < VIEW_COUNT; id++)
+        memory[id] = set->arrays[id].host;
+    if (self->in_place && self->beta != 0)
+        memcpy(d->host, memory[VIEW_C], d->bytes);
+    memory[VIEW_D] = memcpy(expected, d->host, d->bytes);
+    tlm_arguments arguments = arguments_for(self, set, memory);
+    TRY(tlm_simulate(context, plan, &arguments));
+    TRY(run(self, context, plan, set));
+    /* Only gelu and silu may differ from simulate, and the bound judges those. */
+    if (self->activation <= TLM_RELU)
+        TRY(compare_bits(d, expected));
+    tlm_check_report report = {.size = sizeof report};
+    arguments.d = origin_in(d, d->host);
+    TRY(tlm_check(context, plan, &arguments, 0, &report));
+    if (report.wrong || report.checked != self->m * self->n * set->batch[0] * set->batch[1] * set->batch[2])
+        return FAIL(TLM_INVALID, "%" PRId64 " of %" PRId64 " are outside the bound: %a, not %a within %a",
+                    report.wrong, report.checked, report.worst_value, report.worst_reference, report.worst_bound);
+    return TLM_OK;
+}
+
+bool trial_run(const trial *self, tlm_context *context, char failure[FAILURE_BYTES]) {
+    setup set;
+    uint64_t state = self->seed;
+    describe(self, &set);
+    for (int id = 0; id < VIEW_COUNT; id++)
+        if (set.arrays[id].type)
+            create(&set.arrays[id], id, self, &state);
+    char *expected = malloc(set.arrays[VIEW_D].bytes);
+    tlm_device_info info = {.size = sizeof info};
+    tlm_plan *plan = NULL;
+    bool passed = expected && tlm_device_query(context, self->device, &info) == TLM_OK &&
+                  trial_plan(self, info.target, &plan) == TLM_OK &&
+                  judge(self, context, plan, &set, expected) == TLM_OK;
+    snprintf(failure, FAILURE_BYTES,
+             "%s %s,%s,%s %" PRId64 "x%" PRId64 "x%" PRId64 " layouts %d%d%d values %d tile %dx%d/%d "
+             "policy '%s' seed %" PRIu64 ": %.700s",
+             self->device, tlmi_name(self->a), tlmi_name(self->b), tlmi_name(self->d), self->m, self->n,
+             self->k, self->a_layout, self->b_layout, self->d_layout, self->values, self->tiling.extent[0],
+             self->tiling.extent[1], self->tiling.pairing, self->policy ? self->policy : "", self->seed,
+             tlm_error_message());
+    for (int id = 0; id < VIEW_COUNT; id++) {
+        if (set.arrays[id].mapping)
+            munmap(set.arrays[id].mapping, set.arrays[id].mapped);
+        tlm_device_release(context, self->device, set.arrays[id].device);
+    }
+    tlm_plan_destroy(plan);
+    free(expected);
+    return passed;
+}
+
+typedef struct {
+    int count;
+    bool (*check)(int index, char failure[FAILURE_BYTES]);
+    atomic_int next, failures;
+} checks;
+
+static void *take_checks(void *job) {
+    checks *self = job;
+    char failure[FAILURE_BYTES];
+    for (int index; (index = self->next++) < self->count;)
+        if (!self->check(index, failure) && self->failures++ < 20)
+            fprintf(stderr, "case %d: %s\n", index, failure);
+    return NULL;
+}
+
+int count_failures(int count, bool (*check)(int index, char failure[FAILURE_BYTES])) {
+    checks job = {.count = count, .check = check};
+    pthread_t threads[64];
+    int helpers = (int)min64(sysconf(_SC_NPROCESSORS_ONLN) - 1, COUNT_OF(threads));
+    for (int i = 0; i < helpers; i++)
+        if (pthread_create(&threads[i], NULL, take_checks, &job))
+            abort();
+    take_checks(&job);
+    for (int i = 0; i < helpers; i++)
+        pthread_join(threads[i], NULL);
+    return job.failures;
+}
