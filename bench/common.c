@@ -34,7 +34,8 @@ bench_case parse_case(const char *text) {
         *sizes[i] = strtoll(rest ? rest + 1 : text, &rest, 10);
     self.b_by_rows = *rest == 't';
     rest += self.b_by_rows;
-    int fields = sscanf(rest, ":%15[^,],%15[^,],%15[^:]:%95s", names[0], names[1], names[2], self.policy);
+    int fields =
+        sscanf(rest, ":%15[^,],%15[^,],%15[^:]:%95s", names[0], names[1], names[2], self.policy);
     if (self.m < 1 || self.n < 1 || self.k < 1 || self.batches < 1 || (*rest && fields < 3)) {
         fprintf(stderr, "'%s' is not MxNxK[xBATCHES][t][:A,B,D[:POLICY]]\n", text);
         exit(2);
@@ -49,9 +50,10 @@ void print_case(const bench_case *self) {
     char batches[24] = "", text[256];
     if (self->batches > 1)
         snprintf(batches, sizeof batches, "x%" PRId64, self->batches);
-    snprintf(text, sizeof text, "%" PRId64 "x%" PRId64 "x%" PRId64 "%s%s:%s,%s,%s%s%s", self->m, self->n,
-             self->k, batches, self->b_by_rows ? "t" : "", tlm_type_name(self->a), tlm_type_name(self->b),
-             tlm_type_name(self->d), self->policy[0] ? ":" : "", self->policy);
+    snprintf(text, sizeof text, "%" PRId64 "x%" PRId64 "x%" PRId64 "%s%s:%s,%s,%s%s%s", self->m,
+             self->n, self->k, batches, self->b_by_rows ? "t" : "", tlm_type_name(self->a),
+             tlm_type_name(self->b), tlm_type_name(self->d), self->policy[0] ? ":" : "",
+             self->policy);
     printf("%-34s", text);
 }
 
@@ -65,7 +67,9 @@ static void fill(tlm_type type, void *data, size_t bytes, unsigned short seed) {
     count = count < BLOCK ? count : BLOCK;
     for (size_t i = 0; i < count; i++) {
         double normal = sqrt(-2 * log(1 - erand48(state))) * cos(2 * M_PI * erand48(state));
-        values[i] = (float)(type == TLM_E8M0 ? exp2(normal) : (integer ? 32 : 1) * normal + (type == TLM_U8 ? 128 : 0));
+        values[i] =
+            (float)(type == TLM_E8M0 ? exp2(normal)
+                                     : (integer ? 32 : 1) * normal + (type == TLM_U8 ? 128 : 0));
     }
     must(tlm_convert(TLM_F32, values, type, data, (int64_t)count, true));
     size_t block = count * (size_t)tlm_type_bits(type) / 8;
@@ -77,7 +81,8 @@ void workload_create(workload *self, const bench_case *of) {
     *self = (workload){.of = *of, .policy = {.size = sizeof(tlm_policy)}};
     int64_t blocks = (of->k + 31) / 32;
     const tlm_type types[] = {of->a, of->b, of->d, TLM_E8M0};
-    const int64_t strides[][2] = {{of->k, 1}, {of->b_by_rows ? of->n : 1, of->b_by_rows ? 1 : of->k}, {of->n, 1}};
+    const int64_t strides[][2] = {
+        {of->k, 1}, {of->b_by_rows ? of->n : 1, of->b_by_rows ? 1 : of->k}, {of->n, 1}};
     const int64_t elements[] = {of->m * of->k, of->k * of->n, of->m * of->n, blocks * of->n};
     for (int i = 0; i < (of->b == TLM_E2M1X2 ? 4 : 3); i++) {
         self->batch_strides[i] = elements[i];
@@ -86,15 +91,23 @@ void workload_create(workload *self, const bench_case *of) {
         if (i != 2)
             fill(types[i], self->data[i], self->bytes[i], (unsigned short)i);
         if (i != 3)
-            self->matrices[i] = (tlm_matrix){sizeof(tlm_matrix), types[i], 16, strides[i][0],
-                                             strides[i][1], &self->batch_strides[i]};
+            self->matrices[i] =
+                (tlm_matrix){sizeof(tlm_matrix), types[i],      16,
+                             strides[i][0],      strides[i][1], &self->batch_strides[i]};
     }
     memset(self->data[2], 0xff, self->bytes[2]);
-    self->scale = (tlm_scale){sizeof(tlm_scale), TLM_E8M0, 0, 32, 1, 1, blocks, &self->batch_strides[3]};
+    self->scale =
+        (tlm_scale){sizeof(tlm_scale), TLM_E8M0, 0, 32, 1, 1, blocks, &self->batch_strides[3]};
     self->matrices[1].scale = self->data[3] ? &self->scale : NULL;
-    self->problem = (tlm_problem){.size = sizeof(tlm_problem), .m = of->m, .n = of->n, .k = of->k,
-                                  .a = &self->matrices[0], .b = &self->matrices[1], .d = &self->matrices[2],
-                                  .batch_shape = &self->of.batches, .batch_rank = 1};
+    self->problem = (tlm_problem){.size = sizeof(tlm_problem),
+                                  .m = of->m,
+                                  .n = of->n,
+                                  .k = of->k,
+                                  .a = &self->matrices[0],
+                                  .b = &self->matrices[1],
+                                  .d = &self->matrices[2],
+                                  .batch_shape = &self->of.batches,
+                                  .batch_rank = 1};
     must(tlm_policy_parse(of->policy, &self->policy));
 }
 
@@ -104,8 +117,12 @@ void workload_destroy(workload *self) {
 }
 
 tlm_arguments workload_arguments(const workload *self) {
-    return (tlm_arguments){.size = sizeof(tlm_arguments), .alpha = 1, .a = self->data[0],
-                           .b = self->data[1], .d = self->data[2], .scale_b = self->data[3]};
+    return (tlm_arguments){.size = sizeof(tlm_arguments),
+                           .alpha = 1,
+                           .a = self->data[0],
+                           .b = self->data[1],
+                           .d = self->data[2],
+                           .scale_b = self->data[3]};
 }
 
 bool workload_check(workload *self, const tlm_plan *plan) {

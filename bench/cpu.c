@@ -137,7 +137,8 @@ static void report(entry *self, const entry *first) {
     for (int i = 0; i < CONTENDERS; i++) {
         if (!self->state[i])
             continue;
-        double times[MOST_ROUNDS], time = median(memcpy(times, self->times[i], sizeof times), rounds);
+        double times[MOST_ROUNDS],
+            time = median(memcpy(times, self->times[i], sizeof times), rounds);
         if (i == 0)
             printf(" %6.1f", (double)(self->work.bytes[1] + self->work.bytes[3]) / time / 1e9);
         memset(self->work.data[2], 0xff, self->work.bytes[2]);
@@ -153,7 +154,8 @@ static void report(entry *self, const entry *first) {
 }
 
 static void compare(char *text) {
-    entry *entries = memset(allocate(MOST_TRIPLES * sizeof *entries), 0, MOST_TRIPLES * sizeof *entries);
+    entry *entries =
+        memset(allocate(MOST_TRIPLES * sizeof *entries), 0, MOST_TRIPLES * sizeof *entries);
     int count = 0, shape = (int)strcspn(text, ":+");
     for (char *part = strtok(text, "+"); part && count < MOST_TRIPLES; part = strtok(NULL, "+")) {
         char whole[256];
@@ -200,8 +202,9 @@ int main(int argc, char **argv) {
     }
     must(tlm_device_query(NULL, name, &device));
     printf("%s (%s), threads: %d\n", device.description, device.target, threads);
-    printf("Speed as a multiple of: the best peer, the best peer at the first triple, Tilemma at the\n"
-           "first triple. Then GB/s of weights, and each contender's GFLOP/s.\n");
+    printf(
+        "Speed as a multiple of: the best peer, the best peer at the first triple, Tilemma at the\n"
+        "first triple. Then GB/s of weights, and each contender's GFLOP/s.\n");
     for (int i = optind; i < argc; i++)
         compare(argv[i]);
     return wrong != 0;

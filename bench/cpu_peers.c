@@ -51,16 +51,20 @@ static void *onednn_create(const workload *work, int threads, const char **kerne
     for (int i = 0; i < 3 && !failed; i++) {
         const tlm_matrix *matrix = &work->matrices[i];
         self->arguments[i].arg = roles[i];
-        failed = !onednn_type(matrix->type) ||
-                 dnnl_memory_desc_create_with_strides(&layouts[i], 2, (dnnl_dims_t){shapes[i][0], shapes[i][1]},
-                                                      onednn_type(matrix->type),
-                                                      (dnnl_dims_t){matrix->row_stride, matrix->column_stride}) ||
-                 dnnl_memory_create(&self->arguments[i].memory, layouts[i], self->engine, work->data[i]);
+        failed =
+            !onednn_type(matrix->type) ||
+            dnnl_memory_desc_create_with_strides(
+                &layouts[i], 2, (dnnl_dims_t){shapes[i][0], shapes[i][1]},
+                onednn_type(matrix->type),
+                (dnnl_dims_t){matrix->row_stride, matrix->column_stride}) ||
+            dnnl_memory_create(&self->arguments[i].memory, layouts[i], self->engine, work->data[i]);
     }
-    failed = failed ||
-             dnnl_matmul_primitive_desc_create(&self->description, self->engine, layouts[0], layouts[1], NULL, layouts[2], NULL) ||
-             dnnl_primitive_desc_query(self->description, dnnl_query_impl_info_str, 0, (void *)kernel) ||
-             !strncmp(*kernel, "ref", 3) || dnnl_primitive_create(&self->primitive, self->description);
+    failed =
+        failed ||
+        dnnl_matmul_primitive_desc_create(&self->description, self->engine, layouts[0], layouts[1],
+                                          NULL, layouts[2], NULL) ||
+        dnnl_primitive_desc_query(self->description, dnnl_query_impl_info_str, 0, (void *)kernel) ||
+        !strncmp(*kernel, "ref", 3) || dnnl_primitive_create(&self->primitive, self->description);
     for (int i = 0; i < 3; i++)
         dnnl_memory_desc_destroy(layouts[i]);
     if (!failed)
@@ -89,13 +93,16 @@ static void *openblas_create(const workload *work, int threads, const char **ker
 
 static void openblas_run(void *state, const workload *work, const tlm_arguments *arguments) {
     (void)state;
-    int m = (int)work->of.m, n = (int)work->of.n, k = (int)work->of.k, pitch = work->of.b_by_rows ? n : k;
+    int m = (int)work->of.m, n = (int)work->of.n, k = (int)work->of.k,
+        pitch = work->of.b_by_rows ? n : k;
     enum CBLAS_TRANSPOSE turn = work->of.b_by_rows ? CblasNoTrans : CblasTrans;
     const void *a = arguments->a, *b = arguments->b;
     if (work->of.a == TLM_F64)
-        cblas_dgemm(CblasRowMajor, CblasNoTrans, turn, m, n, k, 1, a, k, b, pitch, 0, arguments->d, n);
+        cblas_dgemm(CblasRowMajor, CblasNoTrans, turn, m, n, k, 1, a, k, b, pitch, 0, arguments->d,
+                    n);
     else
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, turn, m, n, k, 1, a, k, b, pitch, 0, arguments->d, n);
+        cblas_sgemm(CblasRowMajor, CblasNoTrans, turn, m, n, k, 1, a, k, b, pitch, 0, arguments->d,
+                    n);
 }
 
 const contender openblas = {"OpenBLAS", openblas_create, openblas_run, free};

@@ -41,10 +41,11 @@ static double compare(const bench_case *of) {
         ratios[round] = count == 2 ? times[1][round] / times[0][round] : NAN;
     }
     double ours = median(times[0], ROUNDS), ratio = count == 2 ? median(ratios, ROUNDS) : NAN;
-    double bytes = (double)(own.host.bytes[0] + own.host.bytes[1] + own.host.bytes[2] + own.host.bytes[3]);
+    double bytes =
+        (double)(own.host.bytes[0] + own.host.bytes[1] + own.host.bytes[2] + own.host.bytes[3]);
     print_case(of);
-    printf(" %9.2f %7.1f %5.2f %9.2f %6.3f", 1e6 * ours, operations(of) / ours / 1e12, bytes / ours / 1e12,
-           count == 2 ? 1e6 * median(times[1], ROUNDS) : NAN, ratio);
+    printf(" %9.2f %7.1f %5.2f %9.2f %6.3f", 1e6 * ours, operations(of) / ours / 1e12,
+           bytes / ours / 1e12, count == 2 ? 1e6 * median(times[1], ROUNDS) : NAN, ratio);
     for (int i = 0; i < count; i++) {
         if (!graph_is_right(work[i], graphs[i], plans[i])) {
             printf("  %s IS OUTSIDE THE BOUND", i ? "cuBLASLt" : "Tilemma");
@@ -65,7 +66,8 @@ static double compare(const bench_case *of) {
 int main(int argc, char **argv) {
     must(tlm_device_query(NULL, "cuda", &device));
     printf("%s, %s; a large copy moves %.2f TB/s\n%-34s %9s %7s %5s %9s %6s\n", device.description,
-           device.target, measure_bandwidth() / 1e12, "case", "us", "TFLOP/s", "TB/s", "cuBLASLt", "ratio");
+           device.target, measure_bandwidth() / 1e12, "case", "us", "TFLOP/s", "TB/s", "cuBLASLt",
+           "ratio");
     for (int i = 1; i < argc; i++) {
         double logarithms = 0, least = INFINITY;
         int count = 0;

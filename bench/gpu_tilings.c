@@ -24,7 +24,8 @@ static void compile_side_by_side(int count) {
     int started = 0;
     for (int i = 0; i < count; i++) {
         int first = 0;
-        while (memcmp(&plans[first].schedule.gpu.variant, &plans[i].schedule.gpu.variant, sizeof(tlmi_variant)) != 0)
+        while (memcmp(&plans[first].schedule.gpu.variant, &plans[i].schedule.gpu.variant,
+                      sizeof(tlmi_variant)) != 0)
             first++;
         if (first == i && !pthread_create(&threads[started], NULL, compile, &plans[i]))
             started++;
@@ -40,7 +41,8 @@ static void sweep(const char *name, const char *target) {
     gpu_workload_create(&work, &of);
     must(tlm_plan_create(&work.host.problem, &work.host.policy, target, &chosen));
     int count = 0;
-    for (tlmi_tiling tiling; count < MOST_TILINGS && tlmi_tiling_at(chosen, count, &tiling); count++) {
+    for (tlmi_tiling tiling; count < MOST_TILINGS && tlmi_tiling_at(chosen, count, &tiling);
+         count++) {
         plans[count] = *chosen;
         must(tlmi_schedule_gpu(&plans[count], &tiling));
     }
@@ -54,9 +56,9 @@ static void sweep(const char *name, const char *target) {
             own[round] = time_graph(&work, graph);
             peers[round] = peer ? time_graph(&work, peer) : 0;
         }
-        printf("\"%s\",%d,%d,%d,%d,%.2f,%.2f\n", name, tiling->extent[0], tiling->extent[1], tiling->pairing,
-               !memcmp(tiling, &chosen->schedule.gpu.tiling, sizeof *tiling), 1e6 * median(own, ROUNDS),
-               1e6 * median(peers, ROUNDS));
+        printf("\"%s\",%d,%d,%d,%d,%.2f,%.2f\n", name, tiling->extent[0], tiling->extent[1],
+               tiling->pairing, !memcmp(tiling, &chosen->schedule.gpu.tiling, sizeof *tiling),
+               1e6 * median(own, ROUNDS), 1e6 * median(peers, ROUNDS));
         cudaGraphExecDestroy(graph);
     }
     fflush(stdout);

@@ -10,7 +10,8 @@ enum { WORKSPACE_BYTES = 512 << 20, PEER_WORKSPACE_BYTES = 64 << 20, HEURISTICS 
 
 static void check(int result, const char *call) {
     if (result) {
-        fprintf(stderr, "%s failed: %d (%s)\n", call, result, cudaGetErrorString(cudaGetLastError()));
+        fprintf(stderr, "%s failed: %d (%s)\n", call, result,
+                cudaGetErrorString(cudaGetLastError()));
         exit(2);
     }
 }
@@ -32,7 +33,8 @@ void gpu_workload_create(gpu_workload *self, const bench_case *of) {
         CHECK(cudaMalloc((void **)&self->data[i], self->pitch[i] * (size_t)copies));
         for (int copy = 0; i != 2 && copy < copies; copy++)
             CHECK(cudaMemcpy(self->data[i] + (size_t)copy * self->pitch[i],
-                             copy ? self->data[i] : self->host.data[i], self->host.bytes[i], cudaMemcpyDefault));
+                             copy ? self->data[i] : self->host.data[i], self->host.bytes[i],
+                             cudaMemcpyDefault));
     }
     CHECK(cudaMalloc((void **)&self->workspace, WORKSPACE_BYTES));
 }
@@ -46,7 +48,9 @@ void gpu_workload_destroy(gpu_workload *self) {
 }
 
 static char *rotated(const gpu_workload *self, int array, int launch) {
-    return self->data[array] ? self->data[array] + (size_t)(launch % self->copies) * self->pitch[array] : NULL;
+    return self->data[array]
+               ? self->data[array] + (size_t)(launch % self->copies) * self->pitch[array]
+               : NULL;
 }
 
 static cudaGraphExec_t end_capture(const gpu_workload *self) {
@@ -64,10 +68,15 @@ cudaGraphExec_t capture_tilemma(gpu_workload *self, const tlm_plan *plan) {
     must(tlm_prepare(NULL, "cuda", plan, &kernel));
     CHECK(cudaStreamBeginCapture(self->stream, cudaStreamCaptureModeThreadLocal));
     for (int launch = 0; launch < self->launches; launch++)
-        must(tlm_run(kernel, &(tlm_arguments){.size = sizeof(tlm_arguments), .alpha = 1, .a = self->data[0],
-                                              .b = rotated(self, 1, launch), .d = self->data[2],
-                                              .scale_b = rotated(self, 3, launch), .stream = self->stream,
-                                              .workspace = self->workspace, .workspace_size = WORKSPACE_BYTES}));
+        must(tlm_run(kernel, &(tlm_arguments){.size = sizeof(tlm_arguments),
+                                              .alpha = 1,
+                                              .a = self->data[0],
+                                              .b = rotated(self, 1, launch),
+                                              .d = self->data[2],
+                                              .scale_b = rotated(self, 3, launch),
+                                              .stream = self->stream,
+                                              .workspace = self->workspace,
+                                              .workspace_size = WORKSPACE_BYTES}));
     tlm_kernel_destroy(kernel);
     return end_capture(self);
 }
@@ -86,29 +95,37 @@ static cudaDataType peer_type(tlm_type type) {
     }
 }
 
-static cublasLtMatrixLayout_t peer_layout(const bench_case *of, tlm_type type, int64_t rows, int64_t columns) {
+static cublasLtMatrixLayout_t peer_layout(const bench_case *of, tlm_type type, int64_t rows,
+                                          int64_t columns) {
     cublasLtMatrixLayout_t layout;
     int32_t batches = (int32_t)of->batches;
     int64_t stride = rows * columns;
-    CHECK(cublasLtMatrixLayoutCreate(&layout, peer_type(type), (uint64_t)rows, (uint64_t)columns, rows));
-    CHECK(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batches, sizeof batches));
-    CHECK(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride));
+    CHECK(cublasLtMatrixLayoutCreate(&layout, peer_type(type), (uint64_t)rows, (uint64_t)columns,
+                                     rows));
+    CHECK(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batches,
+                                           sizeof batches));
+    CHECK(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                           &stride, sizeof stride));
     return layout;
 }
 
-/* Equal numerics: the same accumulator, tf32 only by policy, and fp8 promoted unless it is narrow. */
+/* Equal numerics: the same accumulator, tf32 only by policy, and fp8 promoted unless it is narrow.
+ */
 static cublasLtMatmulDesc_t peer_operation(const workload *host) {
     tlm_type d = host->of.d, scale = d == TLM_F64 || d == TLM_I32 ? d : TLM_F32;
-    cublasComputeType_t compute = d == TLM_F64                          ? CUBLAS_COMPUTE_64F
-                                  : d == TLM_I32                        ? CUBLAS_COMPUTE_32I
-                                  : host->policy.tf32_matmuls == TLM_ON ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                                        : CUBLAS_COMPUTE_32F;
+    cublasComputeType_t compute = d == TLM_F64   ? CUBLAS_COMPUTE_64F
+                                  : d == TLM_I32 ? CUBLAS_COMPUTE_32I
+                                  : host->policy.tf32_matmuls == TLM_ON
+                                      ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                      : CUBLAS_COMPUTE_32F;
     cublasOperation_t turn = host->of.b_by_rows ? CUBLAS_OP_N : CUBLAS_OP_T;
     int8_t fast = (int8_t)(host->policy.fp8_arithmetic == TLM_NARROW);
     cublasLtMatmulDesc_t operation;
     CHECK(cublasLtMatmulDescCreate(&operation, compute, peer_type(scale)));
-    CHECK(cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_TRANSA, &turn, sizeof turn));
-    CHECK(cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM, &fast, sizeof fast));
+    CHECK(
+        cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_TRANSA, &turn, sizeof turn));
+    CHECK(cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM, &fast,
+                                         sizeof fast));
     return operation;
 }
 
@@ -119,27 +136,36 @@ cudaGraphExec_t capture_cublaslt(gpu_workload *self) {
         CHECK(cublasLtCreate(&handle));
     const bench_case *of = &self->host.of;
     cublasLtMatmulDesc_t operation = peer_operation(&self->host);
-    cublasLtMatrixLayout_t b = peer_layout(of, of->b, of->b_by_rows ? of->n : of->k, of->b_by_rows ? of->k : of->n);
-    cublasLtMatrixLayout_t a = peer_layout(of, of->a, of->k, of->m), d = peer_layout(of, of->d, of->n, of->m);
+    cublasLtMatrixLayout_t b =
+        peer_layout(of, of->b, of->b_by_rows ? of->n : of->k, of->b_by_rows ? of->k : of->n);
+    cublasLtMatrixLayout_t a = peer_layout(of, of->a, of->k, of->m),
+                           d = peer_layout(of, of->d, of->n, of->m);
     cublasLtMatmulPreference_t preference;
     size_t workspace = PEER_WORKSPACE_BYTES;
-    uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE; /* partial sums keep their width */
+    uint32_t reductions =
+        CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE; /* partial sums keep their width */
     CHECK(cublasLtMatmulPreferenceCreate(&preference));
-    CHECK(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace, sizeof workspace));
-    CHECK(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &reductions, sizeof reductions));
+    CHECK(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                                               &workspace, sizeof workspace));
+    CHECK(cublasLtMatmulPreferenceSetAttribute(
+        preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &reductions, sizeof reductions));
     cublasLtMatmulHeuristicResult_t found[HEURISTICS];
     int count = 0;
-    cublasLtMatmulAlgoGetHeuristic(handle, operation, b, a, d, d, preference, HEURISTICS, found, &count);
+    cublasLtMatmulAlgoGetHeuristic(handle, operation, b, a, d, d, preference, HEURISTICS, found,
+                                   &count);
     double one = 1, zero = 0, times[HEURISTICS][3], least = INFINITY;
     float one_float = 1;
     int32_t one_integer = 1;
-    const void *alpha = of->d == TLM_F64 ? (void *)&one : of->d == TLM_I32 ? (void *)&one_integer : &one_float;
+    const void *alpha = of->d == TLM_F64   ? (void *)&one
+                        : of->d == TLM_I32 ? (void *)&one_integer
+                                           : &one_float;
     cudaGraphExec_t graphs[HEURISTICS], best = NULL;
     for (int i = 0; i < count; i++) {
         CHECK(cudaStreamBeginCapture(self->stream, cudaStreamCaptureModeRelaxed));
         for (int launch = 0; launch < self->launches; launch++)
-            CHECK(cublasLtMatmul(handle, operation, alpha, rotated(self, 1, launch), b, self->data[0], a, &zero,
-                                 self->data[2], d, self->data[2], d, &found[i].algo, self->workspace, workspace, self->stream));
+            CHECK(cublasLtMatmul(handle, operation, alpha, rotated(self, 1, launch), b,
+                                 self->data[0], a, &zero, self->data[2], d, self->data[2], d,
+                                 &found[i].algo, self->workspace, workspace, self->stream));
         graphs[i] = end_capture(self);
     }
     for (int round = 0; round < 3; round++)

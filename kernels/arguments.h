@@ -1,4 +1,5 @@
-/* The argument that every kernel takes by value. The host's C and the device's C++ both read this. */
+/* The argument that every kernel takes by value. The host's C and the device's C++ both read this.
+ */
 #ifndef TILEMMA_ARGUMENTS_H
 #define TILEMMA_ARGUMENTS_H
 

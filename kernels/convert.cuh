@@ -1,7 +1,8 @@
 // The one conversion pass: an operand that the main loop cannot load is copied into the workspace,
 // in the instruction's type and with a pitch that suits it. The copy is exact.
 
-constexpr int SQUARE = 64, CONVERT_THREADS = 256, CONVERT_ROUNDS = SQUARE * SQUARE / CONVERT_THREADS;
+constexpr int SQUARE = 64, CONVERT_THREADS = 256,
+              CONVERT_ROUNDS = SQUARE * SQUARE / CONVERT_THREADS;
 
 template <class From, class To> DEVICE Code<To> converted(Code<From> code) {
     if constexpr (From::BITS == To::BITS && From::BIAS == To::BIAS && From::KIND == To::KIND)
@@ -36,7 +37,8 @@ DEVICE void convert_side(const Arguments &arguments) {
             bool inside = first[FROM_ALONG_K] + along < extent[FROM_ALONG_K] &&
                           first[!FROM_ALONG_K] + line < extent[!FROM_ALONG_K];
             codes[round] = converted<From, To>(
-                inside ? load_code<From>(from.data, source + line * from.stride[!FROM_ALONG_K]) : 0);
+                inside ? load_code<From>(from.data, source + line * from.stride[!FROM_ALONG_K])
+                       : 0);
         }
         if constexpr (TURNS) {
             __syncthreads();

@@ -50,7 +50,8 @@ struct Finisher {
     }
 
     // SIDE is LEFT for a row, and RIGHT for a column. Without a product, scales are not read.
-    template <int SIDE, bool HAS_PRODUCT = true> __device__ __forceinline__ Line line(int index) const {
+    template <int SIDE, bool HAS_PRODUCT = true>
+    __device__ __forceinline__ Line line(int index) const {
         Line line = {1, 0};
         index = min(index, arguments.extent[SIDE] - 1);
         if constexpr (HAS_PRODUCT && SIDE == 0 && HAS_SCALE[0])
@@ -81,7 +82,8 @@ struct Finisher {
     }
 
     // D's value before its rounding, unless the sum stays an integer.
-    __device__ __forceinline__ Real operator()(Sum sum, Line row, Line column, Code<StoredD> c) const {
+    __device__ __forceinline__ Real operator()(Sum sum, Line row, Line column,
+                                               Code<StoredD> c) const {
         const Line &of_a = TRANSPOSED ? column : row, &of_b = TRANSPOSED ? row : column;
         Real value = sum;
         if constexpr (HAS_SCALE[0])
@@ -105,7 +107,8 @@ struct Finisher {
     }
 
     // All of it, for an element inside D.
-    __device__ __forceinline__ void store(Sum sum, int row, int column, Line of_row, Line of_column) const {
+    __device__ __forceinline__ void store(Sum sum, int row, int column, Line of_row,
+                                          Line of_column) const {
         Code<StoredD> c = c_at(row, column);
         *address(ARRAY_D, row, column) =
             stays_integer() ? (u32)sum + c : encode<StoredD>((*this)(sum, of_row, of_column, c));
@@ -121,6 +124,7 @@ extern "C" __global__ void __launch_bounds__(256) tilemma_finish(const Arguments
          at += (u64)gridDim.x * blockDim.x) {
         int row = at / columns % rows, column = at % columns;
         Finisher finish(arguments, batch_at(arguments, at / columns / rows));
-        finish.store(0, row, column, finish.line<LEFT, false>(row), finish.line<RIGHT, false>(column));
+        finish.store(0, row, column, finish.line<LEFT, false>(row),
+                     finish.line<RIGHT, false>(column));
     }
 }

@@ -85,7 +85,8 @@ template <class F> DEVICE u32 encode_small(float value) {
                                                       : SIGN;
     u32 bits = __float_as_uint(value), magnitude = bits & NAN_BITS;
     u32 code = (magnitude - ((127 - F::BIAS) << 23) + (1U << (SHIFT - 1)) - 1 +
-                (magnitude >> SHIFT & 1)) >> SHIFT;
+                (magnitude >> SHIFT & 1)) >>
+               SHIFT;
     if (magnitude < (128 - F::BIAS) << 23)
         code = __float_as_uint(__fadd_rn(__uint_as_float(magnitude), __uint_as_float(ALIGNER))) -
                ALIGNER;

@@ -4,7 +4,8 @@
 
 constexpr int CONSUMERS = TILE_ROWS / 64, STEPS = 4; // instructions for a stage
 constexpr int RIGHT_LINES = RIGHT_ALONG_K ? TILE_COLUMNS : (TILE_COLUMNS + 63) / 64 * 64;
-constexpr int LEFT_BYTES = TILE_ROWS * ROW_BYTES, STAGE_BYTES = LEFT_BYTES + RIGHT_LINES * ROW_BYTES;
+constexpr int LEFT_BYTES = TILE_ROWS * ROW_BYTES,
+              STAGE_BYTES = LEFT_BYTES + RIGHT_LINES * ROW_BYTES;
 constexpr int STORE_BYTES = CONSUMERS * 4 * 2 * STORE_BUFFER_BYTES;
 constexpr int PIECES = TILE_COLUMNS / INSTRUCTION_COLUMNS;
 static_assert(THREADS == 128 * (CONSUMERS + 1) && STAGE_BYTES % 1024 == 0, "");
@@ -63,9 +64,10 @@ struct Walk {
 };
 
 template <int LINES, bool ALONG_K>
-DEVICE void load_tile(u32 to, const TensorMap &map, const Array &array, int first, int k, Batch batch,
-                      u32 barrier, bool shared) {
-    Batch at = {{array.batch_stride[0] ? batch.index[0] : 0, array.batch_stride[1] ? batch.index[1] : 0}};
+DEVICE void load_tile(u32 to, const TensorMap &map, const Array &array, int first, int k,
+                      Batch batch, u32 barrier, bool shared) {
+    Batch at = {
+        {array.batch_stride[0] ? batch.index[0] : 0, array.batch_stride[1] ? batch.index[1] : 0}};
     int half = shared ? cluster_rank() * (ALONG_K ? LINES : TILE_DEPTH) / 2 : 0;
     if constexpr (ALONG_K) {
         bulk_load(to + half * ROW_BYTES, map, k, first + half, at, barrier, shared);
@@ -109,10 +111,10 @@ struct Consumer {
         begin_products();
 #pragma unroll
         for (int step = 0; step < STEPS; step++)
-            multiply_accumulate(
-                sums, descriptor<LEFT_ALONG_K>(ring.left() + rows_offset, step),
-                descriptor<RIGHT_ALONG_K>(ring.right() + piece * INSTRUCTION_COLUMNS * ROW_BYTES, step),
-                continues || step > 0);
+            multiply_accumulate(sums, descriptor<LEFT_ALONG_K>(ring.left() + rows_offset, step),
+                                descriptor<RIGHT_ALONG_K>(
+                                    ring.right() + piece * INSTRUCTION_COLUMNS * ROW_BYTES, step),
+                                continues || step > 0);
         commit_products();
     }
 
@@ -187,7 +189,8 @@ DEVICE void consume(const Arguments &arguments, const TensorMap &d, Ring ring, i
         } else {
             Fragment sums;
             consumer.sum(stages, sums, storer);
-            storer.store(row, column, tile.batch, [&](int i) { return element<Accumulator>(sums, i); });
+            storer.store(row, column, tile.batch,
+                         [&](int i) { return element<Accumulator>(sums, i); });
         }
     }
     storer.send_held(0, HELD_CHUNKS);

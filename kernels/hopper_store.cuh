@@ -5,10 +5,12 @@
 constexpr int STORE_ROWS = 16, STORE_BUFFER_BYTES = STORE_ROWS * ROW_BYTES;
 constexpr int D_BYTES = StoredD::BITS / 8;
 constexpr int CHUNK_COLUMNS = CHUNK_BYTES / D_BYTES, CHUNKS = TILE_COLUMNS / CHUNK_COLUMNS;
-constexpr int CHUNK_PAIRS = CHUNK_COLUMNS / 4; // a thread holds two adjacent columns of two rows in 8
+constexpr int CHUNK_PAIRS =
+    CHUNK_COLUMNS / 4; // a thread holds two adjacent columns of two rows in 8
 static_assert(CHUNK_COLUMNS % 8 == 0 && TILE_COLUMNS % CHUNK_COLUMNS == 0, "");
 
-constexpr int EAGER_CHUNKS = D_BYTES == 2 && BULK_STORE && !PROMOTES && !HAS_C && CHUNKS > 2 ? 2 : CHUNKS;
+constexpr int EAGER_CHUNKS =
+    D_BYTES == 2 && BULK_STORE && !PROMOTES && !HAS_C && CHUNKS > 2 ? 2 : CHUNKS;
 constexpr int HELD_CHUNKS = CHUNKS - EAGER_CHUNKS;
 
 struct alignas(2 * D_BYTES) WidePair {
@@ -55,10 +57,11 @@ struct Storer {
         if constexpr (D_BYTES == 2) {
 #pragma unroll
             for (int i = 0; i < CHUNK_PAIRS; i += 4)
-                asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                                 place(lane % 16, i * 8 + lane / 16 * 16)),
-                             "r"(pairs[i]), "r"(pairs[i + 1]), "r"(pairs[i + 2]), "r"(pairs[i + 3])
-                             : "memory");
+                asm volatile(
+                    "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                        place(lane % 16, i * 8 + lane / 16 * 16)),
+                    "r"(pairs[i]), "r"(pairs[i + 1]), "r"(pairs[i + 2]), "r"(pairs[i + 3])
+                    : "memory");
         } else {
             typedef typename Choose<D_BYTES == 1, u16, P>::Type Stored;
 #pragma unroll
@@ -119,7 +122,8 @@ struct Storer {
             columns[i] = finish.line<RIGHT>(column + i * 32 + lane);
 #pragma unroll
         for (int chunk = 0; chunk < CHUNKS; chunk++) {
-            Pair eager[CHUNK_PAIRS], *pairs = chunk < EAGER_CHUNKS ? eager : held[chunk - EAGER_CHUNKS];
+            Pair eager[CHUNK_PAIRS],
+                *pairs = chunk < EAGER_CHUNKS ? eager : held[chunk - EAGER_CHUNKS];
 #pragma unroll
             for (int i = 0; i < CHUNK_PAIRS; i += 2) {
                 const int pair = chunk * CHUNK_PAIRS + i, across = pair * 4;
@@ -133,8 +137,9 @@ struct Storer {
                     if constexpr (STAYS_INTEGER)
                         pairs[i + half] = integer_pair<Pair>(sums[0] + c[0], sums[1] + c[1]);
                     else
-                        pairs[i + half] = pair_of<StoredD>(finish(sums[0], rows[half], first, c[0]),
-                                                           finish(sums[1], rows[half], second, c[1]));
+                        pairs[i + half] =
+                            pair_of<StoredD>(finish(sums[0], rows[half], first, c[0]),
+                                             finish(sums[1], rows[half], second, c[1]));
                 }
             }
             if (chunk < EAGER_CHUNKS)
@@ -143,7 +148,8 @@ struct Storer {
     }
 
     template <class SumAt>
-    __device__ __forceinline__ void store(int first_row, int first_column, Batch of_batch, SumAt sum_at) {
+    __device__ __forceinline__ void store(int first_row, int first_column, Batch of_batch,
+                                          SumAt sum_at) {
         row = first_row;
         column = first_column;
         batch = of_batch;

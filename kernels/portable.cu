@@ -31,9 +31,10 @@ template <class F, bool ALONG_K> struct Fetcher {
     __device__ __forceinline__ void fetch(int k_left) {
 #pragma unroll
         for (int i = 0; i < FETCHES; i++) {
-            bool inside = (ALONG_K ? i * BAND : 0) < outers_left &&
-                          depth + (ALONG_K ? 0 : i * BAND) < k_left;
-            codes[i] = inside ? load_code<F>(array.data, offset + i * BAND * array.stride[!ALONG_K]) : 0;
+            bool inside =
+                (ALONG_K ? i * BAND : 0) < outers_left && depth + (ALONG_K ? 0 : i * BAND) < k_left;
+            codes[i] =
+                inside ? load_code<F>(array.data, offset + i * BAND * array.stride[!ALONG_K]) : 0;
         }
         offset += TILE_DEPTH * array.stride[1];
     }
@@ -75,7 +76,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Sum) == 4 ? 2 : 1)
     const int row = threadIdx.x / 64 * 4 + threadIdx.x % 32 / 8;
     const int column = threadIdx.x / 32 % 2 * 8 + threadIdx.x % 8;
     Fetcher<LoadedLeft, LEFT_ALONG_K> lefts(arguments, LEFT, tile.batch, tile.row * TILE_ROWS);
-    Fetcher<LoadedRight, RIGHT_ALONG_K> rights(arguments, RIGHT, tile.batch, tile.column * TILE_COLUMNS);
+    Fetcher<LoadedRight, RIGHT_ALONG_K> rights(arguments, RIGHT, tile.batch,
+                                               tile.column * TILE_COLUMNS);
     Sum sums[SHARE][SHARE] = {};
     await_previous_kernel();
 

@@ -35,7 +35,8 @@ TLM_API const char *tlm_target_name(int32_t index);
 /* The name of card `index` ("h100"), which serves wherever a target does, or null past the last. */
 TLM_API const char *tlm_card_name(int32_t index);
 
-/* Takes a target, a card or "host", with any feature suffixes ("gfx90a:xnack-", "sm_90:sms=114"). */
+/* Takes a target, a card or "host", with any feature suffixes ("gfx90a:xnack-", "sm_90:sms=114").
+ */
 TLM_API tlm_status tlm_target_query(const char *target, tlm_target_info *info);
 
 #ifdef __cplusplus

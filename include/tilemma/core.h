@@ -79,7 +79,8 @@ TLM_API tlm_status tlm_type_parse(const char *text, tlm_type *type);
 TLM_API tlm_status tlm_convert(tlm_type from, const void *source, tlm_type to, void *destination,
                                int64_t count, int32_t saturate);
 
-/* ---- The numerics policy (docs/policy.md). A null policy, or a zero field, is the default. ---- */
+/* ---- The numerics policy (docs/policy.md). A null policy, or a zero field, is the default. ----
+ */
 
 typedef enum tlm_switch { TLM_DEFAULT = 0, TLM_OFF = 1, TLM_ON = 2 } tlm_switch;
 typedef enum tlm_width { TLM_AUTO = 0, TLM_WIDE = 1, TLM_NARROW = 2 } tlm_width;

@@ -107,7 +107,8 @@ tlm_status tlm_context_set_threads(tlm_context *context, int32_t threads) {
 tlmi_workers tlmi_workers_of(tlm_context *context) {
     const tlm_context_options *options = &context->options;
     return (tlmi_workers){.threads = context->threads,
-                          .parallel_for = options->parallel_for ? options->parallel_for : tlmi_pool_run,
+                          .parallel_for =
+                              options->parallel_for ? options->parallel_for : tlmi_pool_run,
                           .owner = options->parallel_for ? options->user : &context->pool,
                           .progress = options->progress,
                           .user = options->user};
@@ -138,7 +139,8 @@ static tlmi_arena *idle_arena(tlm_context *context, size_t bytes) {
 tlm_status tlmi_borrow_arena(tlm_context *context, size_t bytes, bool may_allocate,
                              tlmi_arena **arena) {
     pthread_mutex_lock(&context->lock);
-    while (!(*arena = idle_arena(context, bytes)) && !(may_allocate && (*arena = idle_arena(context, 0))))
+    while (!(*arena = idle_arena(context, bytes)) &&
+           !(may_allocate && (*arena = idle_arena(context, 0))))
         pthread_cond_wait(&context->returned, &context->lock);
     bool fits = (*arena)->bytes >= bytes || grow(*arena, bytes);
     (*arena)->borrowed = fits;

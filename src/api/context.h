@@ -49,7 +49,8 @@ tlm_context *tlmi_context(tlm_context *given);
 tlmi_workers tlmi_workers_of(tlm_context *context);
 
 /* Without `may_allocate`, waits for an arena of that size, which a prepare must have made. */
-tlm_status tlmi_borrow_arena(tlm_context *context, size_t bytes, bool may_allocate, tlmi_arena **arena);
+tlm_status tlmi_borrow_arena(tlm_context *context, size_t bytes, bool may_allocate,
+                             tlmi_arena **arena);
 void tlmi_return_arena(tlm_context *context, tlmi_arena *arena);
 
 /* Also knows "host", which null means. */

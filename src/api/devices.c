@@ -46,17 +46,20 @@ tlm_status tlmi_find_device(tlm_context *context, const char *text, tlmi_device 
     return FAIL(TLM_INVALID, "unknown device '%.100s'; use cpu, cpu:TARGET, cuda or cuda:N", text);
 }
 
-static tlm_status describe(const tlm_context *context, const tlmi_device *device, tlm_device_info *info) {
+static tlm_status describe(const tlm_context *context, const tlmi_device *device,
+                           tlm_device_info *info) {
     const tlmi_target *target = &device->target;
     tlm_device_info found = {.native_f16 = tlmi_native_f16(target)};
     if (device->gpu) {
         snprintf(found.name, sizeof found.name, "cuda:%d", device->ordinal);
-        snprintf(found.target, sizeof found.target, "%s:sms=%d", target->name, target->multiprocessors);
+        snprintf(found.target, sizeof found.target, "%s:sms=%d", target->name,
+                 target->multiprocessors);
         memcpy(found.description, device->gpu->description, sizeof found.description);
         found.processors = target->multiprocessors;
     } else {
         bool best = target->architecture == tlmi_host()->architecture;
-        snprintf(found.name, sizeof found.name, "cpu%s%s", best ? "" : ":", best ? "" : target->name);
+        snprintf(found.name, sizeof found.name, "cpu%s%s", best ? "" : ":",
+                 best ? "" : target->name);
         snprintf(found.target, sizeof found.target, "%s", target->name);
         tlmi_host_name(found.description, sizeof found.description);
         found.processors = context->threads;
@@ -93,7 +96,8 @@ static tlm_status serve_on_host(memory_request *request) {
         free(request->memory);
     else if (request->operation == COPY && request->bytes)
         memmove(request->memory, request->source, request->bytes);
-    else if (request->operation == ALLOCATE && posix_memalign(&request->memory, 256, request->bytes))
+    else if (request->operation == ALLOCATE &&
+             posix_memalign(&request->memory, 256, request->bytes))
         return FAIL(TLM_NO_MEMORY, "out of memory for %zu bytes", request->bytes);
     return TLM_OK;
 }
@@ -104,7 +108,8 @@ static tlm_status serve_on_gpu(const cuda_driver *driver, memory_request *reques
     if (request->operation == RELEASE)
         return request->memory ? CUDA(driver, cuMemFree_v2, request->memory) : TLM_OK;
     if (request->bytes)
-        TRY(CUDA(driver, cuMemcpyAsync, request->memory, request->source, request->bytes, request->stream));
+        TRY(CUDA(driver, cuMemcpyAsync, request->memory, request->source, request->bytes,
+                 request->stream));
     return CUDA(driver, cuStreamSynchronize, request->stream);
 }
 
@@ -120,7 +125,8 @@ static tlm_status serve(tlm_context *context, const char *name, memory_request *
     return status;
 }
 
-tlm_status tlm_device_allocate(tlm_context *context, const char *device, size_t bytes, void **memory) {
+tlm_status tlm_device_allocate(tlm_context *context, const char *device, size_t bytes,
+                               void **memory) {
     REQUIRE(memory);
     memory_request request = {.operation = ALLOCATE, .bytes = bytes ? bytes : 1};
     tlm_status status = serve(context, device, &request);
@@ -132,8 +138,8 @@ tlm_status tlm_device_release(tlm_context *context, const char *device, void *me
     return serve(context, device, &(memory_request){.operation = RELEASE, .memory = memory});
 }
 
-tlm_status tlm_device_copy(tlm_context *context, const char *device, void *stream, void *destination,
-                           const void *source, size_t bytes) {
+tlm_status tlm_device_copy(tlm_context *context, const char *device, void *stream,
+                           void *destination, const void *source, size_t bytes) {
     if (bytes) {
         REQUIRE(destination);
         REQUIRE(source);

@@ -79,7 +79,8 @@ static tlm_status run_on_cpu(const tlm_kernel *kernel, const tlmi_call *call, bo
     tlmi_arena *arena = NULL;
     if (!call->workspace)
         TRY(tlmi_borrow_arena(kernel->context, kernel->workspace, may_allocate, &arena));
-    tlmi_cpu_run(&kernel->plan, &kernel->partition, call, arena ? arena->memory : call->workspace, &workers);
+    tlmi_cpu_run(&kernel->plan, &kernel->partition, call, arena ? arena->memory : call->workspace,
+                 &workers);
     if (arena)
         tlmi_return_arena(kernel->context, arena);
     return TLM_OK;
@@ -110,7 +111,8 @@ tlm_status tlmi_run(const tlm_kernel *kernel, const tlm_arguments *arguments, bo
     if (call.workspace && call.workspace_size < kernel->workspace)
         return FAIL(TLM_INVALID, "the workspace has %zu bytes, and this kernel needs %zu",
                     call.workspace_size, kernel->workspace);
-    return kernel->gpu ? run_on_gpu(kernel, &call, may_allocate) : run_on_cpu(kernel, &call, may_allocate);
+    return kernel->gpu ? run_on_gpu(kernel, &call, may_allocate)
+                       : run_on_cpu(kernel, &call, may_allocate);
 }
 
 tlm_status tlm_run(const tlm_kernel *kernel, const tlm_arguments *arguments) {

@@ -26,9 +26,14 @@ struct tlmi_cache {
 /* Of the fields that differ most often. Never 0, which marks an empty way. */
 static uint64_t hash_of(const cache_key *key) {
     const tlmi_problem *problem = &key->problem;
-    const int64_t parts[] = {problem->extent[0], problem->extent[1], problem->k, problem->batches,
-                             problem->view[VIEW_A].type, problem->view[VIEW_B].type,
-                             problem->view[VIEW_A].stride[0], problem->view[VIEW_B].stride[0]};
+    const int64_t parts[] = {problem->extent[0],
+                             problem->extent[1],
+                             problem->k,
+                             problem->batches,
+                             problem->view[VIEW_A].type,
+                             problem->view[VIEW_B].type,
+                             problem->view[VIEW_A].stride[0],
+                             problem->view[VIEW_B].stride[0]};
     uint64_t hash = 0;
     for (int i = 0; i < COUNT_OF(parts); i++)
         hash = ((hash ^ hash >> 29) + (uint64_t)parts[i]) * 0x9e3779b97f4a7c15U;
@@ -50,7 +55,8 @@ static bool recall(tlm_context *context, const cache_key *key, uint64_t hash, tl
 }
 
 /* Without memory for the cache, every call plans. */
-static void remember(tlm_context *context, const cache_key *key, uint64_t hash, const tlm_kernel *kernel) {
+static void remember(tlm_context *context, const cache_key *key, uint64_t hash,
+                     const tlm_kernel *kernel) {
     size_t set = (hash >> 40) % SETS;
     pthread_mutex_lock(&context->lock);
     if (context->cache || (context->cache = calloc(1, sizeof *context->cache))) {
@@ -64,7 +70,8 @@ static void remember(tlm_context *context, const cache_key *key, uint64_t hash, 
 
 /* Plans tell only 16 bytes from less, and only on a GPU. */
 static void observe_alignment(const tlm_arguments *arguments, bool matters, tlmi_problem *problem) {
-    const void *pointers[VIEW_COUNT] = {[VIEW_A] = arguments->a, [VIEW_B] = arguments->b, [VIEW_D] = arguments->d};
+    const void *pointers[VIEW_COUNT] = {
+        [VIEW_A] = arguments->a, [VIEW_B] = arguments->b, [VIEW_D] = arguments->d};
     for (int id = 0; id < VIEW_COUNT; id++)
         problem->view[id].alignment = matters && pointers[id] && (uintptr_t)pointers[id] % 16 == 0
                                           ? 16

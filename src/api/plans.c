@@ -44,15 +44,18 @@ tlm_status tlm_emit(const tlm_plan *plan, char **source) {
     *source = NULL;
     REQUIRE(plan);
     if (plan->target.family == TLM_FAMILY_CPU)
-        return FAIL(TLM_REFUSED, "%s is a CPU, whose kernels are built in; only GPU targets have "
-                                 "source to emit", plan->target.name);
+        return FAIL(TLM_REFUSED,
+                    "%s is a CPU, whose kernels are built in; only GPU targets have "
+                    "source to emit",
+                    plan->target.name);
     tlmi_text text = {0};
     tlmi_emit_launch(plan, &text);
     tlmi_emit_source(&plan->schedule.gpu.variant, &text);
     return tlmi_text_finish(&text, source);
 }
 
-tlm_status tlm_simulate(tlm_context *context, const tlm_plan *plan, const tlm_arguments *arguments) {
+tlm_status tlm_simulate(tlm_context *context, const tlm_plan *plan,
+                        const tlm_arguments *arguments) {
     REQUIRE(plan);
     tlmi_call call;
     tlmi_workers workers = tlmi_workers_of(tlmi_context(context));

@@ -44,7 +44,7 @@ enum {
 };
 
 /* An architecture and the later ones of its group. */
-#define FROM(first, group) ((group) & ~((first)-1))
+#define FROM(first, group) ((group) & ~((first) - 1))
 
 typedef enum { HARDWARE, EMULATED, COMPILED, HOST_CHECKED } tlmi_verified;
 
@@ -176,7 +176,14 @@ typedef enum {
 } tlmi_kernel_id;
 
 /* What a CPU microkernel reads. A word is the unit that one lane multiplies at a time. */
-typedef enum { WORD_F32, WORD_F64, WORD_I32, WORD_BF16_PAIR, WORD_I16_PAIR, WORD_COUNT } tlmi_word_kind;
+typedef enum {
+    WORD_F32,
+    WORD_F64,
+    WORD_I32,
+    WORD_BF16_PAIR,
+    WORD_I16_PAIR,
+    WORD_COUNT
+} tlmi_word_kind;
 
 static inline int tlmi_word_bytes(tlmi_word_kind word) {
     return word == WORD_F64 ? 8 : 4;

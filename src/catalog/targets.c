@@ -4,13 +4,11 @@
 #include "catalog/catalog.h"
 
 #define CPU(name, architecture, verified, cache)                                                   \
-    { name, architecture, TLM_FAMILY_CPU, verified, 0, cache, 0 }
+    {name, architecture, TLM_FAMILY_CPU, verified, 0, cache, 0}
 #define NVIDIA(name, architecture, verified, count, rate)                                          \
-    { name, architecture, TLM_FAMILY_NVIDIA, verified, count, 0, rate }
-#define CDNA(name, architecture, count)                                                            \
-    { name, architecture, TLM_FAMILY_CDNA, EMULATED, count, 0, 0 }
-#define RDNA(name, architecture, count)                                                            \
-    { name, architecture, TLM_FAMILY_RDNA, EMULATED, count, 0, 0 }
+    {name, architecture, TLM_FAMILY_NVIDIA, verified, count, 0, rate}
+#define CDNA(name, architecture, count) {name, architecture, TLM_FAMILY_CDNA, EMULATED, count, 0, 0}
+#define RDNA(name, architecture, count) {name, architecture, TLM_FAMILY_RDNA, EMULATED, count, 0, 0}
 
 static const tlmi_target targets[] = {
     CPU("generic", GENERIC, HARDWARE, 256),
@@ -55,15 +53,15 @@ static const struct {
     char name[12], target[8];
     int multiprocessors;
 } cards[] = {
-    {"v100", "sm_70", 80},     {"t4", "sm_75", 40},         {"a100", "sm_80", 108},
-    {"a10", "sm_86", 72},      {"rtx3090", "sm_86", 82},    {"l4", "sm_89", 58},
-    {"l40s", "sm_89", 142},    {"rtx4090", "sm_89", 128},   {"h100", "sm_90", 132},
-    {"h100-pcie", "sm_90", 114}, {"h200", "sm_90", 132},    {"gh200", "sm_90", 132},
-    {"b200", "sm_100", 148},   {"rtx5090", "sm_120", 170},  {"mi100", "gfx908", 120},
-    {"mi210", "gfx90a", 104},  {"mi250", "gfx90a", 104},    {"mi250x", "gfx90a", 110},
-    {"mi300a", "gfx942", 228}, {"mi300x", "gfx942", 304},   {"mi325x", "gfx942", 304},
-    {"mi350x", "gfx950", 256}, {"mi355x", "gfx950", 256},   {"rx7900xtx", "gfx1100", 96},
-    {"w7900", "gfx1100", 96},  {"rx9070xt", "gfx1201", 64}, {"r9700", "gfx1201", 64},
+    {"v100", "sm_70", 80},       {"t4", "sm_75", 40},         {"a100", "sm_80", 108},
+    {"a10", "sm_86", 72},        {"rtx3090", "sm_86", 82},    {"l4", "sm_89", 58},
+    {"l40s", "sm_89", 142},      {"rtx4090", "sm_89", 128},   {"h100", "sm_90", 132},
+    {"h100-pcie", "sm_90", 114}, {"h200", "sm_90", 132},      {"gh200", "sm_90", 132},
+    {"b200", "sm_100", 148},     {"rtx5090", "sm_120", 170},  {"mi100", "gfx908", 120},
+    {"mi210", "gfx90a", 104},    {"mi250", "gfx90a", 104},    {"mi250x", "gfx90a", 110},
+    {"mi300a", "gfx942", 228},   {"mi300x", "gfx942", 304},   {"mi325x", "gfx942", 304},
+    {"mi350x", "gfx950", 256},   {"mi355x", "gfx950", 256},   {"rx7900xtx", "gfx1100", 96},
+    {"w7900", "gfx1100", 96},    {"rx9070xt", "gfx1201", 64}, {"r9700", "gfx1201", 64},
 };
 
 const tlmi_target *tlmi_target_at(int index) {

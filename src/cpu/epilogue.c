@@ -136,7 +136,8 @@ static void store(const tlmi_task *task, tlmi_line line, tlm_type carrier, const
     int64_t stride, offset = locate(task, VIEW_D, line, &stride);
     char *d = task->call->d;
     if ((stride == 1 || line.count == 1) &&
-        task->isa->store(carrier, values, line.count, type, d + offset * tlmi_bytes(type), saturate))
+        task->isa->store(carrier, values, line.count, type, d + offset * tlmi_bytes(type),
+                         saturate))
         return;
     for (int64_t i = 0; i < line.count; i++)
         tlmi_store(type, d, offset + i * stride, tlmi_load(carrier, values, i), saturate);

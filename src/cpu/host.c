@@ -33,8 +33,8 @@ static uint32_t detect(void) {
         __get_cpuid_count(7, 1, &newer, &unused, &unused, &unused);
     if (!has_all(newer, bit_AVX512BF16) || !has_all(c, bit_AVX512VNNI))
         return AVX512;
-    bool tiles = has_all(d, AMX_BF16 | AVX512_FP16 | AMX_TILE | AMX_INT8) &&
-                 has_all(saved, SAVES_TILES);
+    bool tiles =
+        has_all(d, AMX_BF16 | AVX512_FP16 | AMX_TILE | AMX_INT8) && has_all(saved, SAVES_TILES);
     return tiles ? AMX : AVX512_BF16;
 }
 

@@ -105,12 +105,12 @@ static void run_depth_block(nest *self) {
     bool sums_wait = self->task.plan->problem.k > blocks->depth;
     int64_t slot = 0;
     if (self->depth)
-        pack_side(self, LEFT, self->first[0], self->extent[0],
-                  (tlmi_packed){.data = self->scratch + partition->left,
-                                .pitch = partition->left_pitch});
-    for (int64_t column = 0; column < self->extent[1]; column += blocks->columns) {
+        pack_side(
+            self, LEFT, self->first[0], self->extent[0],
+            (tlmi_packed){.data = self->scratch + partition->left, .pitch = partition->left_pitch});
+    for (int64_t column = 0; column < self->extent[1]; column += partition->columns) {
         self->column = self->first[1] + column;
-        self->columns = min64(blocks->columns, self->extent[1] - column);
+        self->columns = min64(partition->columns, self->extent[1] - column);
         if (self->depth)
             pack_side(self, RIGHT, self->column, self->columns,
                       (tlmi_packed){.data = self->scratch + partition->right,
@@ -139,9 +139,9 @@ static void run_task(void *job, int64_t index, int worker) {
                                 kernel->columns * tlmi_word_bytes(kernel->word)};
     for (int axis = 1; axis >= 0; axis--) {
         self.first[axis] = index % partition->tasks[axis] * partition->extent[axis];
-        self.extent[axis] = min64(partition->extent[axis],
-                                  plan->problem.extent[axis ^ plan->schedule.transposed] -
-                                      self.first[axis]);
+        self.extent[axis] =
+            min64(partition->extent[axis],
+                  plan->problem.extent[axis ^ plan->schedule.transposed] - self.first[axis]);
         index /= partition->tasks[axis];
     }
     for (tlmi_view_id id = 0; id < VIEW_COUNT; id++)

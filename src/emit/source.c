@@ -1,4 +1,5 @@
-/* A short prelude of constants, types and the instruction's wrapper, and then the kernel's files. */
+/* A short prelude of constants, types and the instruction's wrapper, and then the kernel's files.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -96,7 +97,8 @@ static void print_constants(const tlmi_variant *variant, tlmi_text *text) {
         {"HAS_DEPENDENT_LAUNCH", variant->starts_early},
     };
     for (int i = 0; i < COUNT_OF(constants); i++)
-        tlmi_print(text, "[[maybe_unused]] constexpr int %s = %" PRId64 ";\n", constants[i].name, constants[i].value);
+        tlmi_print(text, "[[maybe_unused]] constexpr int %s = %" PRId64 ";\n", constants[i].name,
+                   constants[i].value);
 }
 
 void tlmi_compiler_target(const tlmi_variant *variant, char name[24]) {

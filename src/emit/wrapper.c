@@ -3,7 +3,8 @@
 static const tlmi_instruction *find_wgmma(const tlmi_wgmma *wgmma) {
     const tlmi_instruction *row = tlmi_instructions;
     while (row->form != FORM_WGMMA || row->accumulator != wgmma->accumulator ||
-           row->a_types != TYPE_BIT(wgmma->operand[0]) || row->b_types != TYPE_BIT(wgmma->operand[1]))
+           row->a_types != TYPE_BIT(wgmma->operand[0]) ||
+           row->b_types != TYPE_BIT(wgmma->operand[1]))
         row++;
     return row;
 }
@@ -20,8 +21,8 @@ void tlmi_print_wgmma(const tlmi_wgmma *wgmma, tlmi_text *text) {
                "    asm volatile(\"{.reg .pred p; setp.ne.b32 p, %%%d, 0; %s {\"",
                floats ? "float" : "unsigned", registers, registers + 2, mnemonic);
     for (int i = 0; i < registers; i++)
-        tlmi_print(text, "%s%%%d%s%s", i % 16 ? "" : "\n        \"", i, i + 1 < registers ? "," : "",
-                   i % 16 == 15 || i + 1 == registers ? "\"" : "");
+        tlmi_print(text, "%s%%%d%s%s", i % 16 ? "" : "\n        \"", i,
+                   i + 1 < registers ? "," : "", i % 16 == 15 || i + 1 == registers ? "\"" : "");
     tlmi_print(text, "\n        \"}, %%%d, %%%d, p", registers, registers + 1);
     if (wgmma->accumulator != TLM_I32)
         tlmi_print(text, ", 1, 1");

@@ -102,10 +102,8 @@ static uint64_t encode_integer(const tlmi_format *format, double value) {
 static uint64_t encode_exponent(const tlmi_format *format, double value, bool saturate) {
     if (!(value > 0) || isinf(value))
         return 255;
-    if (value <= 0x1p-126)
-        return value > 0x1p-127;
     int64_t code = (int64_t)((bits_of(value) + ones(51) + 1) >> 52) - 1023 + format->bias;
-    return (uint64_t)min64(code, saturate ? 254 : 255);
+    return (uint64_t)min64(max64(code, 0), saturate ? 254 : 255);
 }
 
 uint64_t tlmi_encode(tlm_type type, double value, bool saturate) {
@@ -126,7 +124,8 @@ static double two_sum(double a, double b, double *error) {
 }
 
 /* Rounding an f64 fma again is wrong only when it lands on a tie of the narrower type, and then its
- * low bits are zero. A nudge toward the exact value, by the sign of the residual, breaks the tie. */
+ * low bits are zero. A nudge toward the exact value, by the sign of the residual, breaks the tie.
+ */
 double tlmi_fma(tlm_type type, double a, double b, double c) {
     double result = fma(a, b, c);
     if (type == TLM_F64)

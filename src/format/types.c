@@ -109,9 +109,8 @@ bool tlmi_holds(tlm_type wide, tlm_type narrow) {
         return false;
     if (tlmi_is_integer(narrow))
         return w->fraction_bits + 1 >= n->fraction_bits && w->largest > n->largest;
-    bool special_values =
-        w->kind == KIND_IEEE || n->kind == KIND_NO_NAN || n->kind == w->kind ||
-        (w->kind == KIND_FINITE && n->kind == KIND_FNUZ);
+    bool special_values = w->kind == KIND_IEEE || n->kind == KIND_NO_NAN || n->kind == w->kind ||
+                          (w->kind == KIND_FINITE && n->kind == KIND_FNUZ);
     return special_values && w->fraction_bits >= n->fraction_bits && w->largest >= n->largest &&
            w->bias + w->fraction_bits >= n->bias + n->fraction_bits;
 }

@@ -17,15 +17,35 @@ static const char *describe(cuda_result result) {
 
 static void open_driver(void) {
 #define S(name) SYMBOL(cuda_driver, name)
-    static const tlmi_symbol symbols[] = {
-        S(cuInit), S(cuGetErrorString), S(cuDeviceGetCount), S(cuDeviceGet), S(cuDeviceGetName),
-        S(cuDeviceGetAttribute), S(cuDevicePrimaryCtxRetain), S(cuDevicePrimaryCtxRelease_v2),
-        S(cuCtxGetDevice), S(cuCtxPushCurrent_v2), S(cuCtxPopCurrent_v2),
-        S(cuThreadExchangeStreamCaptureMode), S(cuLibraryLoadData), S(cuLibraryUnload),
-        S(cuLibraryGetKernel), S(cuKernelGetFunction), S(cuKernelSetAttribute), S(cuLaunchKernelEx),
-        S(cuTensorMapEncodeTiled), S(cuMemAlloc_v2), S(cuMemFree_v2), S(cuMemcpyAsync),
-        S(cuStreamSynchronize), S(cuMemPoolCreate), S(cuMemPoolDestroy), S(cuMemPoolSetAttribute),
-        S(cuMemAllocFromPoolAsync), S(cuMemFreeAsync), {NULL, 0}};
+    static const tlmi_symbol symbols[] = {S(cuInit),
+                                          S(cuGetErrorString),
+                                          S(cuDeviceGetCount),
+                                          S(cuDeviceGet),
+                                          S(cuDeviceGetName),
+                                          S(cuDeviceGetAttribute),
+                                          S(cuDevicePrimaryCtxRetain),
+                                          S(cuDevicePrimaryCtxRelease_v2),
+                                          S(cuCtxGetDevice),
+                                          S(cuCtxPushCurrent_v2),
+                                          S(cuCtxPopCurrent_v2),
+                                          S(cuThreadExchangeStreamCaptureMode),
+                                          S(cuLibraryLoadData),
+                                          S(cuLibraryUnload),
+                                          S(cuLibraryGetKernel),
+                                          S(cuKernelGetFunction),
+                                          S(cuKernelSetAttribute),
+                                          S(cuLaunchKernelEx),
+                                          S(cuTensorMapEncodeTiled),
+                                          S(cuMemAlloc_v2),
+                                          S(cuMemFree_v2),
+                                          S(cuMemcpyAsync),
+                                          S(cuStreamSynchronize),
+                                          S(cuMemPoolCreate),
+                                          S(cuMemPoolDestroy),
+                                          S(cuMemPoolSetAttribute),
+                                          S(cuMemAllocFromPoolAsync),
+                                          S(cuMemFreeAsync),
+                                          {NULL, 0}};
 #undef S
     static const char *const files[] = {"libcuda.so.1", NULL};
     if (!tlmi_open_library(files, symbols, &table, problem))
@@ -40,8 +60,10 @@ tlm_status tlmi_cuda_open(const cuda_driver **driver) {
     pthread_once(&once, open_driver);
     *driver = &table;
     if (problem[0])
-        return FAIL(TLM_UNAVAILABLE, "cuda needs a GPU and the NVIDIA driver for CUDA 12 or later "
-                                     "(libcuda.so.1): %s", problem);
+        return FAIL(TLM_UNAVAILABLE,
+                    "cuda needs a GPU and the NVIDIA driver for CUDA 12 or later "
+                    "(libcuda.so.1): %s",
+                    problem);
     return TLM_OK;
 }
 

@@ -1,4 +1,5 @@
-/* The parts of the CUDA driver and NVRTC that Tilemma calls, opened at run time (CUDA 12 or later). */
+/* The parts of the CUDA driver and NVRTC that Tilemma calls, opened at run time (CUDA 12 or later).
+ */
 #ifndef TLMI_CUDA_H
 #define TLMI_CUDA_H
 

@@ -9,13 +9,14 @@ static tlm_status identify(tlmi_gpu *gpu, int ordinal) {
     int count, major, minor, multiprocessors;
     TRY(CUDA(driver, cuDeviceGetCount, &count));
     if (ordinal >= count)
-        return FAIL(TLM_UNAVAILABLE, "there is no cuda:%d; this machine has %d CUDA device%s", ordinal,
-                    count, count == 1 ? "" : "s");
+        return FAIL(TLM_UNAVAILABLE, "there is no cuda:%d; this machine has %d CUDA device%s",
+                    ordinal, count, count == 1 ? "" : "s");
     TRY(CUDA(driver, cuDeviceGet, &gpu->handle, ordinal));
     TRY(CUDA(driver, cuDeviceGetName, gpu->description, sizeof gpu->description, gpu->handle));
     TRY(CUDA(driver, cuDeviceGetAttribute, &major, CUDA_CAPABILITY_MAJOR, gpu->handle));
     TRY(CUDA(driver, cuDeviceGetAttribute, &minor, CUDA_CAPABILITY_MINOR, gpu->handle));
-    TRY(CUDA(driver, cuDeviceGetAttribute, &multiprocessors, CUDA_MULTIPROCESSOR_COUNT, gpu->handle));
+    TRY(CUDA(driver, cuDeviceGetAttribute, &multiprocessors, CUDA_MULTIPROCESSOR_COUNT,
+             gpu->handle));
     char name[48];
     snprintf(name, sizeof name, "sm_%d%d:sms=%d", major, minor, multiprocessors);
     return tlmi_target_parse(name, &gpu->target);
@@ -46,7 +47,8 @@ void tlmi_gpu_close(tlmi_gpu *gpu) {
     free(gpu);
 }
 
-static tlm_status once(tlmi_gpu *gpu, void *_Atomic *slot, tlm_status (*make)(tlmi_gpu *, void **)) {
+static tlm_status once(tlmi_gpu *gpu, void *_Atomic *slot,
+                       tlm_status (*make)(tlmi_gpu *, void **)) {
     if (*slot)
         return TLM_OK;
     pthread_mutex_lock(&gpu->lock);
@@ -82,7 +84,8 @@ void tlmi_gpu_leave(const tlmi_gpu *gpu, bool pushed) {
 /* The pool is Tilemma's own, so that keeping memory between calls changes nobody else's. */
 static tlm_status create_pool(tlmi_gpu *gpu, void **pool) {
     const cuda_driver *driver = gpu->driver;
-    cuda_pool_properties properties = {.allocation_type = 1, .location_type = 1, .location = gpu->handle};
+    cuda_pool_properties properties = {
+        .allocation_type = 1, .location_type = 1, .location = gpu->handle};
     uint64_t kept_bytes = (uint64_t)512 << 20;
     int mode = CUDA_CAPTURE_RELAXED;
     driver->cuThreadExchangeStreamCaptureMode(&mode);

@@ -12,8 +12,8 @@ typedef struct {
     cuda_tensor_map maps[3];
 } launcher;
 
-static tlm_status launch(launcher *self, void *kernel, int64_t blocks, int threads, int shared_bytes,
-                         unsigned cluster) {
+static tlm_status launch(launcher *self, void *kernel, int64_t blocks, int threads,
+                         int shared_bytes, unsigned cluster) {
     cuda_launch_attribute attributes[2];
     cuda_launch config = {.grid = {(unsigned)blocks, 1, 1},
                           .block = {(unsigned)threads, 1, 1},
@@ -32,13 +32,16 @@ static tlm_status launch(launcher *self, void *kernel, int64_t blocks, int threa
 
 static tlm_status encode_map(launcher *self, int which) {
     static const uint32_t steps[4] = {1, 1, 1, 1};
-    static const int by_bytes[] = {[1] = CUDA_MAP_U8, [2] = CUDA_MAP_U16, [4] = CUDA_MAP_U32, [8] = CUDA_MAP_U64};
+    static const int by_bytes[] = {
+        [1] = CUDA_MAP_U8, [2] = CUDA_MAP_U16, [4] = CUDA_MAP_U32, [8] = CUDA_MAP_U64};
     tlmi_tensor_map map = tlmi_hopper_map(self->plan, which);
-    const Array *array = map.id == VIEW_D ? &self->arguments.array[VIEW_D] : &self->arguments.loaded[map.id];
+    const Array *array =
+        map.id == VIEW_D ? &self->arguments.array[VIEW_D] : &self->arguments.loaded[map.id];
     int swizzle = __builtin_ctz((unsigned)map.swizzle_bytes / 16); /* none, 32, 64 or 128 bytes */
     return CUDA(self->driver, cuTensorMapEncodeTiled, &self->maps[which],
-                map.type == TLM_TF32 ? CUDA_MAP_TF32 : by_bytes[tlmi_bytes(map.type)], 4, array->data,
-                map.extent, map.stride_bytes, map.box, steps, 0, swizzle, CUDA_MAP_PROMOTE_256, 0);
+                map.type == TLM_TF32 ? CUDA_MAP_TF32 : by_bytes[tlmi_bytes(map.type)], 4,
+                array->data, map.extent, map.stride_bytes, map.box, steps, 0, swizzle,
+                CUDA_MAP_PROMOTE_256, 0);
 }
 
 static tlm_status launch_product(launcher *self, const tlmi_module *module) {
@@ -59,8 +62,8 @@ static void point_at_batch(launcher *self, const tlmi_call *call, int64_t batch)
     for (tlmi_view_id id = 0; id < VIEW_COUNT; id++)
         if (call->data[id])
             self->arguments.array[id].data =
-                (const char *)call->data[id] +
-                tlmi_batch_offset(problem, id, batch) * tlmi_formats[problem->view[id].type].bits / 8;
+                (const char *)call->data[id] + tlmi_batch_offset(problem, id, batch) *
+                                                   tlmi_formats[problem->view[id].type].bits / 8;
     for (int side = 0; call->k && side < 2; side++)
         self->arguments.loaded[side].data =
             gpu->variant.converted[side]

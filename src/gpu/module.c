@@ -26,7 +26,8 @@ static tlm_status find_kernel(const tlmi_gpu *gpu, void *library, const char *na
 
 static tlm_status load_binary(const tlmi_gpu *gpu, const tlmi_binary *binary, tlmi_module *module) {
     const tlmi_variant *variant = &module->variant;
-    TRY(CUDA(gpu->driver, cuLibraryLoadData, &module->library, binary->code, NULL, NULL, 0, NULL, NULL, 0));
+    TRY(CUDA(gpu->driver, cuLibraryLoadData, &module->library, binary->code, NULL, NULL, 0, NULL,
+             NULL, 0));
     TRY(find_kernel(gpu, module->library, "tilemma_matmul", &module->matmul));
     TRY(find_kernel(gpu, module->library, "tilemma_finish", &module->finish));
     if (variant->converted[0] || variant->converted[1])

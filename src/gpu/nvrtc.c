@@ -25,16 +25,16 @@ static char problem[PROBLEM_BYTES];
 static void open_compiler(void) {
 #define S(name) SYMBOL(compiler, name)
     static const tlmi_symbol symbols[] = {
-        S(nvrtcGetErrorString), S(nvrtcCreateProgram), S(nvrtcDestroyProgram), S(nvrtcCompileProgram),
-        S(nvrtcGetProgramLogSize), S(nvrtcGetProgramLog), S(nvrtcGetCUBINSize), S(nvrtcGetCUBIN),
-        {NULL, 0}};
+        S(nvrtcGetErrorString), S(nvrtcCreateProgram),     S(nvrtcDestroyProgram),
+        S(nvrtcCompileProgram), S(nvrtcGetProgramLogSize), S(nvrtcGetProgramLog),
+        S(nvrtcGetCUBINSize),   S(nvrtcGetCUBIN),          {NULL, 0}};
 #undef S
     static const char *const files[] = {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so", NULL};
     tlmi_open_library(files, symbols, &nvrtc, problem);
 }
 
-static tlm_status fetch(void *program, int (*get_size)(void *, size_t *), int (*get)(void *, char *),
-                        char **bytes, size_t *size) {
+static tlm_status fetch(void *program, int (*get_size)(void *, size_t *),
+                        int (*get)(void *, char *), char **bytes, size_t *size) {
     int result = get_size(program, size);
     if (!result && !(*bytes = calloc(*size + 1, 1)))
         return FAIL_NO_MEMORY();
@@ -48,8 +48,10 @@ tlm_status tlmi_nvrtc_compile(const char *source, const char *target, tlmi_binar
     pthread_once(&once, open_compiler);
     *binary = (tlmi_binary){0};
     if (problem[0])
-        return FAIL(TLM_UNAVAILABLE, "cuda needs NVRTC (libnvrtc.so.13 or .12) on the library "
-                                     "path, from the CUDA toolkit or nvidia-cuda-nvrtc: %s", problem);
+        return FAIL(TLM_UNAVAILABLE,
+                    "cuda needs NVRTC (libnvrtc.so.13 or .12) on the library "
+                    "path, from the CUDA toolkit or nvidia-cuda-nvrtc: %s",
+                    problem);
     char architecture[64];
     snprintf(architecture, sizeof architecture, "--gpu-architecture=%s", target);
     const char *const options[] = {architecture, "--std=c++17", "--ptxas-options=-v"};
@@ -59,13 +61,14 @@ tlm_status tlmi_nvrtc_compile(const char *source, const char *target, tlmi_binar
         return FAIL(TLM_DEVICE_ERROR, "NVRTC failed: %s", nvrtc.nvrtcGetErrorString(result));
     result = nvrtc.nvrtcCompileProgram(program, COUNT_OF(options), options);
     size_t log_size;
-    tlm_status status =
-        fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog, &binary->log, &log_size);
+    tlm_status status = fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog,
+                              &binary->log, &log_size);
     if (status == TLM_OK && result)
         status = FAIL(TLM_DEVICE_ERROR, "NVRTC could not compile for %s (%s): %s", target,
                       nvrtc.nvrtcGetErrorString(result), binary->log);
     if (status == TLM_OK)
-        status = fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, &binary->code, &binary->size);
+        status = fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, &binary->code,
+                       &binary->size);
     nvrtc.nvrtcDestroyProgram(&program);
     return status;
 }

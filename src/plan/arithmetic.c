@@ -105,15 +105,21 @@ static verdict judge(const tlm_plan *plan, const tlmi_instruction *instruction,
     return ALLOWED;
 }
 
+/* Names the fastest instruction for each reason. */
 static void print_verdicts(const tlm_plan *plan, int from_rate, const char *separator,
                            tlmi_text *text) {
+    const tlmi_instruction *fastest[COUNT_OF(reasons)] = {0};
     for (int i = 0; i < tlmi_instruction_count; i++) {
         const tlmi_instruction *instruction = &tlmi_instructions[i];
         tlm_type operand[2];
         verdict found = judge(plan, instruction, operand);
-        if (found > UNRELATED && tlmi_rate(instruction, &plan->target) >= from_rate)
-            tlmi_print(text, "%s%s %s", separator, instruction->name, reasons[found]);
+        int to_reach = fastest[found] ? tlmi_rate(fastest[found], &plan->target) + 1 : from_rate;
+        if (tlmi_rate(instruction, &plan->target) >= to_reach)
+            fastest[found] = instruction;
     }
+    for (int found = UNRELATED + 1; found < COUNT_OF(reasons); found++)
+        if (fastest[found])
+            tlmi_print(text, "%s%s %s", separator, fastest[found]->name, reasons[found]);
 }
 
 void tlmi_print_refusals(const tlm_plan *plan, tlmi_text *text) {
@@ -164,8 +170,10 @@ static tlm_status choose_epilogue(tlm_plan *plan) {
                                    !view[VIEW_SCALE_A].type && !view[VIEW_SCALE_B].type &&
                                    !view[VIEW_BIAS].type && !plan->problem.activation;
     if (view[VIEW_BIAS].type == TLM_F64 && !wide)
-        return FAIL(TLM_INVALID, "the bias is f64, but this product's epilogue is %s; give it as "
-                                 "f32, f16 or bf16", tlmi_name(arithmetic->epilogue));
+        return FAIL(TLM_INVALID,
+                    "the bias is f64, but this product's epilogue is %s; give it as "
+                    "f32, f16 or bf16",
+                    tlmi_name(arithmetic->epilogue));
     return TLM_OK;
 }
 
@@ -180,9 +188,8 @@ tlm_status tlmi_choose_arithmetic(tlm_plan *plan) {
                                             : SCALING_EPILOGUE;
         block_scaled |= arithmetic->scaling[side] == SCALING_SEGMENT;
     }
-    arithmetic->accumulator =
-        tlmi_accumulator(&plan->policy, plan->target.family, tlmi_native_f16(&plan->target),
-                         tlmi_plan_types(plan));
+    arithmetic->accumulator = tlmi_accumulator(
+        &plan->policy, plan->target.family, tlmi_native_f16(&plan->target), tlmi_plan_types(plan));
     TRY(choose_epilogue(plan));
     if (!choose_instruction(plan))
         return refuse(plan);

@@ -51,8 +51,7 @@ tlmi_sum_error tlmi_sum_error_of(const tlm_plan *plan, int64_t k) {
     tlmi_sum_error error = {0};
     double growth = relative_error(arithmetic, k ? tlmi_segment_end(plan, 0) : 0);
     if (sum != TLM_I32)
-        error.absolute =
-            (double)k * (flushes ? tlmi_smallest_normal(sum) : tlmi_smallest(sum));
+        error.absolute = (double)k * (flushes ? tlmi_smallest_normal(sum) : tlmi_smallest(sum));
     if (tlmi_sums_short(&arithmetic->model))
         error.absolute = ldexp(error.absolute, 23 - arithmetic->model.result_bits);
     if (arithmetic->total) {
@@ -72,8 +71,8 @@ tlmi_sum_error tlmi_sum_error_of(const tlm_plan *plan, int64_t k) {
         if (flushes)
             error.tiny[side] = error.tiny_error[side] = tlmi_smallest_normal(type);
     }
-    error.relative = growth + (sum == TLM_I32 && !arithmetic->total ? 0 : (double)k) *
-                                  REFERENCE_ROUNDOFF;
+    error.relative =
+        growth + (sum == TLM_I32 && !arithmetic->total ? 0 : (double)k) * REFERENCE_ROUNDOFF;
     return error;
 }
 
@@ -106,10 +105,10 @@ static tlmi_estimate estimate_sum(const tlm_plan *plan, const tlmi_sum_error *er
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
     if (arithmetic->accumulator == TLM_I32 && !arithmetic->total)
         return (tlmi_estimate){.value = wrapped(element->sum)};
-    tlmi_estimate estimate = {
-        .value = element->sum,
-        .error = error->relative * element->magnitude +
-                 (error->absolute + element->lost) * element->largest_scale * (1 + error->relative)};
+    tlmi_estimate estimate = {.value = element->sum,
+                              .error = error->relative * element->magnitude +
+                                       (error->absolute + element->lost) * element->largest_scale *
+                                           (1 + error->relative)};
     double growth = 1 + error->relative;
     note_range(&estimate, arithmetic->accumulator, element->largest_sum * growth);
     if (arithmetic->total) {
@@ -166,8 +165,8 @@ static double as_stored(const tlm_plan *plan, double value) {
 
 double tlmi_reference_of(const tlm_plan *plan, tlmi_estimate estimate) {
     tlm_type d = plan->problem.view[VIEW_D].type;
-    bool in_range = fabs(estimate.value) <= tlmi_formats[d].largest &&
-                    (d != TLM_U8 || estimate.value >= 0);
+    bool in_range =
+        fabs(estimate.value) <= tlmi_formats[d].largest && (d != TLM_U8 || estimate.value >= 0);
     return in_range || !(tlmi_is_integer(d) || plan->arithmetic.saturate)
                ? estimate.value
                : as_stored(plan, estimate.value);

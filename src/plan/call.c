@@ -34,8 +34,8 @@ static double rounded_factor(const tlm_plan *plan, double value) {
     return value == 0 || value == 1 ? value : tlmi_round(plan->arithmetic.factor, value);
 }
 
-tlm_status tlmi_call_settle(const tlm_plan *plan, const tlm_arguments *arguments,
-                            tlmi_call_use use, tlmi_call *call) {
+tlm_status tlmi_call_settle(const tlm_plan *plan, const tlm_arguments *arguments, tlmi_call_use use,
+                            tlmi_call *call) {
     const tlmi_problem *problem = &plan->problem;
     tlm_arguments given;
     TRY(tlmi_import("the arguments", &given, sizeof given, arguments));

@@ -25,37 +25,48 @@ static void print_summation(const tlm_plan *plan, tlmi_text *text) {
     case STEP_INTEGER: tlmi_print(text, "\nproducts are summed exactly in i32, wrapping"); break;
     case STEP_FMA:
     case STEP_ODD_FIRST:
-        tlmi_print(text, "\neach product is fused into the %s sum, rounding to nearest even, in "
-                         "rising k%s", sum,
-                   model->step == STEP_FMA ? "" : " but the odd k of each pair first");
+        tlmi_print(text,
+                   "\neach product is fused into the %s sum, rounding to nearest even, in "
+                   "rising k%s",
+                   sum, model->step == STEP_FMA ? "" : " but the odd k of each pair first");
         break;
     case STEP_MULTIPLY_ADD:
-        tlmi_print(text, "\neach product, and then the sum, rounds to %s, to nearest even, in "
-                         "rising k", sum);
+        tlmi_print(text,
+                   "\neach product, and then the sum, rounds to %s, to nearest even, in "
+                   "rising k",
+                   sum);
         break;
     case STEP_ALIGNED:
-        tlmi_print(text, "\neach step of %d exact products and the sum is cut toward zero %d bits "
-                         "below the largest exponent, and added exactly",
+        tlmi_print(text,
+                   "\neach step of %d exact products and the sum is cut toward zero %d bits "
+                   "below the largest exponent, and added exactly",
                    model->products, model->kept_bits);
         if (arithmetic->accumulator == TLM_F32)
-            tlmi_print(text, "\neach step's result is cut toward zero to f32, keeping %d fraction "
-                             "bits", model->result_bits);
+            tlmi_print(text,
+                       "\neach step's result is cut toward zero to f32, keeping %d fraction "
+                       "bits",
+                       model->result_bits);
         else
             tlmi_print(text, "\neach step's result rounds to %s, to nearest even", sum);
         break;
     default: tlmi_print(text, "\nhow this instruction rounds its %s sum is not known", sum);
     }
     if (model->subnormals != SUBNORMALS_KEPT)
-        tlmi_print(text, "\nthe instruction %s subnormal operands and sums to zero "
-                         "(keep_subnormals=on avoids it)",
+        tlmi_print(text,
+                   "\nthe instruction %s subnormal operands and sums to zero "
+                   "(keep_subnormals=on avoids it)",
                    model->subnormals == SUBNORMALS_FLUSHED ? "flushes" : "may flush");
     if (arithmetic->promotion)
-        tlmi_print(text, "\nevery %" PRId64 " values of K the sum is added into a true %s, to "
-                         "nearest even", arithmetic->promotion, tlmi_name(arithmetic->total));
+        tlmi_print(text,
+                   "\nevery %" PRId64 " values of K the sum is added into a true %s, to "
+                   "nearest even",
+                   arithmetic->promotion, tlmi_name(arithmetic->total));
     for (int side = 0; side < 2; side++)
         if (arithmetic->scaling[side] == SCALING_SEGMENT)
-            tlmi_print(text, "\n%s multiplies the sum of each %" PRId64 " values of K, fused into "
-                             "the %s total", tlmi_view_names[VIEW_SCALE_A + side],
+            tlmi_print(text,
+                       "\n%s multiplies the sum of each %" PRId64 " values of K, fused into "
+                       "the %s total",
+                       tlmi_view_names[VIEW_SCALE_A + side],
                        plan->problem.view[VIEW_SCALE_A + side].block[DEPTH],
                        tlmi_name(arithmetic->total));
 }
@@ -68,7 +79,8 @@ static void print_epilogue(const tlm_plan *plan, tlmi_text *text) {
     if (arithmetic->may_stay_integer)
         tlmi_print(text, "\nwith alpha 1 and beta 0 or 1 the result stays integer, and nothing "
                          "below applies");
-    tlmi_print(text, "\neach operation of the epilogue rounds to %s, to nearest even: %s%s* alpha%s%s%s",
+    tlmi_print(text,
+               "\neach operation of the epilogue rounds to %s, to nearest even: %s%s* alpha%s%s%s",
                tlmi_name(arithmetic->epilogue),
                arithmetic->scaling[0] == SCALING_EPILOGUE ? "* scale_a, " : "",
                arithmetic->scaling[1] == SCALING_EPILOGUE ? "* scale_b, " : "",
@@ -112,8 +124,9 @@ static void print_schedule(const tlm_plan *plan, tlmi_text *text) {
     if (schedule->transposed)
         tlmi_print(text, "\nD is column-major, so the transposed product is computed");
     if (plan->target.family == TLM_FAMILY_CPU) {
-        tlmi_print(text, "\nregister tiles of %dx%d, on packed blocks of %" PRId64 " columns and "
-                         "%" PRId64 " values of K",
+        tlmi_print(text,
+                   "\nregister tiles of %dx%d, on packed blocks of %" PRId64 " columns and "
+                   "%" PRId64 " values of K",
                    tlmi_kernels[schedule->kernel].rows, tlmi_kernels[schedule->kernel].columns,
                    schedule->cpu.columns, schedule->cpu.depth);
         return;
@@ -126,9 +139,10 @@ static void print_schedule(const tlm_plan *plan, tlmi_text *text) {
                    tlmi_view_names[(schedule->gpu.tiling.pairing - 1) ^ schedule->transposed]);
     for (int side = 0; side < 2; side++)
         if (variant->converted[side])
-            tlmi_print(text, "\n%s is first copied to the workspace as %s: the main loop cannot load "
-                             "its type, strides or alignment", tlmi_view_names[side],
-                       tlmi_name(variant->loaded[side]));
+            tlmi_print(text,
+                       "\n%s is first copied to the workspace as %s: the main loop cannot load "
+                       "its type, strides or alignment",
+                       tlmi_view_names[side], tlmi_name(variant->loaded[side]));
     if (schedule->gpu.workspace_bytes)
         tlmi_print(text, "\n%zu bytes of workspace", schedule->gpu.workspace_bytes);
 }
@@ -159,16 +173,17 @@ static tlm_status assemble(const tlm_plan *plan, const tlmi_text *text, const si
     }
     tlm_target_info target;
     tlmi_target_describe(&plan->target, &target);
-    *explanation = (tlm_explanation){.size = sizeof *explanation,
-                                     .target = target.name,
-                                     .instruction = bytes,
-                                     .kernel = tlmi_kernels[plan->schedule.kernel].name,
-                                     .accumulator = plan->arithmetic.accumulator,
-                                     .matrix_unit = tlmi_is_matrix_unit(tlmi_plan_instruction(plan)),
-                                     .roundings = lists[0],
-                                     .refusals = lists[1],
-                                     .ignored = lists[2],
-                                     .schedule = lists[3]};
+    *explanation =
+        (tlm_explanation){.size = sizeof *explanation,
+                          .target = target.name,
+                          .instruction = bytes,
+                          .kernel = tlmi_kernels[plan->schedule.kernel].name,
+                          .accumulator = plan->arithmetic.accumulator,
+                          .matrix_unit = tlmi_is_matrix_unit(tlmi_plan_instruction(plan)),
+                          .roundings = lists[0],
+                          .refusals = lists[1],
+                          .ignored = lists[2],
+                          .schedule = lists[3]};
     *result = explanation;
     return TLM_OK;
 }
@@ -177,11 +192,10 @@ tlm_status tlmi_explain(const tlm_plan *plan, tlm_explanation **explanation) {
     void (*const printers[LISTS])(const tlm_plan *, tlmi_text *) = {
         print_roundings, tlmi_print_refusals, print_ignored, print_schedule};
     char mnemonic[NAME_BYTES];
-    tlmi_mnemonic(tlmi_plan_instruction(plan),
-                  plan->schedule.kernel == KERNEL_HOPPER
-                      ? plan->schedule.gpu.variant.instruction_width
-                      : 0,
-                  mnemonic);
+    tlmi_mnemonic(
+        tlmi_plan_instruction(plan),
+        plan->schedule.kernel == KERNEL_HOPPER ? plan->schedule.gpu.variant.instruction_width : 0,
+        mnemonic);
     tlmi_text text = {0};
     size_t end[LISTS];
     tlmi_print(&text, "%s", mnemonic);

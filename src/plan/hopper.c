@@ -23,8 +23,8 @@ bool tlmi_hopper_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling)
         index += 2 * PAIRINGS;
     if (index >= PAIRINGS * COUNT_OF(tiles))
         return false;
-    *tiling = (tlmi_tiling){{tiles[index / PAIRINGS][0], tiles[index / PAIRINGS][1]},
-                            index % PAIRINGS};
+    *tiling =
+        (tlmi_tiling){{tiles[index / PAIRINGS][0], tiles[index / PAIRINGS][1]}, index % PAIRINGS};
     return true;
 }
 
@@ -42,7 +42,7 @@ double tlmi_hopper_cycles(const tlm_plan *plan, tlmi_tiling tiling) {
     if (tiling.pairing && plan->target.multiprocessors < 2)
         return INFINITY;
     return (double)divide_up(count, plan->target.multiprocessors) *
-           ((double)divide_up(problem->k, row_values) * step + area / 32 + 500) +
+               ((double)divide_up(problem->k, row_values) * step + area / 32 + 500) +
            (tiling.pairing ? 1000 : 0);
 }
 
@@ -72,8 +72,8 @@ tlmi_tensor_map tlmi_hopper_map(const tlm_plan *plan, int which) {
     const tlmi_problem *problem = &plan->problem;
     const tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
     const tlmi_variant *variant = &gpu->variant;
-    tlmi_tensor_map map = {.id = VIEW_D, .box = {0, HOPPER_STORE_ROWS, 1, 1},
-                           .swizzle_bytes = variant->chunk_bytes};
+    tlmi_tensor_map map = {
+        .id = VIEW_D, .box = {0, HOPPER_STORE_ROWS, 1, 1}, .swizzle_bytes = variant->chunk_bytes};
     const tlmi_view *view = &problem->view[VIEW_D];
     int fast = !variant->transposed;
     map.type = view->type;

@@ -26,7 +26,8 @@ typedef struct {
     int swizzle_bytes;
 } tlmi_tensor_map;
 
-/* The kernel's maps: 0 and 1 are its left and right operand, and 2 is D if that has a bulk store. */
+/* The kernel's maps: 0 and 1 are its left and right operand, and 2 is D if that has a bulk store.
+ */
 tlmi_tensor_map tlmi_hopper_map(const tlm_plan *plan, int which);
 
 #endif

@@ -5,13 +5,15 @@ _Static_assert((int)ARRAY_COUNT == VIEW_COUNT && (int)ARRAY_SCALE_A == VIEW_SCAL
                "the kernels number the arrays as the plan does");
 
 static Array array_of(const tlmi_view *view) {
-    return (Array){NULL, {view->stride[0], view->stride[1]}, {view->batch_stride[0], view->batch_stride[1]}};
+    return (Array){
+        NULL, {view->stride[0], view->stride[1]}, {view->batch_stride[0], view->batch_stride[1]}};
 }
 
 void tlmi_kernel_arguments(const tlm_plan *plan, Arguments *arguments) {
     const tlmi_problem *problem = &plan->problem;
     const tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
-    *arguments = (Arguments){.k = (int)problem->k, .group = gpu->group, .pairing = gpu->tiling.pairing};
+    *arguments =
+        (Arguments){.k = (int)problem->k, .group = gpu->group, .pairing = gpu->tiling.pairing};
     for (int id = 0; id < VIEW_COUNT; id++)
         arguments->array[id] = array_of(&problem->view[id]);
     for (int i = 0; i < 2; i++) {

@@ -13,9 +13,10 @@ typedef enum {
     SCALING_SEGMENT   /* multiplies each segment's sum */
 } tlmi_scaling;
 
-/* All that fixes the bits. K is cut into segments: at multiples of `promotion`, and wherever a block
- * of a segment-scaled operand ends. Each is summed from zero in rising k, by the model's steps.
- * If there are segments, total = fma(sum, scale_a * scale_b, total) joins them, from zero. */
+/* All that fixes the bits. K is cut into segments: at multiples of `promotion`, and wherever a
+ * block of a segment-scaled operand ends. Each is summed from zero in rising k, by the model's
+ * steps. If there are segments, total = fma(sum, scale_a * scale_b, total) joins them, from zero.
+ */
 typedef struct {
     int instruction;
     tlmi_model model;
@@ -83,8 +84,8 @@ typedef struct {
 typedef enum { CALL_RUNS, CALL_SIMULATES, CALL_READS_D, CALL_WITHOUT_D } tlmi_call_use;
 
 /* Checks the pointers that the run needs, and that nothing it reads overlaps D. */
-tlm_status tlmi_call_settle(const tlm_plan *plan, const tlm_arguments *arguments,
-                            tlmi_call_use use, tlmi_call *call);
+tlm_status tlmi_call_settle(const tlm_plan *plan, const tlm_arguments *arguments, tlmi_call_use use,
+                            tlmi_call *call);
 
 /* ---- The error bound, which reads the arithmetic alone ---- */
 

@@ -13,14 +13,16 @@ enum { LEFT = 0, RIGHT = 1 };
 /* ---- CPU ---- */
 
 typedef struct {
-    int64_t depth;   /* the values of K that are packed at a time */
-    int64_t columns; /* of the right operand, packed at a time; they stay in the second-level cache */
+    int64_t depth; /* the values of K that are packed at a time */
+    int64_t
+        columns; /* of the right operand, packed at a time; they stay in the second-level cache */
 } tlmi_cpu_schedule;
 
 /* D is cut into tasks that share nothing. Each worker has scratch memory with these parts. */
 typedef struct {
     int threads;
     int64_t tasks[2], extent[2]; /* how many along rows and columns, and how large */
+    int64_t columns;             /* a task's columns, cut into equal blocks */
     int64_t left_pitch, sums_pitch;
     size_t left, right, sums, totals, rows, bytes; /* offsets, and their end */
 } tlmi_cpu_partition;
@@ -59,7 +61,8 @@ typedef struct {
 
 typedef struct {
     tlmi_kernel_id kernel;
-    int transposed; /* the left operand is side `transposed`, and D's axis `transposed` is the rows */
+    int transposed; /* the left operand is side `transposed`, and D's axis `transposed` is the rows
+                     */
     union {
         tlmi_cpu_schedule cpu;
         tlmi_gpu_schedule gpu;

@@ -5,8 +5,8 @@
 
 enum {
     LINE = 64,
-    PANEL_BYTES = 2048,    /* of one packed row; a strip of them stays in the first-level cache */
-    WIDEST_VECTOR = 16,    /* packing writes whole vectors, so buffers are padded to this many words */
+    PANEL_BYTES = 2048, /* of one packed row; a strip of them stays in the first-level cache */
+    WIDEST_VECTOR = 16, /* packing writes whole vectors, so buffers are padded to this many words */
     LONGEST_TASK = 2048,   /* rows */
     SUMS_BYTES = 16 << 20, /* a task's unfinished sums */
     THREAD_CYCLES = 12000  /* less work than this is not worth another thread */
@@ -25,7 +25,8 @@ void tlmi_schedule_cpu(tlm_plan *plan) {
     const tlmi_kernel_row *kernel = &tlmi_kernels[schedule->kernel];
     int64_t bytes = tlmi_word_bytes(kernel->word), depth = tlmi_word_depth(kernel->word);
     schedule->transposed = tlmi_prefers_transposed(&plan->problem);
-    int64_t words = even_part(divide_up(plan->problem.k, depth), PANEL_BYTES / bytes, WIDEST_VECTOR);
+    int64_t words =
+        even_part(divide_up(plan->problem.k, depth), PANEL_BYTES / bytes, WIDEST_VECTOR);
     int64_t columns = min64(plan->target.cache_kib * (int64_t)512 / (words * bytes), 1024);
     schedule->cpu.depth = words * depth;
     schedule->cpu.columns =
@@ -85,14 +86,15 @@ static void lay_out_scratch(const tlm_plan *plan, tlmi_cpu_partition *partition)
     const tlmi_cpu_schedule *blocks = &plan->schedule.cpu;
     int64_t bytes = tlmi_word_bytes(kernel->word);
     int64_t row_bytes = blocks->depth / tlmi_word_depth(kernel->word) * bytes;
-    int64_t columns = min64(blocks->columns, partition->extent[1]);
+    int64_t columns = even_part(partition->extent[1], blocks->columns, kernel->columns);
+    partition->columns = columns;
     /* The extra line keeps a strip's rows out of each other's cache sets. */
     partition->left_pitch = row_bytes + LINE;
     partition->sums_pitch = round_up(columns, WIDEST_VECTOR);
     int64_t sums = partition->sums_pitch * kernel->rows;
     if (plan->problem.k > blocks->depth)
-        sums = partition->sums_pitch * partition->extent[0] *
-               divide_up(partition->extent[1], columns);
+        sums =
+            partition->sums_pitch * partition->extent[0] * divide_up(partition->extent[1], columns);
     size_t end = 0;
     partition->left =
         take(&end, round_up(partition->extent[0], WIDEST_VECTOR) * partition->left_pitch);
@@ -105,7 +107,8 @@ static void lay_out_scratch(const tlm_plan *plan, tlmi_cpu_partition *partition)
 
 tlmi_cpu_partition tlmi_partition_cpu(const tlm_plan *plan, int threads) {
     const tlmi_problem *problem = &plan->problem;
-    double cycles = (double)problem->batches * task_cycles(plan, problem->extent[0], problem->extent[1]);
+    double cycles =
+        (double)problem->batches * task_cycles(plan, problem->extent[0], problem->extent[1]);
     tlmi_cpu_partition partition = {.threads = (int)fmax(1, fmin(threads, cycles / THREAD_CYCLES))};
     choose_tasks(plan, &partition);
     lay_out_scratch(plan, &partition);

@@ -104,9 +104,9 @@ int64_t tlmi_tile_count(const tlm_plan *plan, tlmi_tiling tiling) {
     const tlmi_problem *problem = &plan->problem;
     int64_t count = 1;
     for (int axis = 0; axis < 2; axis++)
-        count *= round_up(divide_up(problem->extent[axis ^ plan->schedule.transposed],
-                                    tiling.extent[axis]),
-                          tlmi_cluster_extent(tiling, axis));
+        count *= round_up(
+            divide_up(problem->extent[axis ^ plan->schedule.transposed], tiling.extent[axis]),
+            tlmi_cluster_extent(tiling, axis));
     for (int axis = 0; axis < GPU_BATCH_RANK && axis < problem->batch_rank; axis++)
         count *= problem->batch_extent[axis];
     return count;
@@ -140,8 +140,10 @@ tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced) {
         return FAIL(TLM_REFUSED, "on a GPU, M, N and K are each at most %d", LARGEST_EXTENT);
     for (int side = 0; side < 2; side++)
         for (int axis = GPU_BATCH_RANK; axis < problem->batch_rank; axis++)
-            if (problem->view[side].type == TLM_E2M1X2 && problem->view[side].batch_stride[axis] & 1)
-                return FAIL(TLM_REFUSED, "on a GPU, e2m1x2's outer batch strides must be whole bytes");
+            if (problem->view[side].type == TLM_E2M1X2 &&
+                problem->view[side].batch_stride[axis] & 1)
+                return FAIL(TLM_REFUSED,
+                            "on a GPU, e2m1x2's outer batch strides must be whole bytes");
     memset(gpu, 0, sizeof *gpu);
     plan->schedule.transposed = tlmi_prefers_transposed(problem);
     describe_arithmetic(plan, variant);
@@ -149,8 +151,11 @@ tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced) {
     plan_loading(plan, 1);
     if (gpu->workspace_bytes)
         gpu->workspace_bytes += WORKSPACE_ALIGNMENT;
-    variant->bulk_store = plan->schedule.kernel == KERNEL_HOPPER &&
-                          bulk_addressable(problem, VIEW_D, !plan->schedule.transposed);
+    /* TMA stores whole pieces of 16 bytes, even where that passes the end of a row. */
+    variant->bulk_store =
+        plan->schedule.kernel == KERNEL_HOPPER &&
+        bulk_stride(&problem->view[VIEW_D], problem->extent[!plan->schedule.transposed]) &&
+        bulk_addressable(problem, VIEW_D, !plan->schedule.transposed);
     gpu->tiling = forced ? *forced : cheapest_tiling(plan);
     memcpy(variant->tile, gpu->tiling.extent, sizeof variant->tile);
     if (plan->schedule.kernel == KERNEL_HOPPER) {

@@ -76,7 +76,8 @@ static tlm_status parse_field(tlmi_word name, tlmi_field *field) {
 }
 
 static tlm_status parse_value(tlmi_field field, tlmi_word word, int *value) {
-    static const char truths[][8] = {"default", "false", "true"}, digits[][8] = {"default", "0", "1"};
+    static const char truths[][8] = {"default", "false", "true"},
+                      digits[][8] = {"default", "0", "1"};
     bool width = fields[field].usual == WIDTH;
     for (*value = 0; *value <= TLM_ON; ++*value)
         if (tlmi_word_is(word, switch_names[*value]) || tlmi_word_is(word, truths[*value]) ||

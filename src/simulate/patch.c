@@ -35,9 +35,10 @@ void tlmi_patch_scales(const tlmi_patch *patch, int side, tlmi_scaling stage, in
     const tlmi_view *view = &patch->plan->problem.view[id];
     bool applies = patch->call->data[id] && patch->plan->arithmetic.scaling[side] == stage;
     for (int i = 0; i < patch->extent[side]; i++)
-        scales[i] = applies ? tlmi_load(view->type, patch->call->data[id],
-                                        patch->base[id] + tlmi_offset(view, patch->first[side] + i, k))
-                            : 1;
+        scales[i] = applies
+                        ? tlmi_load(view->type, patch->call->data[id],
+                                    patch->base[id] + tlmi_offset(view, patch->first[side] + i, k))
+                        : 1;
 }
 
 int64_t tlmi_patch_offset(const tlmi_patch *patch, tlmi_view_id id, int i, int j) {

@@ -41,7 +41,8 @@ static void load_chunk(const evaluation *self, const tlmi_patch *patch, int side
             if (size < error->tiny[side])
                 line.loss = fmax(line.loss, fmin(size, error->tiny_error[side]));
             work->value[side][at][i] = value;
-            work->size[side][at][i] = size < error->least[side] && size != 0 ? error->least[side] : size;
+            work->size[side][at][i] =
+                size < error->least[side] && size != 0 ? error->least[side] : size;
             line.magnitude += size;
         }
         work->line[side][i] = line;
@@ -155,7 +156,8 @@ static void evaluate_patch(void *job, int64_t item, int worker) {
             element->bias = tlmi_patch_value(&patch, VIEW_BIAS, i, j);
             tlmi_estimate estimate = tlmi_estimate_of(plan, self->call, &self->error, element);
             int64_t index = (patch.batch * plan->problem.extent[0] + patch.first[0] + i) *
-                                plan->problem.extent[1] + patch.first[1] + j;
+                                plan->problem.extent[1] +
+                            patch.first[1] + j;
             if (self->reference) {
                 self->reference[index] = tlmi_reference_of(plan, estimate);
                 self->bound[index] = tlmi_bound_of(plan, estimate);

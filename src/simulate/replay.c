@@ -1,4 +1,5 @@
-/* Replays a plan's arithmetic. This is the oracle for every kernel, so it shares no code with one. */
+/* Replays a plan's arithmetic. This is the oracle for every kernel, so it shares no code with one.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,9 +32,9 @@ static void sum_segment(const tlmi_patch *patch, int64_t k, int64_t end, scratch
         }
         for (int i = 0; i < patch->extent[0]; i++)
             for (int j = 0; j < patch->extent[1]; j++)
-                work->sum[i][j] =
-                    tlmi_model_dot(&arithmetic->model, arithmetic->operand, arithmetic->accumulator,
-                                   work->operand[0][i], work->operand[1][j], count, work->sum[i][j]);
+                work->sum[i][j] = tlmi_model_dot(&arithmetic->model, arithmetic->operand,
+                                                 arithmetic->accumulator, work->operand[0][i],
+                                                 work->operand[1][j], count, work->sum[i][j]);
     }
 }
 

@@ -13,7 +13,8 @@ static double integer_dot(const double *a, const double *b, int64_t count, doubl
 
 static double fma_dot(tlm_type sum, const double *a, const double *b, int64_t count, double c) {
     for (int64_t k = 0; k < count; k++)
-        c = sum == TLM_F32 ? fmaf((float)a[k], (float)b[k], (float)c) : tlmi_fma(sum, a[k], b[k], c);
+        c = sum == TLM_F32 ? fmaf((float)a[k], (float)b[k], (float)c)
+                           : tlmi_fma(sum, a[k], b[k], c);
     return c;
 }
 
@@ -33,7 +34,8 @@ static double flushing_fma(double a, double b, double c) {
     double result = tlmi_fma(TLM_F32, flushed(a), flushed(b), flushed(c));
     if (fabs(result) > 0x1p-126)
         return result;
-    return flushed(0x1p-64 * tlmi_fma(TLM_F32, 0x1p64 * flushed(a), flushed(b), 0x1p64 * flushed(c)));
+    return flushed(0x1p-64 *
+                   tlmi_fma(TLM_F32, 0x1p64 * flushed(a), flushed(b), 0x1p64 * flushed(c)));
 }
 
 static double odd_first_dot(const double *a, const double *b, int64_t count, double c) {

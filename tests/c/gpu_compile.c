@@ -21,7 +21,8 @@ static void add_variant(const trial *self, const char *target) {
 }
 
 static const char *find_fault(const char *log) {
-    static const char *const faults[] = {"warning", "C75", "Potential Performance Loss", "setmaxnreg"};
+    static const char *const faults[] = {"warning", "C75", "Potential Performance Loss",
+                                         "setmaxnreg"};
     for (int i = 0; i < COUNT_OF(faults); i++)
         if (strstr(log, faults[i]))
             return strstr(log, faults[i]);
@@ -37,10 +38,12 @@ static const char *find_fault(const char *log) {
 static bool check_variant(int index, char failure[FAILURE_BYTES]) {
     const tlmi_variant *variant = &variants[index];
     tlmi_binary binary;
-    const char *fault = tlmi_gpu_compile(variant, &binary) ? tlm_error_message() : find_fault(binary.log);
-    snprintf(failure, FAILURE_BYTES, "%s %s,%s,%s %dx%d: %.300s", tlmi_kernels[variant->kernel].name,
-             tlmi_name(variant->stored[VIEW_A]), tlmi_name(variant->stored[VIEW_B]),
-             tlmi_name(variant->stored[VIEW_D]), variant->tile[0], variant->tile[1], fault ? fault : "");
+    const char *fault =
+        tlmi_gpu_compile(variant, &binary) ? tlm_error_message() : find_fault(binary.log);
+    snprintf(failure, FAILURE_BYTES, "%s %s,%s,%s %dx%d: %.300s",
+             tlmi_kernels[variant->kernel].name, tlmi_name(variant->stored[VIEW_A]),
+             tlmi_name(variant->stored[VIEW_B]), tlmi_name(variant->stored[VIEW_D]),
+             variant->tile[0], variant->tile[1], fault ? fault : "");
     free(binary.code);
     free(binary.log);
     return !fault;
@@ -60,7 +63,8 @@ TEST(a_spill_is_noticed) {
     assert_ok(tlmi_nvrtc_compile(
         "extern \"C\" __global__ void __launch_bounds__(1024, 2) f(volatile float *p) {\n"
         "float x[96];\n#pragma unroll\nfor (int i = 0; i < 96; i++) x[i] = p[i];\n"
-        "#pragma unroll\nfor (int i = 0; i < 96; i++) p[i] = x[95 - i];}", "sm_90", &binary));
+        "#pragma unroll\nfor (int i = 0; i < 96; i++) p[i] = x[95 - i];}",
+        "sm_90", &binary));
     assert_non_null(strstr(find_fault(binary.log), "spill stores"));
     free(binary.code);
     free(binary.log);
@@ -74,7 +78,8 @@ int main(void) {
     }
     free(binary.code);
     free(binary.log);
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_spill_is_noticed),
-                                       cmocka_unit_test(kernels_compile_without_spills_or_serialisation)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_spill_is_noticed),
+        cmocka_unit_test(kernels_compile_without_spills_or_serialisation)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

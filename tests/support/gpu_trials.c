@@ -11,8 +11,8 @@ static void add(trial self) {
     self.device = "cuda";
     self.seed = (uint64_t)added;
     if (!self.m) {
-        self.m = 261;
-        self.n = 531;
+        self.m = self.d_layout == COLUMNS ? 264 : 261;
+        self.n = self.d_layout == COLUMNS || self.bias ? 531 : 536;
         self.k = 403;
     }
     trials[added++] = self;
@@ -30,14 +30,16 @@ static void add_every_tiling(trial self) {
 /* With the widest tile that the problem can take, whose registers are the tightest. */
 static void add_widest(trial self, int variation) {
     tlm_plan *plan;
-    if (trial_plan(&self, "sm_90", &plan) != TLM_OK || !tlmi_tiling_at(plan, variation, &self.tiling))
+    if (trial_plan(&self, "sm_90", &plan) != TLM_OK ||
+        !tlmi_tiling_at(plan, variation, &self.tiling))
         abort();
     tlm_plan_destroy(plan);
     add(self);
 }
 
 static trial hopper(tlm_type a, tlm_type b, tlm_type d, const char *policy) {
-    return (trial){.a = a, .b = b, .d = d, .policy = policy, .kernel = "hopper", .b_layout = COLUMNS};
+    return (trial){
+        .a = a, .b = b, .d = d, .policy = policy, .kernel = "hopper", .b_layout = COLUMNS};
 }
 
 static void add_tilings(void) {
@@ -49,8 +51,12 @@ static void add_tilings(void) {
     add_every_tiling(self);
     add_every_tiling(hopper(TLM_E4M3, TLM_E4M3, TLM_BF16, ""));
     add_every_tiling((trial){.a = TLM_F32, .b = TLM_F32, .d = TLM_F32, .kernel = "portable"});
-    add_every_tiling((trial){.a = TLM_F64, .b = TLM_F64, .d = TLM_F64, .kernel = "portable",
-                             .a_layout = COLUMNS, .b_layout = COLUMNS});
+    add_every_tiling((trial){.a = TLM_F64,
+                             .b = TLM_F64,
+                             .d = TLM_F64,
+                             .kernel = "portable",
+                             .a_layout = COLUMNS,
+                             .b_layout = COLUMNS});
 }
 
 /* More tiles than multiprocessors, so that each block stores while it works on its next tile. */
@@ -89,7 +95,7 @@ static void add_instructions(void) {
             trial self = kinds[i];
             self.values = values;
             self.m = 150;
-            self.n = 270;
+            self.n = 272;
             self.k = values == TINY ? 21 : 300;
             add_widest(self, 0);
         }
@@ -108,6 +114,10 @@ static void add_features(void) {
         self.b_broadcast = how;
         add_widest(self, (int)how % 3);
     }
+    trial ragged = hopper(TLM_BF16, TLM_BF16, TLM_BF16, "");
+    ragged.m = ragged.n = ragged.k =
+        99; /* rows end inside a piece of 16 bytes, and padding follows */
+    add(ragged);
     trial scaled = hopper(TLM_E4M3, TLM_E4M3, TLM_BF16, "");
     scaled.scale[0] = scaled.scale[1] = (trial_scale){TLM_F32, 1, 0};
     scaled.bias = TLM_BF16;

@@ -7,7 +7,8 @@ static bool one_in(uint64_t *state, unsigned count) {
 }
 
 static int64_t draw_extent(uint64_t *state, int64_t largest) {
-    static const int64_t edges[] = {1, 1, 2, 3, 7, 8, 15, 16, 17, 31, 32, 33, 47, 48, 49, 64, 65, 127, 128, 129};
+    static const int64_t edges[] = {1,  1,  2,  3,  7,  8,  15, 16,  17,  31,
+                                    32, 33, 47, 48, 49, 64, 65, 127, 128, 129};
     if (one_in(state, 60))
         return 0;
     return one_in(state, 2) ? min64(PICK(state, edges), largest)
@@ -24,10 +25,18 @@ static tlm_type draw_type(uint64_t *state, int role) {
 
 trial random_trial(uint64_t seed, int64_t largest) {
     static const char *const policies[] = {
-        "", "", "", "saturate=on", "keep_subnormals=on", "narrow_compute_f32=off", "batch_invariant=on",
+        "",
+        "",
+        "",
+        "saturate=on",
+        "keep_subnormals=on",
+        "narrow_compute_f32=off",
+        "batch_invariant=on",
         "fp16_arithmetic=narrow,bf16_arithmetic=narrow,fp8_arithmetic=narrow",
-        "tf32_matmuls=on,fp8_arithmetic=wide", "f32_split=on"};
-    static const int64_t outer_blocks[] = {0, 1, 1, 16, 128}, depth_blocks[] = {0, 0, 0, 32, 128, 7};
+        "tf32_matmuls=on,fp8_arithmetic=wide",
+        "f32_split=on"};
+    static const int64_t outer_blocks[] = {0, 1, 1, 16, 128},
+                         depth_blocks[] = {0, 0, 0, 32, 128, 7};
     static const double alphas[] = {1, 1, -0.75, 0.1}, betas[] = {0, 0, 1, -0.3};
     static const tlm_type biases[] = {TLM_F32, TLM_F16, TLM_BF16};
     uint64_t state = seed;

@@ -32,7 +32,8 @@ enum { SKIPPED = 77 };
     } while (0)
 
 static inline tlm_matrix row_major(tlm_type type, int64_t pitch) {
-    return (tlm_matrix){.size = sizeof(tlm_matrix), .type = type, .row_stride = pitch, .column_stride = 1};
+    return (tlm_matrix){
+        .size = sizeof(tlm_matrix), .type = type, .row_stride = pitch, .column_stride = 1};
 }
 
 #endif

@@ -65,17 +65,21 @@ static void describe(const trial *self, setup *set) {
     array *arrays = set->arrays;
     for (int axis = 0; axis < RANK; axis++)
         set->batch[axis] = max64(self->batch[axis], 1);
-    arrays[VIEW_A] = lay_out(self->a, self->m, self->k, self->a_layout, set->batch, self->a_broadcast);
-    arrays[VIEW_B] = lay_out(self->b, self->k, self->n, self->b_layout, set->batch, self->b_broadcast);
+    arrays[VIEW_A] =
+        lay_out(self->a, self->m, self->k, self->a_layout, set->batch, self->a_broadcast);
+    arrays[VIEW_B] =
+        lay_out(self->b, self->k, self->n, self->b_layout, set->batch, self->b_broadcast);
     arrays[VIEW_D] = lay_out(self->d, self->m, self->n, self->d_layout, set->batch, 0);
-    arrays[VIEW_BIAS] = lay_out(self->bias, 1, self->n, self->seed & 1 ? SCATTERED : ROWS, set->batch, ~0U);
+    arrays[VIEW_BIAS] =
+        lay_out(self->bias, 1, self->n, self->seed & 1 ? SCATTERED : ROWS, set->batch, ~0U);
     if (self->beta != 0)
         arrays[VIEW_C] = self->in_place ? arrays[VIEW_D]
                                         : lay_out(self->d, self->m, self->n, self->seed % LAYOUTS,
                                                   set->batch, self->seed >> 3 & 1);
     for (int id = 0; id < VIEW_COUNT; id++)
-        set->matrices[id] = (tlm_matrix){sizeof(tlm_matrix), arrays[id].type, arrays[id].aligned ? 16 : 0,
-                                         arrays[id].stride[0], arrays[id].stride[1], arrays[id].stride + 2};
+        set->matrices[id] =
+            (tlm_matrix){sizeof(tlm_matrix),   arrays[id].type,      arrays[id].aligned ? 16 : 0,
+                         arrays[id].stride[0], arrays[id].stride[1], arrays[id].stride + 2};
     for (int side = 0; side < 2; side++) {
         trial_scale scale = self->scale[side];
         if (!scale.type)
@@ -86,18 +90,24 @@ static void describe(const trial *self, setup *set) {
         for (int axis = 0; axis < 2; axis++)
             count[axis] = block[axis] ? divide_up(arrays[side].extent[axis], block[axis]) : 1;
         array *values = &arrays[VIEW_SCALE_A + side];
-        *values = lay_out(scale.type, count[0], count[1], (self->seed >> side) % LAYOUTS, set->batch,
-                          side ? self->b_broadcast : self->a_broadcast);
-        set->scales[side] = (tlm_scale){sizeof(tlm_scale), scale.type, 0, block[0], block[1],
-                                        values->stride[0], values->stride[1], values->stride + 2};
+        *values = lay_out(scale.type, count[0], count[1], (self->seed >> side) % LAYOUTS,
+                          set->batch, side ? self->b_broadcast : self->a_broadcast);
+        set->scales[side] = (tlm_scale){sizeof(tlm_scale), scale.type,        0,
+                                        block[0],          block[1],          values->stride[0],
+                                        values->stride[1], values->stride + 2};
         set->matrices[side].scale = &set->scales[side];
     }
-    set->problem = (tlm_problem){.size = sizeof(tlm_problem), .m = self->m, .n = self->n, .k = self->k,
-                                 .a = &set->matrices[VIEW_A], .b = &set->matrices[VIEW_B],
+    set->problem = (tlm_problem){.size = sizeof(tlm_problem),
+                                 .m = self->m,
+                                 .n = self->n,
+                                 .k = self->k,
+                                 .a = &set->matrices[VIEW_A],
+                                 .b = &set->matrices[VIEW_B],
                                  .d = &set->matrices[VIEW_D],
                                  .c = self->beta != 0 ? &set->matrices[VIEW_C] : NULL,
                                  .bias = self->bias ? &set->matrices[VIEW_BIAS] : NULL,
-                                 .batch_shape = set->batch, .batch_rank = RANK,
+                                 .batch_shape = set->batch,
+                                 .batch_rank = RANK,
                                  .activation = self->activation};
 }
 
@@ -116,24 +126,28 @@ static double draw(tlm_type type, int id, value_kind kind, uint64_t *state) {
     double unit = (double)(next_random(state) >> 11) * 0x1p-52 - 1;
     int range = (int)min64(tlmi_formats[type].bias, 70);
     if (id == VIEW_SCALE_A || id == VIEW_SCALE_B)
-        return ldexp(1.5 + unit / 2, (int)(bits % 5) - 3) * (type != TLM_E8M0 && bits & 64 ? -1 : 1);
+        return ldexp(1.5 + unit / 2, (int)(bits % 5) - 3) *
+               (type != TLM_E8M0 && bits & 64 ? -1 : 1);
     if (tlmi_is_integer(type))
         return tlmi_decode(type, bits);
     if (kind == SPREAD)
         return ldexp(unit, (int)(bits % (uint64_t)(2 * range + 1)) - range);
     if (kind == TINY) /* most are where products underflow, and a few are subnormal or large */
-        return ldexp(unit, bits % 64 == 0 ? -tlmi_formats[type].bias : (int)(bits >> 8 & 7) - range);
+        return ldexp(unit,
+                     bits % 64 == 0 ? -tlmi_formats[type].bias : (int)(bits >> 8 & 7) - range);
     return kind == SPECIAL && bits % 512 < COUNT_OF(specials) ? specials[bits % 512] : 2 * unit;
 }
 
 /* The array ends at a guard page, or starts at one, as far as its alignment allows. */
 static void create(array *self, int id, const trial *of, uint64_t *state) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    self->bytes = (size_t)round_up(divide_up(self->span * tlm_type_bits(self->type), 8), self->aligned ? 16 : 1);
+    self->bytes = (size_t)round_up(divide_up(self->span * tlm_type_bits(self->type), 8),
+                                   self->aligned ? 16 : 1);
     size_t inner = (size_t)round_up((int64_t)self->bytes, (int64_t)page);
     self->mapped = inner + 2 * page;
     self->mapping = mmap(NULL, self->mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (self->mapping == MAP_FAILED || mprotect(self->mapping + page, inner, PROT_READ | PROT_WRITE))
+    if (self->mapping == MAP_FAILED ||
+        mprotect(self->mapping + page, inner, PROT_READ | PROT_WRITE))
         abort();
     self->host = self->mapping + page + (of->seed % 4 == 3 ? 0 : inner - self->bytes);
     memset(self->host, POISON, self->bytes);
@@ -152,14 +166,20 @@ static void *origin_in(const array *self, void *memory) {
     return memory ? (char *)memory + self->origin * tlm_type_bits(self->type) / 8 : NULL;
 }
 
-static tlm_arguments arguments_for(const trial *self, const setup *set, void *const memory[VIEW_COUNT]) {
+static tlm_arguments arguments_for(const trial *self, const setup *set,
+                                   void *const memory[VIEW_COUNT]) {
     void *at[VIEW_COUNT];
     for (int id = 0; id < VIEW_COUNT; id++)
         at[id] = origin_in(&set->arrays[id], self->no_product && id < VIEW_C ? NULL : memory[id]);
     return (tlm_arguments){.size = sizeof(tlm_arguments),
                            .alpha = self->alpha != 0 || self->no_product ? self->alpha : 1,
-                           .beta = self->beta, .a = at[VIEW_A], .b = at[VIEW_B], .c = at[VIEW_C],
-                           .d = at[VIEW_D], .bias = at[VIEW_BIAS], .scale_a = at[VIEW_SCALE_A],
+                           .beta = self->beta,
+                           .a = at[VIEW_A],
+                           .b = at[VIEW_B],
+                           .c = at[VIEW_C],
+                           .d = at[VIEW_D],
+                           .bias = at[VIEW_BIAS],
+                           .scale_a = at[VIEW_SCALE_A],
                            .scale_b = at[VIEW_SCALE_B]};
 }
 
@@ -183,7 +203,8 @@ static tlm_status run(const trial *self, tlm_context *context, const tlm_plan *p
     TRY(tlm_prepare(context, self->device, plan, &kernel));
     tlm_arguments arguments = arguments_for(self, set, memory);
     arguments.workspace_size = tlm_kernel_workspace(kernel);
-    tlm_status status = tlm_device_allocate(context, self->device, arguments.workspace_size + 1, &workspace);
+    tlm_status status =
+        tlm_device_allocate(context, self->device, arguments.workspace_size + 1, &workspace);
     if (status == TLM_OK) {
         arguments.workspace = (char *)workspace + 1;
         if (on_host)
@@ -207,9 +228,11 @@ static tlm_status compare_bits(const array *d, const char *expected) {
         }
     if (!wrong)
         return TLM_OK;
-    return FAIL(TLM_INVALID, "%zu elements differ from simulate; at offset %zu (pitch %" PRId64 ") %a, not %a",
+    return FAIL(TLM_INVALID,
+                "%zu elements differ from simulate; at offset %zu (pitch %" PRId64 ") %a, not %a",
                 wrong, first, max64(d->stride[0], d->stride[1]),
-                tlmi_load(d->type, d->host, (int64_t)first), tlmi_load(d->type, expected, (int64_t)first));
+                tlmi_load(d->type, d->host, (int64_t)first),
+                tlmi_load(d->type, expected, (int64_t)first));
 }
 
 static tlm_status judge(const trial *self, tlm_context *context, const tlm_plan *plan, setup *set,
@@ -233,9 +256,12 @@ static tlm_status judge(const trial *self, tlm_context *context, const tlm_plan 
     tlm_check_report report = {.size = sizeof report};
     arguments.d = origin_in(d, d->host);
     TRY(tlm_check(context, plan, &arguments, 0, &report));
-    if (report.wrong || report.checked != self->m * self->n * set->batch[0] * set->batch[1] * set->batch[2])
-        return FAIL(TLM_INVALID, "%" PRId64 " of %" PRId64 " are outside the bound: %a, not %a within %a",
-                    report.wrong, report.checked, report.worst_value, report.worst_reference, report.worst_bound);
+    if (report.wrong ||
+        report.checked != self->m * self->n * set->batch[0] * set->batch[1] * set->batch[2])
+        return FAIL(TLM_INVALID,
+                    "%" PRId64 " of %" PRId64 " are outside the bound: %a, not %a within %a",
+                    report.wrong, report.checked, report.worst_value, report.worst_reference,
+                    report.worst_bound);
     return TLM_OK;
 }
 
@@ -253,12 +279,13 @@ bool trial_run(const trial *self, tlm_context *context, char failure[FAILURE_BYT
                   trial_plan(self, info.target, &plan) == TLM_OK &&
                   judge(self, context, plan, &set, expected) == TLM_OK;
     snprintf(failure, FAILURE_BYTES,
-             "%s %s,%s,%s %" PRId64 "x%" PRId64 "x%" PRId64 " layouts %d%d%d values %d tile %dx%d/%d "
+             "%s %s,%s,%s %" PRId64 "x%" PRId64 "x%" PRId64
+             " layouts %d%d%d values %d tile %dx%d/%d "
              "policy '%s' seed %" PRIu64 ": %.700s",
-             self->device, tlmi_name(self->a), tlmi_name(self->b), tlmi_name(self->d), self->m, self->n,
-             self->k, self->a_layout, self->b_layout, self->d_layout, self->values, self->tiling.extent[0],
-             self->tiling.extent[1], self->tiling.pairing, self->policy ? self->policy : "", self->seed,
-             tlm_error_message());
+             self->device, tlmi_name(self->a), tlmi_name(self->b), tlmi_name(self->d), self->m,
+             self->n, self->k, self->a_layout, self->b_layout, self->d_layout, self->values,
+             self->tiling.extent[0], self->tiling.extent[1], self->tiling.pairing,
+             self->policy ? self->policy : "", self->seed, tlm_error_message());
     for (int id = 0; id < VIEW_COUNT; id++) {
         if (set.arrays[id].mapping)
             munmap(set.arrays[id].mapping, set.arrays[id].mapped);

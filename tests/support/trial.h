@@ -7,11 +7,11 @@
 #include "tilemma/tilemma.h"
 
 typedef enum {
-    ROWS,        /* row-major, aligned, with a padded pitch */
-    COLUMNS,     /* column-major, likewise */
-    ODD_ROWS,    /* an odd pitch, and only an element's alignment */
+    ROWS,     /* row-major, aligned, with a padded pitch */
+    COLUMNS,  /* column-major, likewise */
+    ODD_ROWS, /* an odd pitch, and only an element's alignment */
     ODD_COLUMNS,
-    SCATTERED,   /* neither axis is contiguous, and rows run backwards */
+    SCATTERED, /* neither axis is contiguous, and rows run backwards */
     LAYOUTS
 } layout;
 
@@ -53,7 +53,8 @@ tlm_status trial_plan(const trial *self, const char *target, tlm_plan **plan);
 /* False, with the reason in `failure`, if anything differs. Safe on any thread. */
 bool trial_run(const trial *self, tlm_context *context, char failure[FAILURE_BYTES]);
 
-/* Calls `check` for each index on all CPUs, prints the failures, and returns how many there were. */
+/* Calls `check` for each index on all CPUs, prints the failures, and returns how many there were.
+ */
 int count_failures(int count, bool (*check)(int index, char failure[FAILURE_BYTES]));
 
 uint64_t next_random(uint64_t *state);

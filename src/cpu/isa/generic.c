@@ -81,7 +81,8 @@ void tlmi_software(const tlmi_strip *strip) {
         const double *left = (const double *)(strip->left + i * strip->left_pitch);
         double *sums = (double *)(strip->sums + i * strip->sums_pitch);
         for (int64_t first = 0; first < strip->columns; first += panel, sums += panel) {
-            const double *right = (const double *)(strip->right + first / panel * strip->panel_pitch);
+            const double *right =
+                (const double *)(strip->right + first / panel * strip->panel_pitch);
             int64_t count = min64(panel, strip->columns - first);
             if (strip->first)
                 memset(sums, 0, (size_t)panel * sizeof *sums);

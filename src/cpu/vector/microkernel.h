@@ -15,8 +15,8 @@ typedef struct {
 
 typedef floats register_tile[MOST_ROWS][MOST_VECTORS];
 
-ALWAYS_INLINE void multiply_word(tile_shape shape, const char *left, int64_t pitch, const char *right,
-                                 register_tile sums) {
+ALWAYS_INLINE void multiply_word(tile_shape shape, const char *left, int64_t pitch,
+                                 const char *right, register_tile sums) {
     floats columns[MOST_VECTORS];
     UNROLLED
     for (int64_t j = 0; j < shape.vectors; j++)
@@ -32,7 +32,8 @@ ALWAYS_INLINE void multiply_word(tile_shape shape, const char *left, int64_t pit
 
 ALWAYS_INLINE void multiply_tile(tile_shape shape, const tlmi_strip *strip, const char *right,
                                  char *kept) {
-    const int64_t bytes = tlmi_word_bytes(shape.word), line = (int64_t)shape.panel_vectors * VECTOR_BYTES;
+    const int64_t bytes = tlmi_word_bytes(shape.word),
+                  line = (int64_t)shape.panel_vectors * VECTOR_BYTES;
     const int64_t pitch = strip->left_pitch, kept_pitch = strip->sums_pitch;
     const char *left = strip->left, *end = left + strip->words * bytes;
     register_tile sums;
@@ -40,7 +41,8 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const tlmi_strip *strip, cons
     for (int64_t i = 0; i < shape.rows; i++) {
         UNROLLED
         for (int64_t j = 0; j < shape.vectors; j++)
-            sums[i][j] = strip->first ? (floats){0} : load(kept + i * kept_pitch + j * VECTOR_BYTES);
+            sums[i][j] =
+                strip->first ? (floats){0} : load(kept + i * kept_pitch + j * VECTOR_BYTES);
     }
 #pragma GCC unroll 4
     for (; left < end; left += bytes, right += line)

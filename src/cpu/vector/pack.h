@@ -21,7 +21,8 @@ ALWAYS_INLINE void convert_line(stored_as stored, const small_format *format, tl
         floats narrow = stored == STORED_I32 ? load(from) : decode(stored, format, from);
         UNROLLED
         for (int lane = 0; lane < LANES; lane++)
-            ((double *)to)[lane] = stored == STORED_I32 ? (double)((ints)narrow)[lane] : narrow[lane];
+            ((double *)to)[lane] =
+                stored == STORED_I32 ? (double)((ints)narrow)[lane] : narrow[lane];
     } else if (!along_k) {
         store(to, (floats)(decode_half(stored, format, word, from) |
                            decode_half(stored, format, word, from + next) << 16));
@@ -36,8 +37,8 @@ ALWAYS_INLINE void convert_line(stored_as stored, const small_format *format, tl
 
 /* `lines` is how many to write, when nothing is transposed. */
 ALWAYS_INLINE void convert_square(stored_as stored, const small_format *format, tlmi_word_kind word,
-                                  bool along_k, bool turn, const char *from, int64_t pitch, int lines,
-                                  char *to, int64_t to_pitch) {
+                                  bool along_k, bool turn, const char *from, int64_t pitch,
+                                  int lines, char *to, int64_t to_pitch) {
     int64_t stride = along_k ? pitch : pitch * tlmi_word_depth(word);
     if (!turn) {
         for (int line = 0; line < lines; line++)
@@ -46,7 +47,8 @@ ALWAYS_INLINE void convert_square(stored_as stored, const small_format *format, 
     } else if (word == WORD_F64) {
         for (int line = 0; line < LANES; line++) {
             double values[LANES];
-            convert_line(stored, format, word, along_k, from + line * stride, pitch, (char *)values);
+            convert_line(stored, format, word, along_k, from + line * stride, pitch,
+                         (char *)values);
             UNROLLED
             for (int lane = 0; lane < LANES; lane++)
                 ((double *)(to + lane * to_pitch))[line] = values[lane];
@@ -72,7 +74,8 @@ ALWAYS_INLINE void gather_line(int bytes, const char *from, int64_t stride, int 
             memcpy(to + i * bytes, from + i * stride * bytes, (size_t)bytes);
 }
 
-/* Copies the codes of a square that is cut short or not contiguous. Code 0 is zero in every type. */
+/* Copies the codes of a square that is cut short or not contiguous. Code 0 is zero in every type.
+ */
 static void stage(const tlmi_source *source, int fast, int64_t offset, int lines, int all_lines,
                   int count, char *staged) {
     int size = tlmi_formats[source->type].bits;
@@ -100,25 +103,29 @@ static void stage(const tlmi_source *source, int fast, int64_t offset, int lines
 
 ALWAYS_INLINE void pack_as(stored_as stored, tlmi_word_kind word, bool along_k,
                            const tlmi_source *source, const tlmi_packed *packed) {
-    const small_format format = stored_bits(stored) <= 8 ? small_format_of(source->type) : (small_format){0};
+    const small_format format =
+        stored_bits(stored) <= 8 ? small_format_of(source->type) : (small_format){0};
     const int fast = along_k, depth = tlmi_word_depth(word), size = stored_bits(stored);
     const int run = along_k ? LANES * depth : LANES, band = along_k ? LANES : LANES * depth;
-    const int64_t bytes = tlmi_word_bytes(word), panel = packed->panel, length = source->extent[fast];
+    const int64_t bytes = tlmi_word_bytes(word), panel = packed->panel,
+                  length = source->extent[fast];
     const int64_t to_pitch = panel ? panel * bytes : packed->pitch;
     const int64_t pitch = source->stride[!fast] * size / 8;
     const bool turn = along_k == (panel != 0);
-    const bool direct = source->stride[fast] == 1 &&
-                        (stored != STORED_NIBBLE || !((source->offset | source->stride[!fast]) & 1));
+    const bool direct =
+        source->stride[fast] == 1 &&
+        (stored != STORED_NIBBLE || !((source->offset | source->stride[!fast]) & 1));
     _Alignas(64) char staged[2 * LANES * STAGED_PITCH];
     for (int64_t line = 0; line < source->extent[!fast]; line += band) {
         int lines = (int)min64(band, source->extent[!fast] - line);
         int needed = turn ? band : (int)round_up(lines, along_k ? 1 : depth);
         int64_t outer = along_k ? line : 0, place = along_k ? 0 : line / depth, across = 0;
-        char *to = packed->data + (panel ? outer / panel * packed->pitch + outer % panel * bytes +
-                                               place * to_pitch
-                                         : outer * to_pitch + place * bytes);
+        char *to = packed->data +
+                   (panel ? outer / panel * packed->pitch + outer % panel * bytes + place * to_pitch
+                          : outer * to_pitch + place * bytes);
         for (int64_t at = 0; at < length; at += run) {
-            int64_t offset = source->offset + line * source->stride[!fast] + at * source->stride[fast];
+            int64_t offset =
+                source->offset + line * source->stride[!fast] + at * source->stride[fast];
             const char *from = (const char *)source->base + offset * size / 8;
             int64_t from_pitch = pitch;
             if (!direct || at + run > length || lines < needed) {
@@ -127,7 +134,8 @@ ALWAYS_INLINE void pack_as(stored_as stored, tlmi_word_kind word, bool along_k,
                 from_pitch = STAGED_PITCH;
             } else if (at * size % 512 == 0) {
                 for (int ahead = band; ahead < 2 * band; ahead++)
-                    __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)(ahead * pitch)), 0, 2);
+                    __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)(ahead * pitch)),
+                                       0, 2);
             }
             convert_square(stored, &format, word, along_k, turn, from, from_pitch,
                            along_k ? needed : needed / depth, to, to_pitch);

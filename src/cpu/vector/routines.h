@@ -22,7 +22,8 @@ ALWAYS_INLINE void fuse_words(tlmi_word_kind word, int64_t count, char *result, 
     }
 }
 
-static void fuse(tlm_type carrier, int64_t count, void *result, tlmi_row x, tlmi_row y, tlmi_row z) {
+static void fuse(tlm_type carrier, int64_t count, void *result, tlmi_row x, tlmi_row y,
+                 tlmi_row z) {
     if (carrier == TLM_F64)
         fuse_words(WORD_F64, count, result, x, y, z);
     else

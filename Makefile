@@ -1,0 +1,86 @@
+# Shortcuts that install what they need, and say so. Beneath them is an ordinary CMake project.
+
+NEED := scripts/need-packages
+IN_VENV := scripts/in-venv
+CMAKE := cmake -G Ninja -S . --log-level=WARNING
+SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+BUILD_PACKAGES := gcc libc6-dev cmake ninja-build libjansson-dev
+TEST_PACKAGES := $(BUILD_PACKAGES) git libcmocka-dev python3-venv \
+	'clang-format-22|clang-format' 'clang-tidy-22|clang-tidy'
+
+.PHONY: all demo test test-full test-gpu test-build lint format bench-cpu bench-gpu clean
+.NOTPARALLEL:
+
+all:
+	@$(NEED) $(BUILD_PACKAGES)
+	$(CMAKE) -B build/release
+	cmake --build build/release
+
+# A machine with an NVIDIA driver but no NVRTC gets that from build/venv.
+demo: all
+	@if /sbin/ldconfig -p | grep -q libcuda.so.1 && ! /sbin/ldconfig -p | grep -q libnvrtc.so; then \
+		$(MAKE) build/venv/ready; fi
+	$(IN_VENV) build/release/tilemma bench --shape 512x4096x4096 --types bf16,bf16,bf16 --trans-b
+
+build/venv/ready: requirements-dev.txt
+	@$(NEED) python3-venv
+	@echo "Installing with pip, into build/venv:" $$(grep -v '^#' $<)
+	python3 -m venv build/venv
+	build/venv/bin/pip install -q -r $<
+	@touch $@
+
+test-build: build/venv/ready
+	@$(NEED) $(TEST_PACKAGES)
+	$(CMAKE) -B build/release -DTILEMMA_TESTS=ON -DTILEMMA_BENCHMARKS=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+	cmake --build build/release
+
+lint: test-build
+	$(IN_VENV) scripts/lint
+
+format: test-build
+	$(IN_VENV) scripts/lint --fix
+
+test: lint
+	$(IN_VENV) ctest --test-dir build/release --output-on-failure
+	$(IN_VENV) pytest -m 'not full'
+	$(CMAKE) -B build/sanitized -DTILEMMA_TESTS=ON -DTILEMMA_COMMAND=ON -DCMAKE_C_FLAGS_RELEASE='$(SANITIZE)'
+	cmake --build build/sanitized
+	ctest --test-dir build/sanitized --output-on-failure -E gpu
+	TILEMMA_BUILD=build/sanitized $(IN_VENV) pytest tests/command/test_files.py tests/command/test_matmul.py \
+		tests/command/test_explain.py
+
+# Other CPUs under an emulator, and the tests that compile for every target.
+test-full: test-build
+	@$(NEED) qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	qemu-x86_64 -cpu Nehalem build/release/test_cpu_kernels 200 generic
+	qemu-x86_64 -cpu Haswell build/release/test_cpu_kernels 200 x86-avx2
+	$(CMAKE) -B build/aarch64 --toolchain cmake/aarch64.cmake -DTILEMMA_TESTS=ON -DTILEMMA_COMMAND=OFF
+	cmake --build build/aarch64 --target test_cpu_kernels
+	qemu-aarch64 -cpu cortex-a53 build/aarch64/test_cpu_kernels 200 arm-neon
+	qemu-aarch64 -cpu neoverse-n1 build/aarch64/test_cpu_kernels 200 arm-fp16
+	qemu-aarch64 -cpu max build/aarch64/test_cpu_kernels 200 arm-bf16
+
+test-gpu: test-build
+	$(IN_VENV) build/release/test_gpu_kernels
+	$(IN_VENV) pytest -k cuda
+
+# The peers come from conda-forge, whose builds know current CPUs.
+PEERS ?= build/peers
+$(PEERS):
+	@echo "Installing with micromamba, into $@: onednn openblas"
+	micromamba create -y -q -p $(abspath $@) -c conda-forge onednn openblas
+
+bench-cpu: | $(PEERS)
+	@$(NEED) $(BUILD_PACKAGES)
+	$(CMAKE) -B build/release -DTILEMMA_BENCHMARKS=ON -DCMAKE_PREFIX_PATH=$(abspath $(PEERS))
+	cmake --build build/release
+	bench/cpu.sh build/release/bench_cpu
+
+bench-gpu:
+	@$(NEED) $(BUILD_PACKAGES)
+	$(CMAKE) -B build/release -DTILEMMA_BENCHMARKS=ON
+	cmake --build build/release
+	bench/gpu.sh build/release/bench_gpu
+
+clean:
+	rm -rf build

@@ -1,0 +1,14 @@
+#ifndef CLI_COMMANDS_H
+#define CLI_COMMANDS_H
+
+#include "options.h"
+
+/* Each returns the exit status. */
+int run_matmul(const invocation *given);
+int run_simulate(const invocation *given);
+int run_explain(const invocation *given);
+int run_emit(const invocation *given);
+int run_targets(const invocation *given);
+int run_bench(const invocation *given);
+
+#endif

@@ -1,0 +1,65 @@
+/* The command line. One table of options serves every subcommand. */
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
+
+#include "report.h"
+
+/* The first four are in the order of array_role, from SCALE_A. */
+typedef enum {
+    OPTION_SCALE_A,
+    OPTION_SCALE_B,
+    OPTION_C,
+    OPTION_BIAS,
+    OPTION_OUTPUT,
+    OPTION_DEVICE,
+    OPTION_TARGET,
+    OPTION_SHAPE,
+    OPTION_TYPES,
+    OPTION_OUT_TYPE,
+    OPTION_POLICY,
+    OPTION_TRANS_A,
+    OPTION_TRANS_B,
+    OPTION_ALPHA,
+    OPTION_BETA,
+    OPTION_ACTIVATION,
+    OPTION_THREADS,
+    OPTION_CHECK,
+    OPTION_JSON,
+    OPTION_HELP,
+    OPTIONS
+} option_id;
+
+#define WITH(name) ((uint64_t)1 << OPTION_##name)
+#define OPERATION_OPTIONS                                                                          \
+    (WITH(SCALE_A) | WITH(SCALE_B) | WITH(C) | WITH(BIAS) | WITH(TYPES) | WITH(POLICY) |           \
+     WITH(TRANS_A) | WITH(TRANS_B) | WITH(ALPHA) | WITH(BETA) | WITH(ACTIVATION))
+
+typedef struct {
+    const char *value[OPTIONS]; /* null if not given; empty for a switch */
+    char **files;
+} invocation;
+
+typedef struct {
+    const char *name, *usage, *summary;
+    int files;
+    uint64_t accepted, required;
+    int (*run)(const invocation *given);
+} command;
+
+/* argv starts at the subcommand. Prints its help and exits, if that is asked for. */
+invocation parse_invocation(const command *self, int argc, char **argv);
+
+/* These read an option, and fail with a message that names it. An absent one gives its default. */
+void option_sizes(const invocation *given, option_id id, const char *form, int count,
+                  int64_t *sizes);
+int64_t option_integer(const invocation *given, option_id id, int64_t usual);
+double option_real(const invocation *given, option_id id, double usual);
+tlm_policy option_policy(const invocation *given);
+
+/* --types A,B[,D], then --out-type. A type that is left out is none. */
+void option_types(const invocation *given, tlm_type types[3]);
+
+/* Reads `count` sizes between x's: "128x4096x4096". */
+bool parse_sizes(const char *text, int count, int64_t *sizes);
+
+#endif

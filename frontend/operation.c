@@ -1,0 +1,250 @@
+#include "operation.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char names[ARRAYS][8] = {"A", "B", "scale_a", "scale_b", "C", "bias", "D"};
+
+__attribute__((format(printf, 2, 3))) static bool reject(operation *self, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(self->message, sizeof self->message, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+void array_make_dense(array *self) {
+    uint64_t stride = 1;
+    for (int axis = self->rank - 1; axis >= 0; axis--) {
+        self->strides[axis] = (int64_t)stride;
+        stride *= (uint64_t)self->shape[axis];
+    }
+}
+
+static void swap_last_two(int64_t *values, int count) {
+    int64_t last = values[count - 1];
+    values[count - 1] = values[count - 2];
+    values[count - 2] = last;
+}
+
+void array_transpose(array *self) {
+    if (self->type && self->rank >= 2) {
+        swap_last_two(self->shape, self->rank);
+        swap_last_two(self->strides, self->rank);
+    }
+}
+
+int64_t array_count(const array *self) {
+    int64_t count = 1;
+    for (int axis = 0; axis < self->rank; axis++)
+        if (__builtin_mul_overflow(count, self->shape[axis], &count))
+            return -1;
+    return count;
+}
+
+int64_t array_bytes(const array *self) {
+    int64_t bytes;
+    return __builtin_mul_overflow(array_count(self), (tlm_type_bits(self->type) + 7) / 8, &bytes)
+               ? -1
+               : bytes;
+}
+
+const char *shape_text(const array *self, char text[SHAPE_TEXT_BYTES]) {
+    int length = sprintf(text, "(");
+    for (int axis = 0; axis < self->rank && length < SHAPE_TEXT_BYTES - 32; axis++)
+        length += sprintf(text + length, "%s%" PRId64, axis ? ", " : "", self->shape[axis]);
+    sprintf(text + length, "%s", self->rank == 1 ? ",)" : ")");
+    return text;
+}
+
+void operation_clear(operation *self) {
+    for (int role = 0; role < ARRAYS; role++) {
+        self->arrays[role].type = TLM_TYPE_NONE;
+        self->arrays[role].rank = 0;
+        self->arrays[role].data = NULL;
+    }
+    self->stated_blocks[A] = self->stated_blocks[B] = false;
+}
+
+/* An array's last axes as a matrix, and how many axes come before them. */
+typedef struct {
+    int64_t extent[2], stride[2];
+    int batch_rank;
+} plane;
+
+/* `has[i]` says whether the array, if its rank allows, has an axis for the matrix's axis i. */
+static plane plane_of(const array *source, bool has_rows, bool has_columns) {
+    plane found = {.extent = {1, 1}, .batch_rank = source->rank};
+    const bool has[2] = {has_rows, has_columns};
+    for (int axis = 1; axis >= 0; axis--)
+        if (has[axis] && found.batch_rank > 0) {
+            found.extent[axis] = source->shape[--found.batch_rank];
+            found.stride[axis] = source->strides[found.batch_rank];
+        }
+    return found;
+}
+
+/* A vector is a row as A, and a column as B. */
+static plane operand_plane(const operation *self, array_role side) {
+    const array *source = &self->arrays[side];
+    plane found = plane_of(source, source->rank > 1 || side == B, source->rank > 1 || side == A);
+    if (source->type == TLM_E2M1X2) {
+        found.extent[!side] *= 2;
+        found.stride[side] *= 2;
+    }
+    return found;
+}
+
+bool operation_shape(operation *self, array *result) {
+    const array *a = &self->arrays[A], *b = &self->arrays[B];
+    char one[SHAPE_TEXT_BYTES], other[SHAPE_TEXT_BYTES];
+    if (!a->rank || !b->rank)
+        return reject(self, "%s is a scalar, and needs at least one axis", names[a->rank ? B : A]);
+    plane left = operand_plane(self, A), right = operand_plane(self, B);
+    if (left.extent[1] != right.extent[0])
+        return reject(self,
+                      "the shapes of A %s and B %s do not match: A's K is %" PRId64
+                      " and B's is %" PRId64 "%s",
+                      shape_text(a, one), shape_text(b, other), left.extent[1], right.extent[0],
+                      left.extent[1] == right.extent[1] ? "; B would fit if it were transposed"
+                                                        : "");
+    int rank = left.batch_rank > right.batch_rank ? left.batch_rank : right.batch_rank;
+    for (int back = 1; back <= rank; back++) {
+        int64_t of_a = back <= left.batch_rank ? a->shape[left.batch_rank - back] : 1;
+        int64_t of_b = back <= right.batch_rank ? b->shape[right.batch_rank - back] : 1;
+        if (of_a != of_b && of_a != 1 && of_b != 1)
+            return reject(self, "the batch shapes of A %s and B %s do not broadcast",
+                          shape_text(a, one), shape_text(b, other));
+        result->shape[rank - back] = self->batch_shape[rank - back] = of_a == 1 ? of_b : of_a;
+    }
+    self->problem = (tlm_problem){.size = sizeof(tlm_problem),
+                                  .m = left.extent[0],
+                                  .n = right.extent[1],
+                                  .k = left.extent[1],
+                                  .batch_shape = self->batch_shape,
+                                  .batch_rank = rank};
+    if (a->rank > 1)
+        result->shape[rank++] = self->problem.m;
+    if (b->rank > 1)
+        result->shape[rank++] = self->problem.n;
+    result->rank = rank;
+    array_make_dense(result);
+    return true;
+}
+
+static bool misfit(operation *self, array_role role, const char *rule) {
+    char own[SHAPE_TEXT_BYTES], wanted[SHAPE_TEXT_BYTES];
+    array result;
+    operation_shape(self, &result);
+    return reject(self, "%s has the shape %s, but %s; the result's shape is %s", names[role],
+                  shape_text(&self->arrays[role], own), rule, shape_text(&result, wanted));
+}
+
+static bool broadcast_batches(operation *self, array_role role, int batch_rank) {
+    const array *source = &self->arrays[role];
+    int missing = self->problem.batch_rank - batch_rank;
+    if (missing < 0)
+        return false;
+    for (int axis = 0; axis < self->problem.batch_rank; axis++) {
+        int64_t extent = axis < missing ? 1 : source->shape[axis - missing];
+        if (extent != self->batch_shape[axis] && (extent != 1 || role == D))
+            return false;
+        self->batch_strides[role][axis] =
+            extent == 1 ? 0
+                        : source->strides[axis - missing] * (source->type == TLM_E2M1X2 ? 2 : 1);
+    }
+    return true;
+}
+
+static const tlm_matrix *set_matrix(operation *self, array_role role, plane found) {
+    uintptr_t address = (uintptr_t)self->arrays[role].data;
+    self->matrices[role] = (tlm_matrix){.size = sizeof(tlm_matrix),
+                                        .type = self->arrays[role].type,
+                                        .alignment = address % 16 ? 0 : 16,
+                                        .row_stride = found.extent[0] == 1 ? 0 : found.stride[0],
+                                        .column_stride = found.extent[1] == 1 ? 0 : found.stride[1],
+                                        .batch_strides = self->batch_strides[role]};
+    return &self->matrices[role];
+}
+
+/* A vector of scales has one for each row of A, or for each column of B. */
+static bool describe_scale(operation *self, array_role side, plane operand) {
+    array_role role = SCALE_A + side;
+    const array *source = &self->arrays[role];
+    plane found = plane_of(source, source->rank > 1 || side == A, source->rank > 1 || side == B);
+    int64_t *block = self->blocks[side];
+    char own[SHAPE_TEXT_BYTES], other[SHAPE_TEXT_BYTES];
+    for (int axis = 0; axis < 2 && !self->stated_blocks[side]; axis++)
+        if (tlm_scale_block(source->type, operand.extent[axis], found.extent[axis], &block[axis]))
+            return reject(self, "%s %s does not fit %s %s: %s", names[role],
+                          shape_text(source, own), names[side],
+                          shape_text(&self->arrays[side], other), tlm_error_message());
+    if (!broadcast_batches(self, role, found.batch_rank))
+        return misfit(self, role, "its batch axes must broadcast to the result's");
+    self->scales[side] = (tlm_scale){sizeof(tlm_scale),
+                                     source->type,
+                                     0,
+                                     block[0],
+                                     block[1],
+                                     found.stride[0],
+                                     found.stride[1],
+                                     self->batch_strides[role]};
+    self->matrices[side].scale = &self->scales[side];
+    return true;
+}
+
+static bool describe_operand(operation *self, array_role side, const tlm_matrix **matrix) {
+    plane found = operand_plane(self, side);
+    if (self->arrays[side].type == TLM_E2M1X2) {
+        if (found.stride[!side] != 1 && found.extent[!side] > 2)
+            return reject(self, "%s is e2m1x2, so its bytes must be adjacent along K", names[side]);
+        found.stride[!side] = 1;
+    }
+    broadcast_batches(self, side, found.batch_rank);
+    *matrix = set_matrix(self, side, found);
+    return !self->arrays[SCALE_A + side].type || describe_scale(self, side, found);
+}
+
+/* D must have the result's shape. C and the bias may broadcast to it. */
+static bool describe_result(operation *self, array_role role, const tlm_matrix **matrix) {
+    const array *source = &self->arrays[role];
+    if (!source->type)
+        return true;
+    bool has_rows = self->arrays[A].rank > 1, has_columns = self->arrays[B].rank > 1;
+    plane found =
+        role == BIAS ? plane_of(source, true, true) : plane_of(source, has_rows, has_columns);
+    int64_t m = role == BIAS ? 1 : self->problem.m, n = self->problem.n;
+    bool fits = (found.extent[0] == m || (role == C && found.extent[0] == 1)) &&
+                (found.extent[1] == n || (role == C && found.extent[1] == 1)) &&
+                (role != D || source->rank == self->problem.batch_rank + has_rows + has_columns);
+    if (!fits || !broadcast_batches(self, role, found.batch_rank))
+        return misfit(self, role,
+                      role == BIAS ? "must have length N"
+                      : role == C  ? "must broadcast to the result's"
+                                   : "must have the result's");
+    *matrix = set_matrix(self, role, found);
+    return true;
+}
+
+bool operation_describe(operation *self) {
+    tlm_problem *problem = &self->problem;
+    return describe_operand(self, A, &problem->a) && describe_operand(self, B, &problem->b) &&
+           describe_result(self, D, &problem->d) && describe_result(self, C, &problem->c) &&
+           describe_result(self, BIAS, &problem->bias);
+}
+
+tlm_arguments operation_arguments(const operation *self, double alpha, double beta) {
+    const array *arrays = self->arrays;
+    return (tlm_arguments){.size = sizeof(tlm_arguments),
+                           .alpha = alpha,
+                           .beta = beta,
+                           .a = arrays[A].data,
+                           .b = arrays[B].data,
+                           .c = arrays[C].data,
+                           .d = arrays[D].data,
+                           .bias = arrays[BIAS].data,
+                           .scale_a = arrays[SCALE_A].data,
+                           .scale_b = arrays[SCALE_B].data};
+}

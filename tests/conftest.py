@@ -1,0 +1,68 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("TILEMMA_BUILD", ROOT / "build" / "release")).resolve()
+
+
+class Command:
+    """Runs the tilemma command in a scratch folder."""
+
+    def __init__(self, folder=None):
+        self.folder = folder
+        self.path = BUILD / "tilemma"
+
+    def __call__(self, *arguments, status=0, **options):
+        done = subprocess.run(
+            [self.path, *map(str, arguments)],
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            **options,
+        )
+        assert done.returncode == status, done.stderr + done.stdout
+        return done
+
+    def json(self, *arguments, status=0):
+        return json.loads(self(*arguments, "--json", status=status).stdout)
+
+
+@pytest.fixture
+def tilemma(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Command(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def command():
+    return Command()
+
+
+@pytest.fixture(scope="session")
+def build():
+    return BUILD
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the reference data in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda:0"])
+def device(request, command):
+    if request.param not in [found["name"] for found in command.json("targets")["devices"]]:
+        pytest.skip("needs a GPU")
+    return request.param
