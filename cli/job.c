@@ -34,9 +34,10 @@ static void transpose(job *self, const invocation *given, array_role role) {
 
 static void shape_result(job *self, tlm_type type) {
     array *arrays = self->op.arrays;
-    if (!operation_shape(&self->op, &arrays[D]))
+    if (!operation_shape(&self->op))
         fail(EXIT_BAD_INPUT, "%s%s", self->op.message,
              strstr(self->op.message, "transposed") ? " (see --trans-b)" : "");
+    arrays[D] = self->op.result;
     arrays[D].type = type ? type : tlm_result_type(arrays[A].type, arrays[B].type);
 }
 
@@ -141,10 +142,9 @@ void job_from_shape(job *self, const invocation *given, const int64_t shape[3],
 }
 
 void job_start(job *self, const invocation *given) {
-    int64_t threads = option_integer(given, OPTION_THREADS, 0);
     must(tlm_context_create(
         &(tlm_context_options){.size = sizeof(tlm_context_options),
-                               .threads = (int32_t)(threads < INT32_MAX ? threads : INT32_MAX),
+                               .threads = option_integer(given, OPTION_THREADS, 0),
                                .progress = progress_report},
         &self->context));
 }

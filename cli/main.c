@@ -20,6 +20,21 @@ static const command commands[] = {
      WITH(TARGET) | WITH(SHAPE) | WITH(TYPES), run_emit},
     {"targets", "[OPTIONS]", "List the targets, how each was verified, and this machine's devices.",
      0, 0, 0, run_targets},
+    {"instructions", "--target T [OPTIONS]",
+     "List a target's instructions, or print one's wrapper.", 0,
+     WITH(TARGET) | WITH(INSTRUCTION) | WITH(WAVE) | WITH(TYPES), 0, run_instructions},
+    {"layout", "--target T --instruction I --matrix a|b|d [--csv|--svg]",
+     "Show which lane and register holds each element.", 0,
+     WITH(WAVE) | WITH(TYPES) | WITH(CSV) | WITH(SVG),
+     WITH(TARGET) | WITH(INSTRUCTION) | WITH(MATRIX), run_layout},
+    {"select", "--target T --types A,B --tile MxN [OPTIONS]",
+     "Choose the instruction for a wave's tile.", 0, WITH(SINGLE_RATE) | WITH(SCALED),
+     WITH(TARGET) | WITH(TYPES) | WITH(TILE), run_select},
+    {"tile", PLAN_USAGE, "Print D += A B on one block, for your own kernel; or list the arms.", 0,
+     WITH(SHAPE) | WITH(TYPES) | WITH(POLICY) | WITH(TRANS_A) | WITH(TRANS_B) | WITH(LDA) |
+         WITH(LDB) | WITH(LDD) | WITH(DIALECT) | WITH(SITE) | WITH(PLACE) | WITH(SWIZZLE) |
+         WITH(PREFIX),
+     WITH(TARGET), run_tile},
     {"bench", "[OPTIONS]", "Time a product on the best device here, or a named one, and check it.",
      0, OPERATION_OPTIONS | WITH(DEVICE) | WITH(SHAPE) | WITH(THREADS), 0, run_bench},
 };
@@ -28,7 +43,7 @@ static void print_usage(FILE *stream) {
     fprintf(stream, "usage: tilemma COMMAND [OPTIONS]\n\n"
                     "Mixed-precision matrix products under a numerics policy that you state.\n\n");
     for (int i = 0; i < COUNT(commands); i++)
-        fprintf(stream, "  %-13s%s\n", commands[i].name, commands[i].summary);
+        fprintf(stream, "  %-14s%s\n", commands[i].name, commands[i].summary);
     fprintf(stream, "\nSee 'tilemma COMMAND --help', and 'tilemma --version'. The exit status is 0 "
                     "on success,\n"
                     "1 on a refusal or a failed check, and 2 on bad usage or input.\n");

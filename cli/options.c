@@ -30,6 +30,22 @@ static const struct {
     [OPTION_BETA] = {"beta", "X", "multiplies C (default 0)"},
     [OPTION_ACTIVATION] = {"activation", "NAME", "relu, gelu or silu"},
     [OPTION_THREADS] = {"threads", "N", "CPU threads (default: the affinity mask)"},
+    [OPTION_INSTRUCTION] = {"instruction", "NAME", "one from 'tilemma instructions'"},
+    [OPTION_WAVE] = {"wave", "N", "lanes in a wave: 32 (the default) or 64 on RDNA"},
+    [OPTION_MATRIX] = {"matrix", "a|b|d", "which of the instruction's matrices"},
+    [OPTION_CSV] = {"csv", NULL, "print block,row,col,lane,register,bit_offset"},
+    [OPTION_SVG] = {"svg", NULL, "draw it"},
+    [OPTION_TILE] = {"tile", "MxN", "the part of D that one wave computes"},
+    [OPTION_SINGLE_RATE] = {"single-rate", NULL, "pass over gfx950's double-depth shapes"},
+    [OPTION_SCALED] = {"scaled", NULL, "an instruction that takes block scales"},
+    [OPTION_LDA] = {"lda", "N", "A's leading dimension (default: dense)"},
+    [OPTION_LDB] = {"ldb", "N", "B's"},
+    [OPTION_LDD] = {"ldd", "N", "D's"},
+    [OPTION_DIALECT] = {"dialect", "NAME", "rocwmma, or the target's own: hip, cuda or metal"},
+    [OPTION_SITE] = {"site", "SITE", "statement (the default), scope or update"},
+    [OPTION_PLACE] = {"place", "P[,P,P]", "device (the default), shared, private; fragments for D"},
+    [OPTION_SWIZZLE] = {"swizzle", NULL, "A and B are swizzled, and by default in shared memory"},
+    [OPTION_PREFIX] = {"prefix", "NAME", "starts the statement's identifiers (default tile_)"},
     [OPTION_CHECK] = {"check", NULL, "compare with an f64 reference, under the plan's bound"},
     [OPTION_JSON] = {"json", NULL, "print one JSON object"},
     [OPTION_HELP] = {"help", NULL, "or -h: show this"},
@@ -134,9 +150,44 @@ void option_sizes(const invocation *given, option_id id, const char *form, int c
         fail(EXIT_BAD_INPUT, "--%s takes %s, not '%s'", options[id].name, form, given->value[id]);
 }
 
-int64_t option_integer(const invocation *given, option_id id, int64_t usual) {
-    option_sizes(given, id, "a whole number", 1, &usual);
-    return usual;
+int32_t option_integer(const invocation *given, option_id id, int32_t usual) {
+    int64_t value = usual;
+    option_sizes(given, id, "a whole number", 1, &value);
+    return clamped(value);
+}
+
+static int find_choice(const char *choices, const char *word, size_t length) {
+    for (int index = 0; *choices; index++) {
+        size_t own = strcspn(choices, "|");
+        if (own == length && !strncasecmp(choices, word, length))
+            return index;
+        choices += own + (choices[own] != 0);
+    }
+    return -1;
+}
+
+void option_choices(const invocation *given, option_id id, const char *choices, int count,
+                    int *chosen) {
+    const char *text = given->value[id];
+    for (int i = 0; i < count; i++) {
+        if (!text || (i && !strchr(given->value[id], ','))) {
+            chosen[i] = i ? chosen[0] : 0;
+            continue;
+        }
+        text = skip_spaces(text + (i && *text == ','));
+        size_t length = strcspn(text, ", \t\r\n");
+        chosen[i] = find_choice(choices, text, length);
+        text = skip_spaces(text + length);
+        if (chosen[i] < 0 || (*text && (*text != ',' || i + 1 == count)))
+            fail(EXIT_BAD_INPUT, "--%s takes %s, not '%s'", options[id].name, choices,
+                 given->value[id]);
+    }
+}
+
+int option_choice(const invocation *given, option_id id, const char *choices) {
+    int chosen;
+    option_choices(given, id, choices, 1, &chosen);
+    return chosen;
 }
 
 double option_real(const invocation *given, option_id id, double usual) {

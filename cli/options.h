@@ -23,6 +23,22 @@ typedef enum {
     OPTION_BETA,
     OPTION_ACTIVATION,
     OPTION_THREADS,
+    OPTION_INSTRUCTION,
+    OPTION_WAVE,
+    OPTION_MATRIX,
+    OPTION_CSV,
+    OPTION_SVG,
+    OPTION_TILE,
+    OPTION_SINGLE_RATE,
+    OPTION_SCALED,
+    OPTION_LDA,
+    OPTION_LDB,
+    OPTION_LDD,
+    OPTION_DIALECT,
+    OPTION_SITE,
+    OPTION_PLACE,
+    OPTION_SWIZZLE,
+    OPTION_PREFIX,
     OPTION_CHECK,
     OPTION_JSON,
     OPTION_HELP,
@@ -52,9 +68,19 @@ invocation parse_invocation(const command *self, int argc, char **argv);
 /* These read an option, and fail with a message that names it. An absent one gives its default. */
 void option_sizes(const invocation *given, option_id id, const char *form, int count,
                   int64_t *sizes);
-int64_t option_integer(const invocation *given, option_id id, int64_t usual);
+int32_t option_integer(const invocation *given, option_id id, int32_t usual);
 double option_real(const invocation *given, option_id id, double usual);
 tlm_policy option_policy(const invocation *given);
+
+/* The index of the option's value in "one|other". Of several, one value may stand for all. */
+int option_choice(const invocation *given, option_id id, const char *choices);
+void option_choices(const invocation *given, option_id id, const char *choices, int count,
+                    int *chosen);
+
+/* The library refuses the largest value, as it would anything larger. */
+static inline int32_t clamped(int64_t size) {
+    return size < INT32_MAX ? (int32_t)size : INT32_MAX;
+}
 
 /* --types A,B[,D], then --out-type. A type that is left out is none. */
 void option_types(const invocation *given, tlm_type types[3]);

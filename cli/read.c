@@ -75,7 +75,8 @@ static void read_header(const input *file, const char *name, stored_array *store
     }
     uint64_t length;
     memcpy(&length, start, sizeof length);
-    if (length >> 32 || ungetc(getc(file->stream), file->stream) != '{')
+    int next = count == sizeof start ? getc(file->stream) : EOF;
+    if (length >> 32 || next != '{' || ungetc(next, file->stream) == EOF)
         reject_foreign(file, start, count);
     safetensors_read_header(file, length, name, stored);
 }

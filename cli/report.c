@@ -58,3 +58,21 @@ void print_json(json_t *object) {
     putchar('\n');
     json_decref(object);
 }
+
+void print_fields(json_t *object) {
+    const char *key;
+    json_t *value;
+    if (json_output) {
+        print_json(object);
+        return;
+    }
+    json_object_foreach(object, key, value) {
+        if (json_is_string(value))
+            printf("%-17s%s\n", key, json_string_value(value));
+        else if (json_is_integer(value))
+            printf("%-17s%lld\n", key, json_integer_value(value));
+        else if (json_is_boolean(value))
+            printf("%-17s%s\n", key, json_is_true(value) ? "yes" : "no");
+    }
+    json_decref(object);
+}

@@ -25,6 +25,9 @@ json_t *json_text(const char *text);
 json_t *json_number(double value);
 void print_json(json_t *object);
 
+/* A flat object: as JSON with --json, and otherwise a line for each key. */
+void print_fields(json_t *object);
+
 /* On a terminal, a stage that takes long shows its name, time and share done on stderr. */
 void progress_begin(const char *stage);
 void progress_report(void *user, double done);

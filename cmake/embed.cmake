@@ -10,4 +10,4 @@ foreach(name IN LISTS names)
   string(APPEND rows "{\"${name}\", ${identifier}},\n")
 endforeach()
 file(WRITE "${OUTPUT}"
-  "#include \"emit/emit.h\"\n${arrays}const tlmi_kernel_file tlmi_kernel_files[] = {\n${rows}{0, 0}};\n")
+  "#include \"emit/wrapper.h\"\n${arrays}const tlmi_kernel_file tlmi_kernel_files[] = {\n${rows}{0, 0}};\n")

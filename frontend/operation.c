@@ -97,10 +97,11 @@ static plane operand_plane(const operation *self, array_role side) {
     return found;
 }
 
-bool operation_shape(operation *self, array *result) {
+bool operation_shape(operation *self) {
+    array *result = &self->result;
     const array *a = &self->arrays[A], *b = &self->arrays[B];
     char one[SHAPE_TEXT_BYTES], other[SHAPE_TEXT_BYTES];
-    if (!a->rank || !b->rank)
+    if (a->rank < 1 || b->rank < 1)
         return reject(self, "%s is a scalar, and needs at least one axis", names[a->rank ? B : A]);
     plane left = operand_plane(self, A), right = operand_plane(self, B);
     if (left.extent[1] != right.extent[0])
@@ -130,16 +131,15 @@ bool operation_shape(operation *self, array *result) {
     if (b->rank > 1)
         result->shape[rank++] = self->problem.n;
     result->rank = rank;
+    result->data = NULL;
     array_make_dense(result);
     return true;
 }
 
 static bool misfit(operation *self, array_role role, const char *rule) {
     char own[SHAPE_TEXT_BYTES], wanted[SHAPE_TEXT_BYTES];
-    array result;
-    operation_shape(self, &result);
     return reject(self, "%s has the shape %s, but %s; the result's shape is %s", names[role],
-                  shape_text(&self->arrays[role], own), rule, shape_text(&result, wanted));
+                  shape_text(&self->arrays[role], own), rule, shape_text(&self->result, wanted));
 }
 
 static bool broadcast_batches(operation *self, array_role role, int batch_rank) {

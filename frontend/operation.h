@@ -25,6 +25,7 @@ typedef struct {
     int64_t blocks[2]
                   [2]; /* a scale's block sizes, if `stated_blocks`; else its shape implies them */
     bool stated_blocks[2];
+    array result; /* dense and of the product's shape, without type or data */
     tlm_problem problem;
     tlm_matrix matrices[ARRAYS];
     tlm_scale scales[2];
@@ -35,8 +36,8 @@ typedef struct {
 /* Leaves every array absent. */
 void operation_clear(operation *self);
 
-/* Sets `result` to a dense array of the product's shape, without type or data. */
-bool operation_shape(operation *self, array *result);
+/* Sets `result`, from A and B. */
+bool operation_shape(operation *self);
 
 /* Fills the problem, but for its activation, from all the arrays. Call operation_shape first. */
 bool operation_describe(operation *self);

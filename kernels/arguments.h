@@ -21,6 +21,8 @@ typedef struct {
     int stays_integer; /* add C, if there is one, to an i32 sum and store that */
     int group;         /* tiles are taken in bands of this many rows */
     int pairing;       /* 0, or 1 + the operand (left, right) whose tile a cluster of two shares */
+    int lines[2];      /* that are loaded of the left and the right tile, for a slice */
+    int stages;
 } Arguments;
 
 #endif

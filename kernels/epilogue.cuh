@@ -9,12 +9,7 @@ DEVICE float times(float a, float b) {
 DEVICE double times(double a, double b) {
     return __dmul_rn(a, b);
 }
-DEVICE float fused(float a, float b, float c) {
-    return __fmaf_rn(a, b, c);
-}
-DEVICE double fused(double a, double b, double c) {
-    return __fma_rn(a, b, c);
-}
+using tlm::fused;
 
 template <class T> DEVICE T activate(T x) {
     if constexpr (ACTIVATION == RELU)

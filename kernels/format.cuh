@@ -30,21 +30,9 @@ template <class F>
 using Value =
     typename Choose<IS_INTEGER<F>, int, typename Choose<F::BITS == 64, double, float>::Type>::Type;
 
-constexpr u32 NAN_BITS = 0x7fffffff, INFINITY_BITS = 0x7f800000;
+constexpr u32 NAN_BITS = 0x7fffffff;
 
-template <class F> DEVICE float decode_small(u32 code) {
-    constexpr u32 SIGN = 1U << (F::EXPONENT + F::FRACTION), ONE = 1U << F::FRACTION;
-    u32 magnitude = code & (SIGN - 1);
-    u32 bits = (magnitude << (23 - F::FRACTION)) + ((127 - F::BIAS) << 23);
-    if (magnitude < ONE)
-        bits = __float_as_uint((float)magnitude *
-                               __uint_as_float((128 - F::BIAS - F::FRACTION) << 23));
-    if (F::KIND == IEEE && magnitude >= SIGN - ONE)
-        bits = magnitude == SIGN - ONE ? INFINITY_BITS : NAN_BITS;
-    if ((F::KIND == FINITE && magnitude == SIGN - 1) || (F::KIND == FNUZ && code == SIGN))
-        bits = NAN_BITS;
-    return __uint_as_float(bits | (code & SIGN) << (31 - F::EXPONENT - F::FRACTION));
-}
+template <class F> using Small = tlm::Float<F::KIND, F::EXPONENT, F::FRACTION, F::BIAS>;
 
 template <class F> DEVICE Value<F> decode(Code<F> code) {
     if constexpr (F::KIND == SIGNED && F::BITS == 8) {
@@ -62,7 +50,7 @@ template <class F> DEVICE Value<F> decode(Code<F> code) {
         asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(code));
         return value;
     } else {
-        return decode_small<F>(code);
+        return Small<F>::decode(code);
     }
 }
 
@@ -77,26 +65,6 @@ template <class F> DEVICE Value<F> load(const void *data, i64 offset) {
     return decode<F>(load_code<F>(data, offset));
 }
 
-// Adding a power of two whose last place is the format's subnormal unit rounds to that unit.
-template <class F> DEVICE u32 encode_small(float value) {
-    constexpr u32 SIGN = 0x80, SHIFT = 23 - F::FRACTION, ALIGNER = (128 - F::BIAS + SHIFT) << 23;
-    constexpr u32 OVERFLOW_CODE = F::KIND == IEEE     ? SIGN - (1U << F::FRACTION)
-                                  : F::KIND == FINITE ? SIGN - 1
-                                                      : SIGN;
-    u32 bits = __float_as_uint(value), magnitude = bits & NAN_BITS;
-    u32 code = (magnitude - ((127 - F::BIAS) << 23) + (1U << (SHIFT - 1)) - 1 +
-                (magnitude >> SHIFT & 1)) >>
-               SHIFT;
-    if (magnitude < (128 - F::BIAS) << 23)
-        code = __float_as_uint(__fadd_rn(__uint_as_float(magnitude), __uint_as_float(ALIGNER))) -
-               ALIGNER;
-    if (magnitude > INFINITY_BITS)
-        return F::KIND == FNUZ ? SIGN : SIGN - 1;
-    if (F::KIND == FNUZ && code == 0)
-        return 0;
-    return min(code, OVERFLOW_CODE) | (bits >> 24 & SIGN);
-}
-
 // Rounds to nearest even. Every NaN becomes the code with all bits but the sign set.
 template <class F> DEVICE Code<F> encode(float value) {
     u32 bits = __float_as_uint(value);
@@ -108,25 +76,21 @@ template <class F> DEVICE Code<F> encode(float value) {
         u16 code;
         asm("cvt.rn.f16.f32 %0, %1;" : "=h"(code) : "f"(value));
         return code;
-    } else if constexpr (IS_BF16<F>) {
-        return (value != value ? NAN_BITS : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
     } else {
-        return encode_small<F>(value);
+        return Small<F>::encode(value);
     }
 }
 
-// A narrower type is reached through f32 rounded to odd, which does not round twice.
 template <class F> DEVICE Code<F> encode(double value) {
     if constexpr (IS_INTEGER<F>) {
-        constexpr double LOWEST = F::KIND == SIGNED ? -F::LARGEST - 1 : 0;
-        return value != value ? 0 : (int)rint(fmin(fmax(value, LOWEST), F::LARGEST));
+        constexpr int LARGEST = (int)F::LARGEST, LOWEST = F::KIND == SIGNED ? -LARGEST - 1 : 0;
+        return value != value ? 0 : min(max(__double2int_rn(value), LOWEST), LARGEST);
     } else if constexpr (F::BITS == 64) {
         return value != value ? ~0ULL >> 1 : __double_as_longlong(value);
     } else if constexpr (F::BITS == 32) {
         return encode<F>(__double2float_rn(value));
     } else {
-        float cut = __double2float_rz(value);
-        return encode<F>(__uint_as_float(__float_as_uint(cut) | ((double)cut != value)));
+        return encode<F>(tlm::to_odd(value));
     }
 }
 

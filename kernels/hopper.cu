@@ -1,37 +1,40 @@
-// The Hopper family. Blocks are persistent. In each, one thread has TMA fill a ring of stages, and
-// one or two warpgroups multiply 64 rows each with wgmma. Two blocks may form a cluster, in which
-// each loads half of the tile that they share, for both.
+// The Hopper family. Blocks are persistent. In each, one warpgroup has TMA fill a ring of stages,
+// and one or two others multiply 64 rows each with wgmma. Two blocks may form a cluster, in which
+// each loads half of the tile that they share, for both. A stage is one or more slices of 128 bytes
+// of K, each loaded by a warp of its own: small tiles need that much to hide the barriers' latency.
 
-constexpr int CONSUMERS = TILE_ROWS / 64, STEPS = 4; // instructions for a stage
+constexpr int CONSUMERS = TILE_ROWS / 64, STEPS = 4; // instructions for a slice
 constexpr int RIGHT_LINES = RIGHT_ALONG_K ? TILE_COLUMNS : (TILE_COLUMNS + 63) / 64 * 64;
-constexpr int LEFT_BYTES = TILE_ROWS * ROW_BYTES,
-              STAGE_BYTES = LEFT_BYTES + RIGHT_LINES * ROW_BYTES;
+constexpr int RIGHT_BYTES = RIGHT_LINES * ROW_BYTES;
 constexpr int STORE_BYTES = CONSUMERS * 4 * 2 * STORE_BUFFER_BYTES;
 constexpr int PIECES = TILE_COLUMNS / INSTRUCTION_COLUMNS;
-static_assert(THREADS == 128 * (CONSUMERS + 1) && STAGE_BYTES % 1024 == 0, "");
-static_assert(STORE_BYTES + STAGES * (STAGE_BYTES + 16) + 1024 <= SHARED_BYTES, "");
+static_assert(THREADS == 128 * (CONSUMERS + 1) && RIGHT_BYTES % 1024 == 0, "");
 static_assert(PIECES == 1 || (PROMOTES && RIGHT_ALONG_K), "");
 
 // A place in the ring. A stage is full when its bytes have landed, and empty when every warp that
-// reads it, in either block, is done.
+// reads it, in either block, is done. Shared memory holds the stages, the store buffers and the
+// barriers. wgmma reads all of a left tile that was loaded short, into rows that are never stored.
 struct Ring {
-    u32 base;
+    u32 base, slice_bytes, stages;
     u32 stage = 0, phase = 0;
 
-    __device__ u32 left() const {
-        return base + stage * STAGE_BYTES;
+    __device__ u32 right(int slice) const {
+        return base + (stage * SLICES + slice) * slice_bytes;
     }
-    __device__ u32 right() const {
-        return left() + LEFT_BYTES;
+    __device__ u32 left(int slice) const {
+        return right(slice) + RIGHT_BYTES;
+    }
+    __device__ u32 end() const {
+        return base + stages * SLICES * slice_bytes;
     }
     __device__ u32 full() const {
-        return base + STAGES * STAGE_BYTES + STORE_BYTES + stage * 16;
+        return end() + STORE_BYTES + stage * 16;
     }
     __device__ u32 empty() const {
         return full() + 8;
     }
     __device__ void advance() {
-        if (++stage == STAGES) {
+        if (++stage == stages) {
             stage = 0;
             phase ^= 1;
         }
@@ -63,41 +66,49 @@ struct Walk {
     }
 };
 
-template <int LINES, bool ALONG_K>
-DEVICE void load_tile(u32 to, const TensorMap &map, const Array &array, int first, int k,
-                      Batch batch, u32 barrier, bool shared) {
-    Batch at = {
-        {array.batch_stride[0] ? batch.index[0] : 0, array.batch_stride[1] ? batch.index[1] : 0}};
-    int half = shared ? cluster_rank() * (ALONG_K ? LINES : TILE_DEPTH) / 2 : 0;
+// Calls copy(offset, fast, slow, batch) for each box of this block's part of a tile.
+template <int WHICH, int LINES, bool ALONG_K, class Copy>
+DEVICE void each_box(const Arguments &arguments, Tile tile, int k, Copy copy) {
+    const Array &array = arguments.loaded[WHICH ? RIGHT : LEFT];
+    const Batch batch = {{array.batch_stride[0] ? tile.batch.index[0] : 0,
+                          array.batch_stride[1] ? tile.batch.index[1] : 0}};
+    const int first = WHICH ? tile.column * TILE_COLUMNS : tile.row * TILE_ROWS;
+    const int half = arguments.pairing == 1 + WHICH
+                         ? cluster_rank() * (ALONG_K ? arguments.lines[WHICH] : TILE_DEPTH) / 2
+                         : 0;
     if constexpr (ALONG_K) {
-        bulk_load(to + half * ROW_BYTES, map, k, first + half, at, barrier, shared);
+        copy(half * ROW_BYTES, k, first + half, batch);
     } else {
 #pragma unroll
         for (int square = 0; square < LINES / 64; square++)
-            bulk_load(to + square * SQUARE_BYTES + half * ROW_BYTES, map, first + square * 64,
-                      k + half, at, barrier, shared);
+            copy(square * SQUARE_BYTES + half * ROW_BYTES, first + square * 64, k + half, batch);
     }
 }
 
 DEVICE void produce(const Arguments &arguments, const TensorMap &left, const TensorMap &right,
-                    Ring ring) {
+                    Ring ring, int slice) {
     Walk walk(arguments);
     Tile tile;
     bool more = walk.next(tile);
     await_previous_kernel();
     for (; more; more = walk.next(tile))
-        for (int k = 0; k < arguments.k; k += TILE_DEPTH, ring.advance()) {
+        for (int first = 0; first < arguments.k; first += SLICES * TILE_DEPTH, ring.advance()) {
+            const int k = first + slice * TILE_DEPTH;
             barrier_wait(ring.empty(), ring.phase ^ 1);
-            barrier_expect(ring.full(), STAGE_BYTES);
-            load_tile<TILE_ROWS, LEFT_ALONG_K>(ring.left(), left, arguments.loaded[LEFT],
-                                               tile.row * TILE_ROWS, k, tile.batch, ring.full(),
-                                               arguments.pairing == 1);
-            load_tile<RIGHT_LINES, RIGHT_ALONG_K>(ring.right(), right, arguments.loaded[RIGHT],
-                                                  tile.column * TILE_COLUMNS, k, tile.batch,
-                                                  ring.full(), arguments.pairing == 2);
+            barrier_expect(ring.full(), arguments.lines[0] * ROW_BYTES + RIGHT_BYTES);
+            each_box<1, RIGHT_LINES, RIGHT_ALONG_K>(
+                arguments, tile, k, [&](u32 offset, int fast, int slow, Batch batch) {
+                    bulk_load(ring.right(slice) + offset, right, fast, slow, batch, ring.full(),
+                              arguments.pairing == 2);
+                });
+            each_box<0, TILE_ROWS, LEFT_ALONG_K>(
+                arguments, tile, k, [&](u32 offset, int fast, int slow, Batch batch) {
+                    bulk_load(ring.left(slice) + offset, left, fast, slow, batch, ring.full(),
+                              arguments.pairing == 1);
+                });
         }
     // The other block signals this one's barriers, so this one must stay until it has.
-    for (int i = 0; arguments.pairing && i < STAGES; i++, ring.advance())
+    for (int i = 0; arguments.pairing && i < arguments.stages; i++, ring.advance())
         barrier_wait(ring.empty(), ring.phase ^ 1);
 }
 
@@ -107,15 +118,15 @@ struct Consumer {
     u32 to_signal;   // what moves a barrier's address into the block that this lane signals
     bool signals;
 
-    __device__ __forceinline__ void issue(Fragment &sums, int piece, bool continues) const {
-        begin_products();
+    __device__ __forceinline__ void issue(Fragment &sums, int slice, int piece,
+                                          bool continues) const {
 #pragma unroll
         for (int step = 0; step < STEPS; step++)
-            multiply_accumulate(sums, descriptor<LEFT_ALONG_K>(ring.left() + rows_offset, step),
-                                descriptor<RIGHT_ALONG_K>(
-                                    ring.right() + piece * INSTRUCTION_COLUMNS * ROW_BYTES, step),
-                                continues || step > 0);
-        commit_products();
+            multiply_accumulate(
+                sums, descriptor<LEFT_ALONG_K>(ring.left(slice) + rows_offset, step),
+                descriptor<RIGHT_ALONG_K>(
+                    ring.right(slice) + piece * INSTRUCTION_COLUMNS * ROW_BYTES, step),
+                continues || step > 0);
     }
 
     __device__ __forceinline__ void release(u32 empty) const {
@@ -128,7 +139,11 @@ struct Consumer {
         u32 previous = 0;
         for (int i = 0; i < stages; i++, ring.advance()) {
             barrier_wait(ring.full(), ring.phase);
-            issue(sums, 0, i > 0);
+            begin_products();
+#pragma unroll
+            for (int slice = 0; slice < SLICES; slice++)
+                issue(sums, slice, 0, i > 0 || slice > 0);
+            commit_products();
             await_products<1>();
             if (i > 0)
                 release(previous);
@@ -141,14 +156,18 @@ struct Consumer {
         release(previous);
     }
 
-    // Each stage is summed from zero, and added to the totals outside the tensor cores.
+    // Each slice is summed from zero, and added to the totals outside the tensor cores.
     template <class Totals> __device__ __forceinline__ void promote(int stages, Totals &totals) {
         for (int i = 0; i < stages; i++, ring.advance()) {
             barrier_wait(ring.full(), ring.phase);
 #pragma unroll
             for (int piece = 0; piece < PIECES; piece++) {
-                Fragment sums;
-                issue(sums, piece, false);
+                Fragment sums[SLICES];
+                begin_products();
+#pragma unroll
+                for (int slice = 0; slice < SLICES; slice++)
+                    issue(sums[slice], slice, piece, false);
+                commit_products();
                 await_products<0>();
                 pin(sums);
                 if (piece == PIECES - 1)
@@ -156,7 +175,9 @@ struct Consumer {
 #pragma unroll
                 for (int at = 0; at < INSTRUCTION_COLUMNS / 2; at++) {
                     float &total = totals[piece * INSTRUCTION_COLUMNS / 2 + at];
-                    total = __fadd_rn(total, sums[at]);
+#pragma unroll
+                    for (int slice = 0; slice < SLICES; slice++)
+                        total = __fadd_rn(total, sums[slice][at]);
                 }
             }
         }
@@ -172,12 +193,12 @@ template <class F, class Registers> DEVICE Value<F> element(const Registers &reg
 
 DEVICE void consume(const Arguments &arguments, const TensorMap &d, Ring ring, int warp) {
     const u32 lane = threadIdx.x % 32;
-    const int stages = divide_up(arguments.k, TILE_DEPTH);
+    const int stages = divide_up(arguments.k, SLICES * TILE_DEPTH);
     Walk walk(arguments);
     Consumer consumer = {ring, (u32)warp / 4 * SQUARE_BYTES,
                          in_block(ring.base, lane % walk.blocks) - ring.base, lane < walk.blocks};
     Storer storer = {arguments, d};
-    storer.buffer = ring.base + STAGES * STAGE_BYTES + warp * 2 * STORE_BUFFER_BYTES;
+    storer.buffer = ring.end() + warp * 2 * STORE_BUFFER_BYTES;
     storer.spare = storer.buffer + STORE_BUFFER_BYTES;
     await_previous_kernel();
     for (Tile tile; walk.next(tile);) {
@@ -194,7 +215,7 @@ DEVICE void consume(const Arguments &arguments, const TensorMap &d, Ring ring, i
         }
     }
     storer.send_held(0, HELD_CHUNKS);
-    if (BULK_STORE && lane == 0)
+    if constexpr (BULK_STORE)
         await_bulk_stores<0>();
 }
 
@@ -203,11 +224,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
                    const __grid_constant__ TensorMap left, const __grid_constant__ TensorMap right,
                    const __grid_constant__ TensorMap d) {
     extern __shared__ u8 memory[];
-    const Ring ring = {((u32)__cvta_generic_to_shared(memory) + 1023) & ~1023U};
+    const Ring ring = {((u32)__cvta_generic_to_shared(memory) + 1023) & ~1023U,
+                       RIGHT_BYTES + (arguments.lines[0] + 7U) / 8 * 8 * ROW_BYTES,
+                       (u32)arguments.stages};
     const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
-    if (threadIdx.x < STAGES) {
-        Ring own = {ring.base, threadIdx.x};
-        barrier_init(own.full(), 1);
+    if (threadIdx.x < ring.stages) {
+        Ring own = ring;
+        own.stage = threadIdx.x;
+        barrier_init(own.full(), SLICES);
         barrier_init(own.empty(), CONSUMERS * 4 * (arguments.pairing ? 2 : 1));
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     } else if (threadIdx.x == 32) {
@@ -224,8 +248,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     if (warp >= CONSUMERS * 4) {
         if constexpr (CONSUMERS == 2)
             asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-        if (threadIdx.x == CONSUMERS * 128)
-            produce(arguments, left, right, ring);
+        if (warp < CONSUMERS * 4 + SLICES && is_elected())
+            produce(arguments, left, right, ring, warp - CONSUMERS * 4);
     } else {
         if constexpr (CONSUMERS == 2)
             asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");

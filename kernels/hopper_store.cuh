@@ -86,8 +86,7 @@ struct Storer {
     }
 
     __device__ __forceinline__ void send(int chunk, const Pair (&pairs)[CHUNK_PAIRS]) {
-        const bool leads = threadIdx.x % 32 == 0;
-        if (BULK_STORE && leads)
+        if constexpr (BULK_STORE)
             await_bulk_stores<1>();
         __syncwarp();
         stage(pairs);
@@ -96,7 +95,7 @@ struct Storer {
         __syncwarp();
         if constexpr (!BULK_STORE)
             copy_out(column + chunk * CHUNK_COLUMNS);
-        else if (leads)
+        else if (is_elected())
             bulk_store(map, column + chunk * CHUNK_COLUMNS, row, batch, buffer);
         u32 used = buffer;
         buffer = spare;

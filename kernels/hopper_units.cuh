@@ -33,6 +33,14 @@ DEVICE void barrier_arrive(u32 barrier) {
     asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
 }
 
+// True in one lane of a warp, in a way that lets the compiler keep that lane's values uniform.
+DEVICE bool is_elected() {
+    u32 elected;
+    asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}"
+                 : "=r"(elected));
+    return elected;
+}
+
 // ---- Clusters ----
 
 DEVICE u32 cluster_rank() {

@@ -18,3 +18,8 @@ foreach(name IN LISTS names)
   add_test(NAME ${name} COMMAND test_${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
+
+foreach(example fused_kernel matmul)
+  add_executable(${example} ../examples/${example}.c)
+  target_link_libraries(${example} PRIVATE tilemma::static)
+endforeach()

@@ -40,3 +40,43 @@ def cubin(source, target):
 def sass(source, target, folder):
     (folder / "k.cubin").write_bytes(cubin(source, target))
     return run(tool("nvdisasm"), "-c", folder / "k.cubin")
+
+
+def amd_assembly(source, target, *options):
+    return run(
+        tool("clang-22"), "-x", "hip", "-nogpuinc", "-nogpulib", "--cuda-device-only", "-O2", "-S",
+        "-Wall", "-Werror", f"--offload-arch={target}", *options, "-o", "-", "-", input=source,
+    )  # fmt: skip
+
+
+def run_on_gpu(source, target, threads, arrays):
+    """Launches one block of the kernel named `kernel`, and copies every array back."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        pytest.skip("needs a GPU")
+
+    def call(name, *arguments):
+        assert getattr(driver, name)(*arguments) == 0, name
+
+    def made(name, *arguments):
+        handle = ctypes.c_void_p()
+        call(name, ctypes.byref(handle), *arguments)
+        return handle
+
+    call("cuInit", 0)
+    call("cuCtxSetCurrent", made("cuDevicePrimaryCtxRetain", 0))
+    module = made("cuModuleLoadData", cubin(source, target))
+    memory = [made("cuMemAlloc_v2", ctypes.c_size_t(array.nbytes)) for array in arrays]
+    hosts = [
+        (ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)) for array in arrays
+    ]
+    for pointer, (host, size) in zip(memory, hosts, strict=True):
+        call("cuMemcpyHtoD_v2", pointer, host, size)
+    parameters = (ctypes.c_void_p * len(memory))(*map(ctypes.addressof, memory))
+    kernel = made("cuModuleGetFunction", module, b"kernel")
+    call("cuLaunchKernel", kernel, 1, 1, 1, threads, 1, 1, 0, None, parameters, None)
+    for pointer, (host, size) in zip(memory, hosts, strict=True):
+        call("cuMemcpyDtoH_v2", host, pointer, size)
+        call("cuMemFree_v2", pointer)
+    call("cuModuleUnload", module)

@@ -39,6 +39,106 @@ TLM_API const char *tlm_card_name(int32_t index);
  */
 TLM_API tlm_status tlm_target_query(const char *target, tlm_target_info *info);
 
+/* What every one of a set of targets has. A set of types has bit t for the tlm_type t. */
+typedef struct tlm_capabilities {
+    size_t size;
+    int32_t wave; /* 0 if they differ */
+    int32_t native_f16;
+    uint32_t matrix_types;        /* a matrix unit multiplies two operands of this type */
+    uint32_t narrow_accumulators; /* and can sum them in that same 16-bit type */
+} tlm_capabilities;
+
+TLM_API tlm_status tlm_common_capabilities(const char *const *targets, int32_t count,
+                                           tlm_capabilities *capabilities);
+
+/* ---- Instructions. A `wave` of 0 is the target's usual one; RDNA also has 64. ---- */
+
+typedef enum tlm_subnormals {
+    TLM_SUBNORMALS_UNKNOWN = 0,
+    TLM_SUBNORMALS_KEPT = 1,
+    TLM_SUBNORMALS_FLUSHED = 2
+} tlm_subnormals;
+
+/* One issue computes `blocks` independent products D += A B, each m x n x k. */
+typedef struct tlm_instruction_info {
+    size_t size;
+    const char *name;        /* LLVM's mnemonic, or PTX's; wgmma's has "nN" for its width */
+    int32_t m, n, k, blocks; /* wgmma's n is its widest */
+    uint32_t a_types, b_types;
+    tlm_type accumulator;
+    int32_t lanes;                                 /* that issue it together */
+    int32_t a_registers, b_registers, d_registers; /* of 32 bits, a lane; 0 for shared memory */
+    int32_t rate;   /* nominal multiply-adds a cycle, for a core or a multiprocessor */
+    int32_t cycles; /* that an issue occupies an AMD SIMD; 0 elsewhere */
+    tlm_subnormals subnormals;
+    int32_t matrix_unit;
+    int32_t scaled; /* takes block scales */
+} tlm_instruction_info;
+
+/* A GPU's matrix instructions, or a CPU's multiply instructions. Past the last, TLM_UNAVAILABLE. */
+TLM_API tlm_status tlm_instruction_at(const char *target, int32_t wave, int32_t index,
+                                      tlm_instruction_info *info);
+
+/* One use of an instruction. */
+typedef struct tlm_instruction {
+    size_t size;
+    const char *target;
+    const char *name; /* a wgmma's may state its width: "m64n128k16" */
+    int32_t wave;
+    tlm_type a, b; /* where the instruction takes several types; none means its first */
+    int32_t reserved;
+} tlm_instruction;
+
+/* CUDA or HIP source that needs no header. It defines the namespace `*name_space`, with the
+ * register types A, B and D and multiply_accumulate(d, a, b). Release both results with tlm_free.
+ */
+TLM_API tlm_status tlm_instruction_source(const tlm_instruction *instruction, char **name_space,
+                                          char **source);
+
+typedef enum tlm_operand { TLM_OPERAND_A = 0, TLM_OPERAND_B = 1, TLM_OPERAND_D = 2 } tlm_operand;
+
+/* Never grows. A is indexed (m, k), B (k, n) and D (m, n). */
+typedef struct tlm_element_place {
+    int32_t block, row, column;
+    int32_t lane, word, bit; /* `word` is the lane's 32-bit register, and `bit` the lowest in it */
+} tlm_element_place;
+
+/* Where every element lives, sorted by block, row, column and lane; an element that several lanes
+ * hold is listed for each. Release the array with tlm_free. */
+TLM_API tlm_status tlm_instruction_layout(const tlm_instruction *instruction, tlm_operand matrix,
+                                          tlm_element_place **places, int32_t *count);
+
+/* ---- The selector ---- */
+
+typedef struct tlm_selection_key {
+    size_t size;
+    const char *target;
+    tlm_type a, b;
+    tlm_type accumulator; /* none means f32, or i32 or f64 if the operands call for it */
+    int32_t m, n;         /* the tile of D that one wave computes */
+    int32_t single_rate;  /* pass over gfx950's double-depth shapes */
+    int32_t scaled;       /* take block scales */
+    int32_t reserved;
+} tlm_selection_key;
+
+typedef struct tlm_selection {
+    size_t size;
+    char instruction[112];
+    tlm_type accumulator;
+    int32_t m, n, blocks, lanes; /* the instruction's */
+    int32_t k_per_xdlops;        /* the K of one issue */
+    int32_t k1_per_xdlops;       /* the values of K that one lane supplies */
+    int32_t a_broadcast;         /* the tile's N is at least its M */
+    int32_t issues;              /* that cover the tile */
+    int32_t cbsz, blgp;          /* MFMA's modifiers; -1 elsewhere */
+    int32_t input_blocks;        /* groups of lanes that supply different blocks, or parts of K */
+    int32_t group_size;          /* adjacent rows of D in a lane's adjacent registers */
+    int32_t groups_per_block;
+} tlm_selection;
+
+/* A refusal's message gives the reason and the nearest key that works. */
+TLM_API tlm_status tlm_select(const tlm_selection_key *key, tlm_selection *selection);
+
 #ifdef __cplusplus
 }
 #endif

@@ -5,5 +5,6 @@
 #include "catalog.h"
 #include "core.h"
 #include "matmul.h"
+#include "tile.h"
 
 #endif

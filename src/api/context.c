@@ -68,8 +68,7 @@ tlm_status tlm_context_create(const tlm_context_options *options, tlm_context **
     if (options)
         TRY(tlmi_import("the options", &given, sizeof given, options));
     TRY(check_threads(given.threads));
-    if (given.reserved)
-        return FAIL(TLM_INVALID, "the options' reserved field is set");
+    TRY(tlmi_check_reserved("the options", given.reserved));
     if (!(*context = calloc(1, sizeof **context)))
         return FAIL_NO_MEMORY();
     (*context)->options = given;

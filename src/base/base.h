@@ -33,6 +33,10 @@ tlm_status tlmi_import(const char *what, void *ours, size_t size, const void *th
 /* Fills a caller's sized struct from ours, and zeroes the fields that we lack. */
 tlm_status tlmi_export(const char *what, void *theirs, const void *ours, size_t size);
 
+static inline tlm_status tlmi_check_reserved(const char *what, int32_t reserved) {
+    return reserved ? FAIL(TLM_INVALID, "the reserved field of %s is not zero", what) : TLM_OK;
+}
+
 static inline int64_t min64(int64_t a, int64_t b) {
     return a < b ? a : b;
 }

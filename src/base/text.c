@@ -1,6 +1,5 @@
 #include "base/text.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,17 +17,22 @@ static bool reserve(tlmi_text *text, size_t more) {
     return !text->failed;
 }
 
+void tlmi_print_list(tlmi_text *text, const char *format, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    size_t count = (size_t)vsnprintf(NULL, 0, format, arguments);
+    if (reserve(text, count)) {
+        vsnprintf(text->bytes + text->length, count + 1, format, again);
+        text->length += count;
+    }
+    va_end(again);
+}
+
 void tlmi_print(tlmi_text *text, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    size_t count = (size_t)vsnprintf(NULL, 0, format, arguments);
+    tlmi_print_list(text, format, arguments);
     va_end(arguments);
-    if (!reserve(text, count))
-        return;
-    va_start(arguments, format);
-    vsnprintf(text->bytes + text->length, count + 1, format, arguments);
-    va_end(arguments);
-    text->length += count;
 }
 
 void tlmi_append(tlmi_text *text, const void *bytes, size_t count) {

@@ -2,6 +2,8 @@
 #ifndef TLMI_TEXT_H
 #define TLMI_TEXT_H
 
+#include <stdarg.h>
+
 #include "base/base.h"
 
 /* Starts zeroed. A failed allocation is remembered, so only tlmi_text_finish needs a check. */
@@ -12,6 +14,7 @@ typedef struct {
 } tlmi_text;
 
 void tlmi_print(tlmi_text *text, const char *format, ...) PRINTF_LIKE(2);
+void tlmi_print_list(tlmi_text *text, const char *format, va_list arguments);
 void tlmi_append(tlmi_text *text, const void *bytes, size_t count);
 
 /* Hands over the text, ended by a zero byte, for the caller to free. */

@@ -125,6 +125,9 @@ void tlmi_mnemonic(const tlmi_instruction *instruction, int n, char name[NAME_BY
 /* The type in `types` that holds every value of `stored`, preferring that type itself, or none. */
 tlm_type tlmi_exact_operand(uint32_t types, tlm_type stored);
 
+/* The same bits in the other fp8 dialect (OCP or FNUZ), or `type` itself. */
+tlm_type tlmi_other_dialect(tlm_type type);
+
 /* ---- Arithmetic models: how an instruction adds products to its accumulator ---- */
 
 typedef enum {
@@ -136,12 +139,10 @@ typedef enum {
     STEP_ALIGNED       /* terms are cut toward zero below the largest exponent, and added exactly */
 } tlmi_step;
 
-typedef enum { SUBNORMALS_KEPT, SUBNORMALS_FLUSHED, SUBNORMALS_UNKNOWN } tlmi_subnormals;
-
 typedef struct {
     tlmi_step step;
     int products; /* in one step */
-    tlmi_subnormals subnormals;
+    tlm_subnormals subnormals;
     /* For STEP_ALIGNED: the bits kept below the largest exponent, the least that this exponent can
      * be, and the fraction bits that an f32 result keeps. */
     int kept_bits, exponent_floor, result_bits;

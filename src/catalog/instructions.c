@@ -289,3 +289,13 @@ tlm_type tlmi_exact_operand(uint32_t types, tlm_type stored) {
             return tlmi_first_type(types);
     return TLM_TYPE_NONE;
 }
+
+tlm_type tlmi_other_dialect(tlm_type type) {
+    switch (type) {
+    case TLM_E4M3: return TLM_E4M3FNUZ;
+    case TLM_E5M2: return TLM_E5M2FNUZ;
+    case TLM_E4M3FNUZ: return TLM_E4M3;
+    case TLM_E5M2FNUZ: return TLM_E5M2;
+    default: return type;
+    }
+}

@@ -13,9 +13,9 @@
 #define TENSOR (FORM(MMA) | FORM(WGMMA))
 
 /* clang-format off */
-#define SIMPLE(step, products, subnormals) {STEP_##step, products, SUBNORMALS_##subnormals, 0, 0, 0}
+#define SIMPLE(step, products, subnormals) {STEP_##step, products, TLM_SUBNORMALS_##subnormals, 0, 0, 0}
 #define ALIGNED(products, kept, floor, result) \
-    {STEP_ALIGNED, products, SUBNORMALS_KEPT, kept, floor, result}
+    {STEP_ALIGNED, products, TLM_SUBNORMALS_KEPT, kept, floor, result}
 
 /* The first row that matches an instruction's form, target and A type applies. */
 static const struct {

@@ -4,13 +4,6 @@
 
 #include "plan/plan.h"
 
-/* The files of kernels/, embedded at build time. The list ends with a null name. */
-typedef struct {
-    const char *name, *text;
-} tlmi_kernel_file;
-
-extern const tlmi_kernel_file tlmi_kernel_files[];
-
 /* The whole source of a variant, which includes nothing. */
 void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text);
 

@@ -29,6 +29,9 @@ static void print_arguments(const tlm_plan *plan, tlmi_text *text) {
         "//     extent = {%d, %d}, k = %d, batch_extent = {%d, %d}, group = %d, pairing = %d\n",
         arguments.extent[0], arguments.extent[1], arguments.k, arguments.batch_extent[0],
         arguments.batch_extent[1], arguments.group, arguments.pairing);
+    if (gpu->stages)
+        tlmi_print(text, "//     lines = {%d, %d}, stages = %d\n", arguments.lines[0],
+                   arguments.lines[1], arguments.stages);
     for (int side = 0; side < 2; side++)
         if (gpu->variant.converted[side])
             tlmi_print(
@@ -85,7 +88,7 @@ void tlmi_emit_launch(const tlm_plan *plan, tlmi_text *text) {
                "//     tilemma_matmul(Arguments%s), on %" PRId64 " blocks of %d threads,\n"
                "//     in clusters of %d, with %d bytes of dynamic shared memory.\n",
                hopper ? ", left, right, d" : "", gpu->blocks, variant->threads,
-               gpu->tiling.pairing ? 2 : 1, variant->shared_bytes);
+               gpu->tiling.pairing ? 2 : 1, gpu->shared_bytes);
     if (hopper)
         tlmi_print(text, "// Its tensor maps (cuTensorMapEncodeTiled, rank 4, zero fill) are\n");
     for (int which = 0; hopper && which < 3; which++)

@@ -2,18 +2,9 @@
  */
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "emit/emit.h"
 #include "emit/wrapper.h"
-
-static void print_file(const char *name, tlmi_text *text) {
-    const tlmi_kernel_file *file = tlmi_kernel_files;
-    while (strcmp(file->name, name) != 0)
-        file++;
-    tlmi_print(text, "\n#line 1 \"kernels/%s\"\n", name);
-    tlmi_append(text, file->text, strlen(file->text));
-}
 
 static void print_format(tlm_type type, tlmi_text *text) {
     static const char kinds[][12] = {"IEEE",     "FINITE", "FNUZ",    "NO_NAN",
@@ -71,9 +62,8 @@ static void print_constants(const tlmi_variant *variant, tlmi_text *text) {
         {"TILE_COLUMNS", variant->tile[1]},
         {"TILE_DEPTH", variant->tile_depth},
         {"INSTRUCTION_COLUMNS", variant->instruction_width},
-        {"STAGES", variant->stages},
+        {"SLICES", variant->slices},
         {"THREADS", variant->threads},
-        {"SHARED_BYTES", variant->shared_bytes},
         {"CONVERTS_A", variant->converted[0]},
         {"CONVERTS_B", variant->converted[1]},
         {"STORED_A_ALONG_K", variant->stored_along_k[0]},
@@ -116,17 +106,18 @@ void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
                                        .accumulator = variant->accumulator,
                                        .columns = variant->instruction_width},
                          text);
-    print_file("arguments.h", text);
-    print_file("format.cuh", text);
-    print_file("grid.cuh", text);
-    print_file("epilogue.cuh", text);
+    tlmi_print_file("arguments.h", text);
+    tlmi_print_file("codes.hpp", text);
+    tlmi_print_file("format.cuh", text);
+    tlmi_print_file("grid.cuh", text);
+    tlmi_print_file("epilogue.cuh", text);
     if (variant->converted[0] || variant->converted[1])
-        print_file("convert.cuh", text);
+        tlmi_print_file("convert.cuh", text);
     if (variant->kernel == KERNEL_HOPPER) {
-        print_file("hopper_units.cuh", text);
-        print_file("hopper_store.cuh", text);
-        print_file("hopper.cu", text);
+        tlmi_print_file("hopper_units.cuh", text);
+        tlmi_print_file("hopper_store.cuh", text);
+        tlmi_print_file("hopper.cu", text);
     } else {
-        print_file("portable.cu", text);
+        tlmi_print_file("portable.cu", text);
     }
 }

@@ -2,7 +2,27 @@
 #ifndef TLMI_WRAPPER_H
 #define TLMI_WRAPPER_H
 
-#include "catalog/catalog.h"
+#include "catalog/layout.h"
+
+/* The files of kernels/, embedded at build time. The list ends with a null name. */
+typedef struct {
+    const char *name, *text;
+} tlmi_kernel_file;
+
+extern const tlmi_kernel_file tlmi_kernel_files[];
+
+const char *tlmi_file_text(const char *name);
+
+/* After a #line, so that the compiler's messages point at the real file. */
+void tlmi_print_file(const char *name, tlmi_text *text);
+
+enum { IDENTIFIER_BYTES = NAME_BYTES + 48 };
+
+void tlmi_wrapper_name(const tlmi_use *use, char name[IDENTIFIER_BYTES]);
+
+/* Prints a guarded namespace of that name, for an NVIDIA or AMD instruction. It needs codes.hpp,
+ * and has the fragment types A, B and D (see fragments.hpp) and multiply_accumulate(d, a, b). */
+void tlmi_print_wrapper(const tlmi_use *use, tlmi_text *text);
 
 typedef struct {
     tlm_type operand[2], accumulator;

@@ -52,7 +52,7 @@ static tlm_status launch_product(launcher *self, const tlmi_module *module) {
             TRY(encode_map(self, which));
     if (module->convert)
         TRY(launch(self, module->convert, tlmi_helper_blocks(self->plan), 256, 0, 1));
-    return launch(self, module->matmul, gpu->blocks, variant->threads, variant->shared_bytes,
+    return launch(self, module->matmul, gpu->blocks, variant->threads, gpu->shared_bytes,
                   gpu->tiling.pairing ? 2 : 1);
 }
 

@@ -36,16 +36,6 @@ static const char reasons[][88] = {
     [NO_BLOCK_SCALES] = "has no kernel that applies scales along K yet",
 };
 
-static tlm_type other_dialect(tlm_type type) {
-    switch (type) {
-    case TLM_E4M3: return TLM_E4M3FNUZ;
-    case TLM_E5M2: return TLM_E5M2FNUZ;
-    case TLM_E4M3FNUZ: return TLM_E4M3;
-    case TLM_E5M2FNUZ: return TLM_E5M2;
-    default: return type;
-    }
-}
-
 static verdict judge_types(const tlm_plan *plan, const tlmi_instruction *instruction,
                            tlm_type operand[2]) {
     tlmi_triple types = tlmi_plan_types(plan);
@@ -68,8 +58,8 @@ static verdict judge_types(const tlm_plan *plan, const tlmi_instruction *instruc
         operand[0] = operand[1] = TLM_TF32;
         return plan->policy.tf32_matmuls ? ALLOWED : NEEDS_TF32;
     }
-    return instruction->a_types & TYPE_BIT(other_dialect(types.a)) &&
-                   instruction->b_types & TYPE_BIT(other_dialect(types.b))
+    return instruction->a_types & TYPE_BIT(tlmi_other_dialect(types.a)) &&
+                   instruction->b_types & TYPE_BIT(tlmi_other_dialect(types.b))
                ? OTHER_FP8
                : UNRELATED;
 }
@@ -87,7 +77,7 @@ static verdict judge(const tlm_plan *plan, const tlmi_instruction *instruction,
         return NOT_FP8;
     if (tlmi_sums_short(model) && plan->policy.fp8_arithmetic == TLM_WIDE)
         return SUMS_SHORT;
-    if (plan->policy.keep_subnormals && model->subnormals != SUBNORMALS_KEPT)
+    if (plan->policy.keep_subnormals && model->subnormals != TLM_SUBNORMALS_KEPT)
         return FLUSHES;
     if (plan->policy.require_matrix_unit && !tlmi_is_matrix_unit(instruction))
         return NOT_MATRIX_UNIT;

@@ -47,7 +47,7 @@ static double relative_error(const tlmi_arithmetic *arithmetic, int64_t length) 
 tlmi_sum_error tlmi_sum_error_of(const tlm_plan *plan, int64_t k) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
     tlm_type sum = arithmetic->accumulator;
-    bool flushes = arithmetic->model.subnormals != SUBNORMALS_KEPT;
+    bool flushes = arithmetic->model.subnormals != TLM_SUBNORMALS_KEPT;
     tlmi_sum_error error = {0};
     double growth = relative_error(arithmetic, k ? tlmi_segment_end(plan, 0) : 0);
     if (sum != TLM_I32)

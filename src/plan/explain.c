@@ -51,11 +51,11 @@ static void print_summation(const tlm_plan *plan, tlmi_text *text) {
         break;
     default: tlmi_print(text, "\nhow this instruction rounds its %s sum is not known", sum);
     }
-    if (model->subnormals != SUBNORMALS_KEPT)
+    if (model->subnormals != TLM_SUBNORMALS_KEPT)
         tlmi_print(text,
                    "\nthe instruction %s subnormal operands and sums to zero "
                    "(keep_subnormals=on avoids it)",
-                   model->subnormals == SUBNORMALS_FLUSHED ? "flushes" : "may flush");
+                   model->subnormals == TLM_SUBNORMALS_FLUSHED ? "flushes" : "may flush");
     if (arithmetic->promotion)
         tlmi_print(text,
                    "\nevery %" PRId64 " values of K the sum is added into a true %s, to "

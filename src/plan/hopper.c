@@ -3,10 +3,9 @@
 #include <math.h>
 
 enum {
-    SHARED_BYTES = 227 * 1024,
     SWIZZLE_ALIGNMENT = 1024,
     BARRIER_BYTES = 512,
-    MOST_STAGES = 16,
+    MOST_STAGES = 32,
     WIDEST_PROMOTED = 192, /* a total and a partial sum must both fit in registers */
     PAIRINGS = 3
 };
@@ -19,8 +18,8 @@ bool tlmi_hopper_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling)
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
     bool needs_registers = (arithmetic->epilogue == TLM_F64 && !arithmetic->may_stay_integer) ||
                            (plan->problem.view[VIEW_C].type && plan->problem.activation > TLM_RELU);
-    if (needs_registers) /* for the epilogue, which the two widest tiles leave too few of */
-        index += 2 * PAIRINGS;
+    if (needs_registers) /* for the epilogue, which the three widest tiles leave too few of */
+        index += 3 * PAIRINGS;
     if (index >= PAIRINGS * COUNT_OF(tiles))
         return false;
     *tiling =
@@ -43,7 +42,18 @@ double tlmi_hopper_cycles(const tlm_plan *plan, tlmi_tiling tiling) {
         return INFINITY;
     return (double)divide_up(count, plan->target.multiprocessors) *
                ((double)divide_up(problem->k, row_values) * step + area / 32 + 500) +
-           (tiling.pairing ? 1000 : 0);
+           (tiling.pairing ? 3000 : 0);
+}
+
+/* TMA is slow to fill with zeros, so the rows that a short left operand lacks are not loaded. */
+static int lines_of(const tlm_plan *plan, tlmi_tiling tiling, int which) {
+    int side = which ^ plan->schedule.transposed, lines = tiling.extent[which];
+    if (!plan->schedule.gpu.variant.loaded_along_k[side])
+        return (int)round_up(lines, 64);
+    if (which == RIGHT)
+        return lines;
+    return (int)min64(lines,
+                      round_up(max64(plan->problem.extent[side], 1), tiling.pairing == 1 ? 16 : 1));
 }
 
 void tlmi_hopper_finish(tlm_plan *plan) {
@@ -54,14 +64,17 @@ void tlmi_hopper_finish(tlm_plan *plan) {
     variant->tile_depth = HOPPER_ROW_BYTES / tlmi_bytes(variant->operand[0]);
     variant->instruction_width =
         variant->promotes && columns > WIDEST_PROMOTED ? columns / 2 : columns;
+    variant->slices = rows > 64 ? 1 : columns > 48 ? 2 : 4;
     variant->threads = 128 + 2 * rows;
     variant->chunk_bytes = (int32_t)min64(row_bytes & -row_bytes, HOPPER_ROW_BYTES);
-    if (!variant->loaded_along_k[!variant->transposed])
-        columns = (int)round_up(columns, variant->tile_depth);
+    int stage = 0;
+    for (int which = LEFT; which <= RIGHT; which++) {
+        gpu->lines[which] = lines_of(plan, gpu->tiling, which);
+        stage += (int)round_up(gpu->lines[which], 8) * HOPPER_ROW_BYTES * variant->slices;
+    }
     int fixed = SWIZZLE_ALIGNMENT + BARRIER_BYTES + rows * 2 * HOPPER_ROW_BYTES;
-    int stage = (rows + columns) * HOPPER_ROW_BYTES;
-    variant->stages = (int32_t)min64((SHARED_BYTES - fixed) / stage, MOST_STAGES);
-    variant->shared_bytes = fixed + variant->stages * stage;
+    gpu->stages = (int32_t)min64((HOPPER_SHARED_BYTES - fixed) / stage, MOST_STAGES);
+    gpu->shared_bytes = fixed + gpu->stages * stage;
     gpu->group = 2048 / rows / tlmi_cluster_extent(gpu->tiling, 0);
     int cluster = gpu->tiling.pairing ? 2 : 1;
     gpu->blocks = min64(tlmi_tile_count(plan, gpu->tiling),
@@ -83,7 +96,7 @@ tlmi_tensor_map tlmi_hopper_map(const tlm_plan *plan, int which) {
         fast = variant->loaded_along_k[map.id] ? DEPTH : OUTER;
         map.type = variant->operand[map.id];
         map.swizzle_bytes = HOPPER_ROW_BYTES;
-        map.box[1] = (uint32_t)(fast == DEPTH ? variant->tile[which] : variant->tile_depth) /
+        map.box[1] = (uint32_t)(fast == DEPTH ? gpu->lines[which] : variant->tile_depth) /
                      (gpu->tiling.pairing == 1 + which ? 2 : 1);
     }
     int64_t bytes = tlmi_bytes(map.type);

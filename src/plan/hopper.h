@@ -5,6 +5,7 @@
 #include "plan/plan.h"
 
 enum {
+    HOPPER_SHARED_BYTES = 227 * 1024,
     HOPPER_ROW_BYTES = 128, /* of a tile in shared memory: the width of the swizzle */
     HOPPER_STORE_ROWS = 16  /* each warp stores its own rows */
 };

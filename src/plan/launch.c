@@ -12,12 +12,15 @@ static Array array_of(const tlmi_view *view) {
 void tlmi_kernel_arguments(const tlm_plan *plan, Arguments *arguments) {
     const tlmi_problem *problem = &plan->problem;
     const tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
-    *arguments =
-        (Arguments){.k = (int)problem->k, .group = gpu->group, .pairing = gpu->tiling.pairing};
+    *arguments = (Arguments){.k = (int)problem->k,
+                             .group = gpu->group,
+                             .pairing = gpu->tiling.pairing,
+                             .stages = gpu->stages};
     for (int id = 0; id < VIEW_COUNT; id++)
         arguments->array[id] = array_of(&problem->view[id]);
     for (int i = 0; i < 2; i++) {
         arguments->loaded[i] = array_of(&gpu->loaded[i]);
+        arguments->lines[i] = gpu->lines[i];
         arguments->extent[i] = (int)problem->extent[i];
         arguments->batch_extent[i] = (int)max64(problem->batch_extent[i], 1);
     }

@@ -51,6 +51,10 @@ static int64_t reach_from(const lattice *terms, int first) {
     return reach;
 }
 
+static bool spend(int *budget) {
+    return --*budget >= 0;
+}
+
 /* Also true once the budget is spent. The depth is at most MOST_TERMS. */
 static bool reaches(const lattice *terms, int first, int64_t goal, int *budget) {
     if (first == terms->count)
@@ -60,7 +64,7 @@ static bool reaches(const lattice *terms, int first, int64_t goal, int *budget) 
         most += terms->most[first];
     int64_t rest = reach_from(terms, first);
     for (int64_t x = min64(most, goal / step); x >= 0 && goal - x * step <= rest; x--)
-        if (--*budget < 0 || reaches(terms, first, goal - x * step, budget))
+        if (!spend(budget) || reaches(terms, first, goal - x * step, budget))
             return true;
     return false;
 }
@@ -102,7 +106,7 @@ bool tlmi_overlaps_itself(const tlmi_problem *problem, tlmi_view_id id) {
         for (int later = i + 1; later < terms.count; later++)
             moves.most[later] *= 2;
         for (int64_t x = 1; x <= terms.most[i] && x * terms.step[i] <= rest; x++)
-            if (--budget < 0 || reaches(&moves, i + 1, rest + x * terms.step[i], &budget))
+            if (!spend(&budget) || reaches(&moves, i + 1, rest + x * terms.step[i], &budget))
                 return true;
     }
     return false;

@@ -53,9 +53,9 @@ static tlm_status import_scale(const tlm_scale *given, tlmi_view_id id, tlmi_pro
     tlm_scale scale;
     TRY(tlmi_import(tlmi_view_names[id], &scale, sizeof scale, given));
     TRY(tlmi_require_role(scale.type, ROLE_SCALE, tlmi_view_names[id]));
-    if (scale.block_rows < 0 || scale.block_columns < 0 || scale.reserved)
-        return FAIL(TLM_INVALID, "%s has a negative block size, or its reserved field set",
-                    tlmi_view_names[id]);
+    TRY(tlmi_check_reserved(tlmi_view_names[id], scale.reserved));
+    if (scale.block_rows < 0 || scale.block_columns < 0)
+        return FAIL(TLM_INVALID, "%s has a negative block size", tlmi_view_names[id]);
     problem->view[id].type = scale.type;
     problem->view[id].alignment = tlmi_bytes(scale.type);
     set_axis(problem, id, 0, scale.block_rows, scale.row_stride);

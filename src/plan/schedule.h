@@ -40,7 +40,7 @@ typedef struct {
 typedef struct {
     char architecture[16];
     int32_t kernel, instruction, transposed;
-    int32_t tile[2], tile_depth, instruction_width, stages, threads, shared_bytes;
+    int32_t tile[2], tile_depth, slices, instruction_width, threads;
     tlm_type stored[VIEW_COUNT], operand[2], loaded[2];
     int32_t converted[2], stored_along_k[2], loaded_along_k[2];
     int32_t promotes, bulk_store, chunk_bytes;
@@ -55,7 +55,8 @@ typedef struct {
     tlmi_tiling tiling;
     tlmi_view loaded[2]; /* A and B as the main loop sees them, perhaps in the workspace */
     size_t workspace_offset[2], workspace_bytes;
-    int64_t blocks; /* of the main kernel's grid */
+    int32_t lines[2], stages, shared_bytes; /* as the kernel's Arguments has them */
+    int64_t blocks;                         /* of the main kernel's grid */
     int32_t group; /* tiles are taken in bands of this many rows, to share the second-level cache */
 } tlmi_gpu_schedule;
 

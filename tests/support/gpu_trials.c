@@ -45,6 +45,11 @@ static trial hopper(tlm_type a, tlm_type b, tlm_type d, const char *policy) {
 static void add_tilings(void) {
     trial self = hopper(TLM_BF16, TLM_BF16, TLM_BF16, "");
     add_every_tiling(self);
+    trial few = self;
+    few.m = 5;
+    few.n = 296;
+    few.k = 2500;
+    add_every_tiling(few);
     self.a_layout = COLUMNS;
     self.b_layout = ROWS;
     self.d = TLM_F32;

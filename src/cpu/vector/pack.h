@@ -134,8 +134,7 @@ ALWAYS_INLINE void pack_as(stored_as stored, tlmi_word_kind word, bool along_k,
                 from_pitch = STAGED_PITCH;
             } else if (at * size % 512 == 0) {
                 for (int ahead = band; ahead < 2 * band; ahead++)
-                    __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)(ahead * pitch)),
-                                       0, 2);
+                    __builtin_prefetch(from + ahead * pitch, 0, 2);
             }
             convert_square(stored, &format, word, along_k, turn, from, from_pitch,
                            along_k ? needed : needed / depth, to, to_pitch);
