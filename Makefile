@@ -5,10 +5,11 @@ IN_VENV := scripts/in-venv
 CMAKE := cmake -G Ninja -S . --log-level=WARNING
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build libjansson-dev
-TEST_PACKAGES := $(BUILD_PACKAGES) git libcmocka-dev python3-venv \
+TEST_PACKAGES := $(BUILD_PACKAGES) git g++ pkg-config libcmocka-dev libblas-test python3-dev \
+	'clang-22|-' \
 	'clang-format-22|clang-format' 'clang-tidy-22|clang-tidy'
 
-.PHONY: all demo test test-full test-gpu test-build lint format bench-cpu bench-gpu clean
+.PHONY: all demo test test-full test-torch test-gpu test-build lint format bench-cpu bench-gpu clean
 .NOTPARALLEL:
 
 all:
@@ -31,7 +32,8 @@ build/venv/ready: requirements-dev.txt
 
 test-build: build/venv/ready
 	@$(NEED) $(TEST_PACKAGES)
-	$(CMAKE) -B build/release -DTILEMMA_TESTS=ON -DTILEMMA_BENCHMARKS=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+	$(CMAKE) -B build/release -DTILEMMA_TESTS=ON -DTILEMMA_BENCHMARKS=ON -DTILEMMA_PYTHON=ON \
+		-DPython_EXECUTABLE=$(CURDIR)/build/venv/bin/python -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 	cmake --build build/release
 
 lint: test-build
@@ -42,15 +44,17 @@ format: test-build
 
 test: lint
 	$(IN_VENV) ctest --test-dir build/release --output-on-failure
-	$(IN_VENV) pytest -m 'not full'
-	$(CMAKE) -B build/sanitized -DTILEMMA_TESTS=ON -DTILEMMA_COMMAND=ON -DCMAKE_C_FLAGS_RELEASE='$(SANITIZE)'
+	$(IN_VENV) pytest -n auto -m 'not full'
+	$(CMAKE) -B build/sanitized -DTILEMMA_TESTS=ON -DTILEMMA_BLAS=OFF -DCMAKE_C_FLAGS_RELEASE='$(SANITIZE)'
 	cmake --build build/sanitized
 	ctest --test-dir build/sanitized --output-on-failure -E gpu
 	TILEMMA_BUILD=build/sanitized $(IN_VENV) pytest tests/command/test_files.py tests/command/test_matmul.py \
 		tests/command/test_explain.py
 
-# Other CPUs under an emulator, and the tests that compile for every target.
-test-full: test-build
+# Every GPU target's compiler, other CPUs under an emulator, pip, and PyTorch.
+test-full: test-build test-torch
+	$(IN_VENV) pytest -n auto -m full
+	build/release/test_tile every-policy
 	@$(NEED) qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 	qemu-x86_64 -cpu Nehalem build/release/test_cpu_kernels 200 generic
 	qemu-x86_64 -cpu Haswell build/release/test_cpu_kernels 200 x86-avx2
@@ -59,6 +63,23 @@ test-full: test-build
 	qemu-aarch64 -cpu cortex-a53 build/aarch64/test_cpu_kernels 200 arm-neon
 	qemu-aarch64 -cpu neoverse-n1 build/aarch64/test_cpu_kernels 200 arm-fp16
 	qemu-aarch64 -cpu max build/aarch64/test_cpu_kernels 200 arm-bf16
+
+# conda-forge's PyTorch for CPUs is a tenth the size of the usual one.
+build/torch:
+	@echo "Installing with micromamba, into $@: pytorch-cpu transformers and pytest"
+	micromamba create -y -q -p $(abspath $@) -c conda-forge python=3.12 pytorch-cpu transformers \
+		numpy ml_dtypes pytest
+
+test-torch: test-build
+ifeq ($(shell command -v micromamba),)
+	@echo "Skipped: the PyTorch tests need micromamba, or torch and transformers in build/venv"
+else
+	@$(MAKE) build/torch
+	$(CMAKE) -B build/for-torch -DTILEMMA_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/build/torch/bin/python
+	cmake --build build/for-torch
+	$(IN_VENV) mypy --python-executable build/torch/bin/python
+	TILEMMA_BUILD=build/for-torch build/torch/bin/python -m pytest tests/python/test_torch.py
+endif
 
 test-gpu: test-build
 	$(IN_VENV) build/release/test_gpu_kernels

@@ -13,4 +13,5 @@ target_link_libraries(tilemma_command PRIVATE tilemma::static ${JANSSON} Threads
 
 if(TILEMMA_INSTALL)
   install(TARGETS tilemma_command)
+  install(FILES tilemma.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
 endif()

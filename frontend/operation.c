@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char names[ARRAYS][8] = {"A", "B", "scale_a", "scale_b", "C", "bias", "D"};
+const char array_names[ARRAYS][8] = {"A", "B", "scale_a", "scale_b", "C", "bias", "D"};
 
 __attribute__((format(printf, 2, 3))) static bool reject(operation *self, const char *format, ...) {
     va_list arguments;
@@ -102,7 +102,8 @@ bool operation_shape(operation *self) {
     const array *a = &self->arrays[A], *b = &self->arrays[B];
     char one[SHAPE_TEXT_BYTES], other[SHAPE_TEXT_BYTES];
     if (a->rank < 1 || b->rank < 1)
-        return reject(self, "%s is a scalar, and needs at least one axis", names[a->rank ? B : A]);
+        return reject(self, "%s is a scalar, and needs at least one axis",
+                      array_names[a->rank ? B : A]);
     plane left = operand_plane(self, A), right = operand_plane(self, B);
     if (left.extent[1] != right.extent[0])
         return reject(self,
@@ -138,7 +139,7 @@ bool operation_shape(operation *self) {
 
 static bool misfit(operation *self, array_role role, const char *rule) {
     char own[SHAPE_TEXT_BYTES], wanted[SHAPE_TEXT_BYTES];
-    return reject(self, "%s has the shape %s, but %s; the result's shape is %s", names[role],
+    return reject(self, "%s has the shape %s, but %s; the result's shape is %s", array_names[role],
                   shape_text(&self->arrays[role], own), rule, shape_text(&self->result, wanted));
 }
 
@@ -178,8 +179,8 @@ static bool describe_scale(operation *self, array_role side, plane operand) {
     char own[SHAPE_TEXT_BYTES], other[SHAPE_TEXT_BYTES];
     for (int axis = 0; axis < 2 && !self->stated_blocks[side]; axis++)
         if (tlm_scale_block(source->type, operand.extent[axis], found.extent[axis], &block[axis]))
-            return reject(self, "%s %s does not fit %s %s: %s", names[role],
-                          shape_text(source, own), names[side],
+            return reject(self, "%s %s does not fit %s %s: %s", array_names[role],
+                          shape_text(source, own), array_names[side],
                           shape_text(&self->arrays[side], other), tlm_error_message());
     if (!broadcast_batches(self, role, found.batch_rank))
         return misfit(self, role, "its batch axes must broadcast to the result's");
@@ -199,7 +200,8 @@ static bool describe_operand(operation *self, array_role side, const tlm_matrix 
     plane found = operand_plane(self, side);
     if (self->arrays[side].type == TLM_E2M1X2) {
         if (found.stride[!side] != 1 && found.extent[!side] > 2)
-            return reject(self, "%s is e2m1x2, so its bytes must be adjacent along K", names[side]);
+            return reject(self, "%s is e2m1x2, so its bytes must be adjacent along K",
+                          array_names[side]);
         found.stride[!side] = 1;
     }
     broadcast_batches(self, side, found.batch_rank);

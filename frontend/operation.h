@@ -19,6 +19,8 @@ typedef struct {
 
 typedef enum { A, B, SCALE_A, SCALE_B, C, BIAS, D, ARRAYS } array_role;
 
+extern const char array_names[ARRAYS][8];
+
 /* It points into itself, and so must not move once it is described. */
 typedef struct {
     array arrays[ARRAYS];

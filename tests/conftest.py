@@ -1,12 +1,14 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TILEMMA_BUILD", ROOT / "build" / "release")).resolve()
+sys.path.insert(0, str(BUILD / "python"))
 
 
 class Command:

@@ -1,0 +1,330 @@
+/* tilemma._native: Python's arguments, handed to the public API. */
+#include "arrays.h"
+
+/* The first ones are in the order of array_role. */
+enum { OUT_DTYPE = ARRAYS, ALPHA, BETA, ACTIVATION, POLICY, TARGET, KEYWORDS };
+
+static const char *const keyword_names[KEYWORDS] = {
+    "a",         "b",     "scale_a", "scale_b",    "c",      "bias",  "out",
+    "out_dtype", "alpha", "beta",    "activation", "policy", "target"};
+static PyObject *keywords[KEYWORDS];
+
+typedef enum { MULTIPLY, SIMULATE, EXPLAIN } purpose;
+
+typedef struct {
+    PyObject *given[KEYWORDS]; /* borrowed; null for None */
+    origin from[ARRAYS];
+    operation op;
+    tlm_policy policy;
+    const char *target;
+    double alpha, beta;
+    void *stream;
+    PyObject *result;
+} call;
+
+static bool succeeded(tlm_status status) {
+    if (status != TLM_OK)
+        PyErr_SetString(status == TLM_NO_MEMORY ? PyExc_MemoryError : error_class,
+                        tlm_error_message());
+    return status == TLM_OK;
+}
+
+static bool rejected(const char *message) {
+    PyErr_SetString(error_class, message);
+    return false;
+}
+
+static int find_keyword(PyObject *name, int count) {
+    for (int i = 0; i < count; i++)
+        if (keywords[i] == name)
+            return i;
+    for (int i = 0; i < count; i++)
+        if (!PyUnicode_Compare(keywords[i], name))
+            return i;
+    return -1;
+}
+
+static bool bind(call *self, purpose why, PyObject *const *arguments, Py_ssize_t count,
+                 PyObject *names) {
+    for (Py_ssize_t i = 0; i < count + (names ? PyTuple_GET_SIZE(names) : 0) && count <= 2; i++) {
+        int at = i < count ? (int)i
+                           : find_keyword(PyTuple_GET_ITEM(names, i - count),
+                                          why == MULTIPLY ? TARGET : KEYWORDS);
+        if (at < 0 || self->given[at]) {
+            PyErr_Format(PyExc_TypeError, "unexpected keyword argument %R",
+                         PyTuple_GET_ITEM(names, i - count));
+            return false;
+        }
+        self->given[at] = arguments[i] == Py_None && at > B ? NULL : arguments[i];
+    }
+    if (self->given[A] && self->given[B] && (why != SIMULATE || self->given[TARGET]))
+        return true;
+    PyErr_Format(PyExc_TypeError, "expected a and b, and then only keywords%s",
+                 why == SIMULATE ? ", among them target" : "");
+    return false;
+}
+
+static bool take_number(const call *self, int keyword, double *value) {
+    if (self->given[keyword] && (*value = PyFloat_AsDouble(self->given[keyword])) == -1 &&
+        PyErr_Occurred()) {
+        PyErr_Format(error_class, "%s must be a number", keyword_names[keyword]);
+        return false;
+    }
+    return true;
+}
+
+static bool take_text(PyObject *object, const char *name, const char **text) {
+    Py_ssize_t length = 0;
+    *text = object && PyUnicode_Check(object) ? PyUnicode_AsUTF8AndSize(object, &length) : NULL;
+    if (!object || (*text && strlen(*text) == (size_t)length))
+        return true;
+    PyErr_Format(error_class, "%s must be text", name);
+    return false;
+}
+
+/* A Policy's str is its text. */
+static bool take_policy(PyObject *object, tlm_policy *policy) {
+    *policy = (tlm_policy){.size = sizeof *policy};
+    if (!object)
+        return true;
+    const char *text;
+    PyObject *string = PyObject_Str(object);
+    bool taken =
+        string && take_text(string, "policy", &text) && succeeded(tlm_policy_parse(text, policy));
+    Py_XDECREF(string);
+    return taken;
+}
+
+static bool take_arrays(call *self, purpose why) {
+    bool wants_gradient = false;
+    if (self->beta != 0 && !self->given[C] && !(self->given[C] = self->given[D]) && why != EXPLAIN)
+        return rejected("beta is not 0, so c or out is needed");
+    for (array_role role = A; role < ARRAYS; role++) {
+        if (!self->given[role])
+            continue;
+        if (!take_array(self->given[role], role, &self->stream, &self->op.arrays[role],
+                        &self->from[role]))
+            return false;
+        wants_gradient |= self->from[role].wants_gradient;
+        if (why != EXPLAIN && self->from[role].gpu != self->from[A].gpu) {
+            PyErr_Format(error_class, "a and %s are on different devices", keyword_names[role]);
+            return false;
+        }
+    }
+    if (why == SIMULATE && self->from[A].gpu >= 0)
+        return rejected("simulate runs on the CPU, so move the arrays there");
+    if (self->given[D] && self->from[D].read_only)
+        return rejected("out is read-only");
+    PyObject *checked = wants_gradient && why == MULTIPLY ? call_helper("forbid_gradient", "()")
+                                                          : Py_NewRef(Py_None);
+    Py_XDECREF(checked);
+    return checked;
+}
+
+static bool settle_result(call *self, purpose why) {
+    array *arrays = self->op.arrays;
+    tlm_type type =
+        self->given[D] ? arrays[D].type : tlm_result_type(arrays[A].type, arrays[B].type);
+    if (self->given[OUT_DTYPE] && !take_type(self->given[OUT_DTYPE], &type))
+        return false;
+    if (self->given[D])
+        return type == arrays[D].type || rejected("out_dtype is not out's type");
+    arrays[D] = self->op.result;
+    arrays[D].type = type;
+    if (why == EXPLAIN && self->beta != 0 && !self->given[C])
+        arrays[C] = arrays[D];
+    return why == EXPLAIN ||
+           (self->result = make_array(self->given[A], &self->from[A], &arrays[D]));
+}
+
+static bool prepare(call *self, purpose why) {
+    const char *activation;
+    if (!take_number(self, ALPHA, &self->alpha) || !take_number(self, BETA, &self->beta) ||
+        !take_text(self->given[ACTIVATION], "activation", &activation) ||
+        !take_text(self->given[TARGET], "target", &self->target) ||
+        !take_policy(self->given[POLICY], &self->policy) || !take_arrays(self, why))
+        return false;
+    if (!operation_shape(&self->op))
+        return rejected(self->op.message);
+    if (!settle_result(self, why))
+        return false;
+    if (!operation_describe(&self->op))
+        return rejected(self->op.message);
+    return !activation || succeeded(tlm_activation_parse(activation, &self->op.problem.activation));
+}
+
+static const char *device_of(const call *self, char name[24]) {
+    if (self->from[A].gpu < 0)
+        return NULL;
+    snprintf(name, 24, "cuda:%d", self->from[A].gpu);
+    return name;
+}
+
+static PyObject *compute(call *self, purpose why) {
+    tlm_arguments arguments = operation_arguments(&self->op, self->alpha, self->beta);
+    tlm_plan *plan = NULL;
+    tlm_status status;
+    char name[24];
+    arguments.stream = self->stream;
+    PyThreadState *state = PyEval_SaveThread();
+    if (why == MULTIPLY)
+        status =
+            tlm_matmul(NULL, device_of(self, name), &self->op.problem, &self->policy, &arguments);
+    else if ((status = tlm_plan_create(&self->op.problem, &self->policy, self->target, &plan)) ==
+             TLM_OK)
+        status = tlm_simulate(NULL, plan, &arguments);
+    tlm_plan_destroy(plan);
+    PyEval_RestoreThread(state);
+    if (!succeeded(status))
+        return NULL;
+    if (self->given[D])
+        return self->from[D].is_numpy ? Py_NewRef(self->given[D])
+                                      : call_helper("mark_written", "(O)", self->given[D]);
+    PyObject *made = self->result;
+    self->result = NULL;
+    return finish_array(self->given[A], &self->from[A], made);
+}
+
+static PyObject *tuple_of(const char *const *lines) {
+    Py_ssize_t count = 0;
+    while (lines[count])
+        count++;
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t i = 0; tuple && i < count; i++) {
+        PyObject *line = PyUnicode_FromString(lines[i]);
+        if (line)
+            PyTuple_SET_ITEM(tuple, i, line);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static PyObject *describe(const call *self) {
+    tlm_device_info device = {.size = sizeof device};
+    tlm_plan *plan = NULL;
+    tlm_explanation *found = NULL;
+    PyObject *fields = NULL;
+    char name[24];
+    if ((self->target || succeeded(tlm_device_query(NULL, device_of(self, name), &device))) &&
+        succeeded(tlm_plan_create(&self->op.problem, &self->policy,
+                                  self->target ? self->target : device.target, &plan)) &&
+        succeeded(tlm_explain(plan, &found)))
+        fields = Py_BuildValue(
+            "(ssssNNNNN)", found->target, found->instruction, tlm_type_name(found->accumulator),
+            found->kernel, PyBool_FromLong(found->matrix_unit), tuple_of(found->roundings),
+            tuple_of(found->refusals), tuple_of(found->ignored), tuple_of(found->schedule));
+    tlm_free(found);
+    tlm_plan_destroy(plan);
+    return fields;
+}
+
+static PyObject *serve(purpose why, PyObject *const *arguments, Py_ssize_t count, PyObject *names) {
+    call self; /* large, so only what is read is cleared */
+    memset(&self, 0, offsetof(call, op));
+    operation_clear(&self.op);
+    self.alpha = 1;
+    self.beta = 0;
+    self.stream = self.result = NULL;
+    PyObject *result = NULL;
+    if (bind(&self, why, arguments, count, names) && prepare(&self, why))
+        result = why == EXPLAIN ? describe(&self) : compute(&self, why);
+    for (array_role role = A; role < ARRAYS; role++)
+        Py_XDECREF(self.from[role].holder);
+    Py_XDECREF(self.result);
+    return result;
+}
+
+#define ENTRY(name, why)                                                                           \
+    static PyObject *name(PyObject *module, PyObject *const *arguments, Py_ssize_t count,          \
+                          PyObject *names) {                                                       \
+        (void)module;                                                                              \
+        return serve(why, arguments, count, names);                                                \
+    }
+
+ENTRY(matmul, MULTIPLY)
+ENTRY(simulate, SIMULATE)
+ENTRY(explain, EXPLAIN)
+
+static PyObject *policy_text(PyObject *module, PyObject *object) {
+    (void)module;
+    tlm_policy policy;
+    char *text;
+    if (!take_policy(object, &policy) || !succeeded(tlm_policy_text(&policy, &text)))
+        return NULL;
+    PyObject *result = PyUnicode_FromString(text);
+    tlm_free(text);
+    return result;
+}
+
+static PyObject *result_type(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *a, *b;
+    tlm_type types[2];
+    if (!PyArg_ParseTuple(arguments, "OO", &a, &b) || !take_type(a, &types[0]) ||
+        !take_type(b, &types[1]))
+        return NULL;
+    return PyUnicode_FromString(tlm_type_name(tlm_result_type(types[0], types[1])));
+}
+
+static PyObject *set_num_threads(PyObject *module, PyObject *object) {
+    (void)module;
+    int count;
+    if (!PyArg_Parse(object, "i", &count))
+        return PyErr_Format(error_class, "the thread count must be a whole number, not %R", object);
+    return succeeded(tlm_context_set_threads(NULL, count)) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *get_num_threads(PyObject *module, PyObject *unused) {
+    (void)module;
+    (void)unused;
+    tlm_device_info info = {.size = sizeof info};
+    return succeeded(tlm_device_query(NULL, "cpu", &info)) ? PyLong_FromLong(info.processors)
+                                                           : NULL;
+}
+
+#define OPERATION                                                                                  \
+    "c=None, out=None, out_dtype=None, alpha=1, beta=0, bias=None, activation=None, "              \
+    "scale_a=None, scale_b=None, policy=None"
+#define FAST(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS
+
+static PyMethodDef methods[] = {
+    {"matmul", FAST(matmul),
+     "matmul(a, b, *, " OPERATION ")\n--\n\n"
+     "Return activation(alpha * (scale_a . a) @ (scale_b . b) + beta * c + bias).\n\n"
+     "Arrays are NumPy's, PyTorch's or any DLPack producer's, and are not copied. Shapes "
+     "broadcast\n"
+     "as in numpy.matmul, and the result is of a's kind. On CUDA the work goes to the current "
+     "stream.\n\n"
+     "out_dtype defaults to the operands' type if they share one of 16 bits or more, to int32 for\n"
+     "integers, and otherwise to float32 (float64 if one is). c defaults to out. A scale's shape "
+     "gives\n"
+     "its granularity. activation is 'relu', 'gelu' or 'silu'. policy is a Policy or its text."},
+    {"simulate", FAST(simulate),
+     "simulate(a, b, *, target, " OPERATION ")\n--\n\n"
+     "Return the bits that matmul would give on target, such as 'h100', computed on this CPU."},
+    {"explain", FAST(explain), "Return the fields of an Explanation."},
+    {"policy_text", policy_text, METH_O, "Return a policy's canonical text."},
+    {"result_type", result_type, METH_VARARGS,
+     "Return the name of the default type for a product of two types."},
+    {"set_num_threads", set_num_threads, METH_O,
+     "set_num_threads(n, /)\n--\n\nUse n CPU threads; 0 follows the affinity mask. The bits do not "
+     "depend on it."},
+    {"get_num_threads", get_num_threads, METH_NOARGS,
+     "get_num_threads()\n--\n\nReturn the number of CPU threads."},
+    {0}};
+
+PyMODINIT_FUNC PyInit__native(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tilemma._native",
+                                     .m_size = -1, .m_methods = methods};
+    for (int i = 0; i < KEYWORDS; i++)
+        if (!(keywords[i] = PyUnicode_InternFromString(keyword_names[i])))
+            return NULL;
+    error_class = PyErr_NewExceptionWithDoc("tilemma.Error", "A refusal, or a bad argument.",
+                                            PyExc_ValueError, NULL);
+    PyObject *module = error_class && arrays_start() ? PyModule_Create(&definition) : NULL;
+    if (module && (PyModule_AddObjectRef(module, "Error", error_class) ||
+                   PyModule_AddStringConstant(module, "version", tlm_version())))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,18 @@
+"""Mixed-precision matrix products under a numerics policy that the caller states."""
+
+from . import _native
+from ._explain import Explanation, explain
+from ._native import Error, get_num_threads, matmul, set_num_threads, simulate
+from ._policy import Policy
+
+__version__ = _native.version
+__all__ = [
+    "Error",
+    "Explanation",
+    "Policy",
+    "explain",
+    "get_num_threads",
+    "matmul",
+    "set_num_threads",
+    "simulate",
+]
