@@ -50,13 +50,15 @@ def main() -> list[Contender]:
 
     tokenizer = AutoTokenizer.from_pretrained(options.model)
     prompt = tokenizer(PASSAGE, return_tensors="pt").to(options.device)
-    reference = load(torch.float32)(**prompt).logits
+    # One text's error is a noisy sample, so it is measured on 16 rotations of the passage.
+    texts = torch.cat([prompt.input_ids.roll(5 * turn, 1) for turn in range(16)])
+    reference = load(torch.float32)(texts).logits
     stock = load(getattr(torch, options.dtype))
     swapped = tilemma.torch.swap_linear(copy.deepcopy(stock), options.policy)
     contenders = [Contender("PyTorch", stock), Contender("Tilemma", swapped)]
 
     for each in contenders:
-        each.error = (each.model(**prompt).logits.float() - reference).square().mean().sqrt().item()
+        each.error = (each.model(texts).logits.float() - reference).square().mean().sqrt().item()
     for each in contenders * options.rounds:
         start = time.perf_counter()
         tokens = each.model.generate(

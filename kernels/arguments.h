@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     Array array[ARRAY_COUNT];
     Array loaded[2]; /* A and B for the main loop: themselves, or their converted copies */
+    float *parts;    /* the sums of a split K: [batch][part][row][column], with an even pitch */
     double alpha, beta;
     int extent[2], k; /* M, N and K */
     int batch_extent[2];
@@ -23,6 +24,7 @@ typedef struct {
     int pairing;       /* 0, or 1 + the operand (left, right) whose tile a cluster of two shares */
     int lines[2];      /* that are loaded of the left and the right tile, for a slice */
     int stages;
+    int part_count, part_length; /* of a split K */
 } Arguments;
 
 #endif

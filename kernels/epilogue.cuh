@@ -22,7 +22,7 @@ template <class T> DEVICE T activate(T x) {
         return x;
 }
 
-constexpr bool HAS_SCALE[2] = {StoredScaleA::BITS != 0, StoredScaleB::BITS != 0};
+constexpr bool HAS_SCALE[2] = {StoredScaleA::BITS && !SEGMENT_A, StoredScaleB::BITS && !SEGMENT_B};
 constexpr bool HAS_BIAS = StoredBias::BITS != 0, HAS_C = StoredC::BITS != 0;
 
 // What all the elements of one row, or of one column, have in common.
@@ -77,7 +77,7 @@ struct Finisher {
     }
 
     // D's value before its rounding, unless the sum stays an integer.
-    __device__ __forceinline__ Real operator()(Sum sum, Line row, Line column,
+    __device__ __forceinline__ Real operator()(Value<Total> sum, Line row, Line column,
                                                Code<StoredD> c) const {
         const Line &of_a = TRANSPOSED ? column : row, &of_b = TRANSPOSED ? row : column;
         Real value = sum;
@@ -102,7 +102,7 @@ struct Finisher {
     }
 
     // All of it, for an element inside D.
-    __device__ __forceinline__ void store(Sum sum, int row, int column, Line of_row,
+    __device__ __forceinline__ void store(Value<Total> sum, int row, int column, Line of_row,
                                           Line of_column) const {
         Code<StoredD> c = c_at(row, column);
         *address(ARRAY_D, row, column) =
@@ -110,16 +110,34 @@ struct Finisher {
     }
 };
 
-// Runs in place of all else when alpha or K is 0. Any grid will do.
+// Where the sum of one part of a split K waits.
+DEVICE float *part_at(const Arguments &arguments, Batch batch, int part, int row, int column) {
+    i64 number =
+        (batch.index[1] * arguments.batch_extent[0] + batch.index[0]) * arguments.part_count + part;
+    return arguments.parts +
+           (number * arguments.extent[LEFT] + row) * ((arguments.extent[RIGHT] + 1) & ~1) + column;
+}
+
+// Adds the parts of a split K in order, or runs in place of all else when alpha or K is 0. Any grid
+// will do.
 extern "C" __global__ void __launch_bounds__(256) tilemma_finish(const Arguments arguments) {
+    typedef Choose<SPLITS, u32, u64>::Type Index; // only a small D is split
     await_previous_kernel();
-    u64 columns = arguments.extent[RIGHT], rows = arguments.extent[LEFT];
-    u64 count = columns * rows * arguments.batch_extent[0] * arguments.batch_extent[1];
-    for (u64 at = (u64)blockIdx.x * blockDim.x + threadIdx.x; at < count;
-         at += (u64)gridDim.x * blockDim.x) {
-        int row = at / columns % rows, column = at % columns;
+    const Index columns = arguments.extent[RIGHT], rows = arguments.extent[LEFT];
+    const Index count = columns * rows * arguments.batch_extent[0] * arguments.batch_extent[1];
+    for (Index at = (Index)blockIdx.x * blockDim.x + threadIdx.x; at < count;
+         at += (Index)gridDim.x * blockDim.x) {
+        const int row = at / columns % rows, column = at % columns;
         Finisher finish(arguments, batch_at(arguments, at / columns / rows));
-        finish.store(0, row, column, finish.line<LEFT, false>(row),
-                     finish.line<RIGHT, false>(column));
+        if (SPLITS && arguments.parts) {
+            float total = 0;
+#pragma unroll 16
+            for (int part = 0; part < arguments.part_count; part++)
+                total = __fadd_rn(total, *part_at(arguments, finish.batch, part, row, column));
+            finish.store(total, row, column, finish.line<LEFT>(row), finish.line<RIGHT>(column));
+        } else {
+            finish.store(0, row, column, finish.line<LEFT, false>(row),
+                         finish.line<RIGHT, false>(column));
+        }
     }
 }

@@ -24,6 +24,7 @@ constexpr int LEFT = TRANSPOSED, RIGHT = !TRANSPOSED;
 struct Tile {
     int row, column; // in tiles
     Batch batch;
+    int part; // of a split K
 };
 
 // Tiles that run at the same time should share operands, so the numbers run down a band of rows,
@@ -32,16 +33,19 @@ struct TileOrder {
     u32 rows, columns;
 
     __device__ u32 count(const Arguments &arguments) const {
-        return rows * columns * arguments.batch_extent[0] * arguments.batch_extent[1];
+        return rows * columns * arguments.batch_extent[0] * arguments.batch_extent[1] *
+               (SPLITS ? arguments.part_count : 1);
     }
 
     __device__ Tile at(const Arguments &arguments, u32 number) const {
         u32 batch = number / (rows * columns), within = number - batch * rows * columns;
+        u32 parts = SPLITS ? arguments.part_count : 1;
         u32 group = min((u32)arguments.group, rows), band = within / (group * columns);
         u32 place = within - band * group * columns, height = min(group, rows - band * group);
         u32 column = place / height;
         return {(int)(band * group + place - column * height),
-                (int)(band & 1 ? columns - 1 - column : column), batch_at(arguments, batch)};
+                (int)(band & 1 ? columns - 1 - column : column), batch_at(arguments, batch / parts),
+                (int)(batch % parts)};
     }
 };
 

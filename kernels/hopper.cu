@@ -9,7 +9,8 @@ constexpr int RIGHT_BYTES = RIGHT_LINES * ROW_BYTES;
 constexpr int STORE_BYTES = CONSUMERS * 4 * 2 * STORE_BUFFER_BYTES;
 constexpr int PIECES = TILE_COLUMNS / INSTRUCTION_COLUMNS;
 static_assert(THREADS == 128 * (CONSUMERS + 1) && RIGHT_BYTES % 1024 == 0, "");
-static_assert(PIECES == 1 || (PROMOTES && RIGHT_ALONG_K), "");
+static_assert(!SPLITS || SLICES * TILE_DEPTH <= 128, "a part is a multiple of 128 values");
+static_assert(PIECES == 1 || (PROMOTION && RIGHT_ALONG_K), "");
 
 // A place in the ring. A stage is full when its bytes have landed, and empty when every warp that
 // reads it, in either block, is done. Shared memory holds the stages, the store buffers and the
@@ -66,6 +67,15 @@ struct Walk {
     }
 };
 
+struct Range {
+    int first, end;
+};
+
+DEVICE Range k_range(const Arguments &arguments, Tile tile) {
+    const int first = SPLITS ? tile.part * arguments.part_length : 0;
+    return {first, SPLITS ? first + min(arguments.part_length, arguments.k - first) : arguments.k};
+}
+
 // Calls copy(offset, fast, slow, batch) for each box of this block's part of a tile.
 template <int WHICH, int LINES, bool ALONG_K, class Copy>
 DEVICE void each_box(const Arguments &arguments, Tile tile, int k, Copy copy) {
@@ -92,8 +102,9 @@ DEVICE void produce(const Arguments &arguments, const TensorMap &left, const Ten
     bool more = walk.next(tile);
     await_previous_kernel();
     for (; more; more = walk.next(tile))
-        for (int first = 0; first < arguments.k; first += SLICES * TILE_DEPTH, ring.advance()) {
-            const int k = first + slice * TILE_DEPTH;
+        for (Range range = k_range(arguments, tile); range.first < range.end;
+             range.first += SLICES * TILE_DEPTH, ring.advance()) {
+            const int k = range.first + slice * TILE_DEPTH;
             barrier_wait(ring.empty(), ring.phase ^ 1);
             barrier_expect(ring.full(), arguments.lines[0] * ROW_BYTES + RIGHT_BYTES);
             each_box<1, RIGHT_LINES, RIGHT_ALONG_K>(
@@ -112,20 +123,72 @@ DEVICE void produce(const Arguments &arguments, const TensorMap &left, const Ten
         barrier_wait(ring.empty(), ring.phase ^ 1);
 }
 
+template <class F, class Registers> DEVICE Value<F> element(const Registers &registers, int i) {
+    if constexpr (F::BITS == 16)
+        return decode<F>((u32)registers[i / 2] >> i % 2 * 16);
+    else
+        return registers[i];
+}
+
+// The most instructions, up to a slice's, that no segment's end falls inside.
+constexpr int RUN_STEPS = (SEGMENT_A | SEGMENT_B) % TILE_DEPTH == 0         ? 4
+                          : (SEGMENT_A | SEGMENT_B) % (TILE_DEPTH / 2) == 0 ? 2
+                                                                            : 1;
+
+// The scales of a thread's sums, for one segment. They are read while the tensor cores work.
+struct SegmentScales {
+    static constexpr bool ONE_FOR_COLUMNS =
+        (TRANSPOSED ? SEGMENT_A : SEGMENT_B) == 0 ||
+        (TRANSPOSED ? SCALE_BLOCK_A : SCALE_BLOCK_B) % TILE_COLUMNS == 0;
+    static constexpr int READS = ONE_FOR_COLUMNS ? 1 : (TILE_COLUMNS + 31) / 32;
+    float rows[2], columns[READS];
+
+    __device__ __forceinline__ SegmentScales(const Arguments &arguments, int row, int column,
+                                             Batch batch, int k) {
+        const int lane = threadIdx.x % 32;
+#pragma unroll
+        for (int half = 0; half < 2; half++)
+            rows[half] = segment_scale<LEFT>(arguments, batch, row + lane / 4 + half * 8, k);
+#pragma unroll
+        for (int i = 0; i < READS; i++)
+            columns[i] = segment_scale<RIGHT>(arguments, batch,
+                                              column + (ONE_FOR_COLUMNS ? 0 : i * 32 + lane), k);
+    }
+
+    __device__ __forceinline__ void join(const Fragment &sums,
+                                         float (&totals)[TILE_COLUMNS / 2]) const {
+#pragma unroll
+        for (int i = 0; i < TILE_COLUMNS / 4; i++) {
+            const int across = i / 2 * 8;
+            const float of_column = ONE_FOR_COLUMNS
+                                        ? columns[0]
+                                        : __shfl_sync(~0U, columns[across / 32 % READS],
+                                                      across % 32 + threadIdx.x % 4 * 2 + i % 2);
+#pragma unroll
+            for (int half = 0; half < 2; half++) {
+                const int at = i / 2 * 4 + half * 2 + i % 2;
+                totals[at] = fused((float)element<Accumulator>(sums, at),
+                                   times(rows[half], of_column), totals[at]);
+            }
+        }
+    }
+};
+
 struct Consumer {
     Ring ring;
     u32 rows_offset; // of this warpgroup's rows in a stage
     u32 to_signal;   // what moves a barrier's address into the block that this lane signals
     bool signals;
 
-    __device__ __forceinline__ void issue(Fragment &sums, int slice, int piece,
-                                          bool continues) const {
+    template <int COUNT = STEPS>
+    __device__ __forceinline__ void issue(Fragment &sums, int slice, int piece, bool continues,
+                                          int first = 0) const {
 #pragma unroll
-        for (int step = 0; step < STEPS; step++)
+        for (int step = 0; step < COUNT; step++)
             multiply_accumulate(
-                sums, descriptor<LEFT_ALONG_K>(ring.left(slice) + rows_offset, step),
+                sums, descriptor<LEFT_ALONG_K>(ring.left(slice) + rows_offset, first + step),
                 descriptor<RIGHT_ALONG_K>(
-                    ring.right(slice) + piece * INSTRUCTION_COLUMNS * ROW_BYTES, step),
+                    ring.right(slice) + piece * INSTRUCTION_COLUMNS * ROW_BYTES, first + step),
                 continues || step > 0);
     }
 
@@ -156,6 +219,31 @@ struct Consumer {
         release(previous);
     }
 
+    // Segments may end inside a slice, or span several. The slices past K are only released.
+    template <class Totals>
+    __device__ __forceinline__ void join_segments(const Arguments &arguments, int row, int column,
+                                                  Batch batch, Totals &totals) {
+        constexpr int RUN = RUN_STEPS * TILE_DEPTH / STEPS;
+        Fragment sums;
+        bool continues = false;
+        for (int k = 0; k < arguments.k; ring.advance()) {
+            barrier_wait(ring.full(), ring.phase);
+            for (int step = 0; step < SLICES * STEPS && k < arguments.k;
+                 step += RUN_STEPS, k += RUN) {
+                begin_products();
+                issue<RUN_STEPS>(sums, step / STEPS, 0, continues, step % STEPS);
+                commit_products();
+                const SegmentScales scales(arguments, row, column, batch, k);
+                await_products<0>();
+                pin(sums);
+                continues = !ends_segment(arguments, k + RUN);
+                if (!continues)
+                    scales.join(sums, totals);
+            }
+            release(ring.empty());
+        }
+    }
+
     // Each slice is summed from zero, and added to the totals outside the tensor cores.
     template <class Totals> __device__ __forceinline__ void promote(int stages, Totals &totals) {
         for (int i = 0; i < stages; i++, ring.advance()) {
@@ -184,16 +272,21 @@ struct Consumer {
     }
 };
 
-template <class F, class Registers> DEVICE Value<F> element(const Registers &registers, int i) {
-    if constexpr (F::BITS == 16)
-        return decode<F>((u32)registers[i / 2] >> i % 2 * 16);
-    else
-        return registers[i];
+DEVICE void store_part(const Arguments &arguments, Tile tile, int row, int column,
+                       const Fragment &sums) {
+#pragma unroll
+    for (int pair = 0; pair < INSTRUCTION_COLUMNS / 4; pair++) {
+        const int y = row + threadIdx.x % 32 / 4 + pair % 2 * 8,
+                  x = column + threadIdx.x % 4 * 2 + pair / 2 * 8;
+        if (y < arguments.extent[LEFT] && x < arguments.extent[RIGHT])
+            *(float2 *)part_at(arguments, tile.batch, tile.part, y,
+                               x) = {(float)element<Accumulator>(sums, 2 * pair),
+                                     (float)element<Accumulator>(sums, 2 * pair + 1)};
+    }
 }
 
 DEVICE void consume(const Arguments &arguments, const TensorMap &d, Ring ring, int warp) {
     const u32 lane = threadIdx.x % 32;
-    const int stages = divide_up(arguments.k, SLICES * TILE_DEPTH);
     Walk walk(arguments);
     Consumer consumer = {ring, (u32)warp / 4 * SQUARE_BYTES,
                          in_block(ring.base, lane % walk.blocks) - ring.base, lane < walk.blocks};
@@ -203,15 +296,24 @@ DEVICE void consume(const Arguments &arguments, const TensorMap &d, Ring ring, i
     await_previous_kernel();
     for (Tile tile; walk.next(tile);) {
         int row = tile.row * TILE_ROWS + warp * STORE_ROWS, column = tile.column * TILE_COLUMNS;
-        if constexpr (PROMOTES) {
+        const Range range = k_range(arguments, tile);
+        const int stages = divide_up(range.end - range.first, SLICES * TILE_DEPTH);
+        if constexpr (HAS_SEGMENTS) {
+            float totals[TILE_COLUMNS / 2] = {};
+            consumer.join_segments(arguments, row, column, tile.batch, totals);
+            storer.store(row, column, tile.batch, [&](int i) { return totals[i]; });
+        } else if constexpr (PROMOTION != 0) {
             float totals[TILE_COLUMNS / 2] = {};
             consumer.promote(stages, totals);
             storer.store(row, column, tile.batch, [&](int i) { return totals[i]; });
         } else {
             Fragment sums;
             consumer.sum(stages, sums, storer);
-            storer.store(row, column, tile.batch,
-                         [&](int i) { return element<Accumulator>(sums, i); });
+            if constexpr (SPLITS)
+                store_part(arguments, tile, row, column, sums);
+            else
+                storer.store(row, column, tile.batch,
+                             [&](int i) { return element<Accumulator>(sums, i); });
         }
     }
     storer.send_held(0, HELD_CHUNKS);

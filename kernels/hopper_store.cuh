@@ -9,9 +9,13 @@ constexpr int CHUNK_PAIRS =
     CHUNK_COLUMNS / 4; // a thread holds two adjacent columns of two rows in 8
 static_assert(CHUNK_COLUMNS % 8 == 0 && TILE_COLUMNS % CHUNK_COLUMNS == 0, "");
 
-constexpr int EAGER_CHUNKS =
-    D_BYTES == 2 && BULK_STORE && !PROMOTES && !HAS_C && CHUNKS > 2 ? 2 : CHUNKS;
-constexpr int HELD_CHUNKS = CHUNKS - EAGER_CHUNKS;
+constexpr bool CAN_HOLD =
+    (D_BYTES == 2 || D_BYTES == 4) && BULK_STORE && !PROMOTION && !HAS_SEGMENTS && !HAS_C;
+constexpr int MOST_HELD = 48 / (CHUNK_BYTES / 8); // 48 registers
+constexpr int HELD_CHUNKS = !CAN_HOLD || CHUNKS <= 2 ? 0
+                            : CHUNKS - 2 < MOST_HELD ? CHUNKS - 2
+                                                     : MOST_HELD;
+constexpr int EAGER_CHUNKS = CHUNKS - HELD_CHUNKS;
 
 struct alignas(2 * D_BYTES) WidePair {
     Code<StoredD> first, second;
@@ -130,7 +134,8 @@ struct Storer {
                 const Line second = from_lane(columns[across / 32], across % 32 + lane % 4 * 2 + 1);
 #pragma unroll
                 for (int half = 0; half < 2; half++) {
-                    Sum sums[2] = {sum_at(2 * (pair + half)), sum_at(2 * (pair + half) + 1)};
+                    Value<Total> sums[2] = {sum_at(2 * (pair + half)),
+                                            sum_at(2 * (pair + half) + 1)};
                     Code<StoredD> c[2] = {finish.c_at(y + half * 8, x + across),
                                           finish.c_at(y + half * 8, x + across + 1)};
                     if constexpr (STAYS_INTEGER)

@@ -1,18 +1,8 @@
-// The portable family: a tile of D a block, on fused multiply-adds. Operands of any type and stride
-// are widened on their way into shared memory, one block of K ahead of the arithmetic.
+// The portable family: a tile of D a block. Operands of any type and stride are widened on their
+// way into shared memory, one block of K ahead of the arithmetic. `Sums` is the arithmetic.
 
-constexpr int SPAN = 16;                // threads along each side of the tile
-constexpr int RUN = 16 / sizeof(Sum);   // a thread reads this many adjacent values at once
-constexpr int PITCH = TILE_ROWS + RUN;  // keeps stores along K out of each other's banks
-constexpr int SHARE = TILE_ROWS / SPAN; // a thread's rows, and its columns
 constexpr int FETCHES = TILE_ROWS * TILE_DEPTH / THREADS;
-static_assert(TILE_ROWS == TILE_COLUMNS && THREADS == SPAN * SPAN && SHARE % RUN == 0, "");
-
-typedef Sum Panel[TILE_DEPTH][PITCH];
-
-struct alignas(16) Run {
-    Sum value[RUN];
-};
+static_assert(TILE_ROWS == TILE_COLUMNS, "");
 
 template <class F, bool ALONG_K> struct Fetcher {
     static constexpr int WIDTH = ALONG_K ? TILE_DEPTH : TILE_ROWS, BAND = THREADS / WIDTH;
@@ -39,78 +29,65 @@ template <class F, bool ALONG_K> struct Fetcher {
         offset += TILE_DEPTH * array.stride[1];
     }
 
-    __device__ __forceinline__ void deliver(Panel &panel) const {
+    // Past the end of K one side has +0 and the other -0, whose product changes no sum, even -0.
+    __device__ __forceinline__ void deliver(Panel &panel, int k_left, Sum padding) const {
 #pragma unroll
-        for (int i = 0; i < FETCHES; i++)
-            panel[depth + (ALONG_K ? 0 : i * BAND)][outer + (ALONG_K ? i * BAND : 0)] =
-                decode<F>(codes[i]);
+        for (int i = 0; i < FETCHES; i++) {
+            int k = depth + (ALONG_K ? 0 : i * BAND);
+            panel[k][outer + (ALONG_K ? i * BAND : 0)] =
+                k < k_left ? (Sum)decode<F>(codes[i]) : padding;
+        }
     }
 };
 
-DEVICE int place_of(int thread, int index) {
-    return index / RUN * SPAN * RUN + thread * RUN + index % RUN;
-}
-
-DEVICE void multiply(const Sum *left, const Sum *right, int row, int column,
-                     Sum (&sums)[SHARE][SHARE]) {
-    Run a[SHARE / RUN], b[SHARE / RUN];
-#pragma unroll
-    for (int i = 0; i < SHARE / RUN; i++) {
-        a[i] = *(const Run *)(left + place_of(row, i * RUN));
-        b[i] = *(const Run *)(right + place_of(column, i * RUN));
-    }
-#pragma unroll
-    for (int i = 0; i < SHARE; i++)
-#pragma unroll
-        for (int j = 0; j < SHARE; j++)
-            sums[i][j] = fused(a[i / RUN].value[i % RUN], b[j / RUN].value[j % RUN], sums[i][j]);
-}
-
-extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Sum) == 4 ? 2 : 1)
+extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Sum) == 4 && !HAS_SEGMENTS ? 2 : 1)
     tilemma_matmul(const Arguments arguments) {
     __shared__ alignas(16) Panel left[2], right[2];
     TileOrder order = {(u32)divide_up(arguments.extent[LEFT], TILE_ROWS),
                        (u32)divide_up(arguments.extent[RIGHT], TILE_COLUMNS)};
-    Tile tile = order.at(arguments, blockIdx.x);
-    // A warp covers 4 x 8 threads, which halves what it reads from shared memory.
-    const int row = threadIdx.x / 64 * 4 + threadIdx.x % 32 / 8;
-    const int column = threadIdx.x / 32 % 2 * 8 + threadIdx.x % 8;
-    Fetcher<LoadedLeft, LEFT_ALONG_K> lefts(arguments, LEFT, tile.batch, tile.row * TILE_ROWS);
-    Fetcher<LoadedRight, RIGHT_ALONG_K> rights(arguments, RIGHT, tile.batch,
-                                               tile.column * TILE_COLUMNS);
-    Sum sums[SHARE][SHARE] = {};
+    const Tile tile = order.at(arguments, blockIdx.x);
+    const int first_row = tile.row * TILE_ROWS, first_column = tile.column * TILE_COLUMNS;
+    Fetcher<LoadedLeft, LEFT_ALONG_K> lefts(arguments, LEFT, tile.batch, first_row);
+    Fetcher<LoadedRight, RIGHT_ALONG_K> rights(arguments, RIGHT, tile.batch, first_column);
+    Sums sums = {};
+    Value<Total> totals[HAS_SEGMENTS ? Sums::COUNT : 1] = {};
     await_previous_kernel();
 
-    int k_left = arguments.k, buffer = 0;
-    lefts.fetch(k_left);
-    rights.fetch(k_left);
-    for (;; buffer ^= 1) {
-        lefts.deliver(left[buffer]);
-        rights.deliver(right[buffer]);
+    lefts.fetch(arguments.k);
+    rights.fetch(arguments.k);
+    for (int first = 0, buffer = 0; first < arguments.k; first += TILE_DEPTH, buffer ^= 1) {
+        const int k_left = arguments.k - first;
+        lefts.deliver(left[buffer], k_left, (Sum)0.0);
+        rights.deliver(right[buffer], k_left, (Sum)-0.0);
         __syncthreads();
-        if (k_left <= TILE_DEPTH)
-            break;
-        k_left -= TILE_DEPTH;
-        lefts.fetch(k_left);
-        rights.fetch(k_left);
+        lefts.fetch(k_left - TILE_DEPTH);
+        rights.fetch(k_left - TILE_DEPTH);
+#pragma unroll(HAS_SEGMENTS ? 1 : TILE_DEPTH)
+        for (int k = 0; k < TILE_DEPTH; k += Sums::DEPTH) {
+            sums.multiply(left[buffer], right[buffer], k);
+            if constexpr (HAS_SEGMENTS) {
+                if (k >= k_left || !ends_segment(arguments, first + k + Sums::DEPTH))
+                    continue;
 #pragma unroll
-        for (int k = 0; k < TILE_DEPTH; k++)
-            multiply(left[buffer][k], right[buffer][k], row, column, sums);
+                for (int i = 0; i < Sums::COUNT; i++) {
+                    Value<Total> of_row = segment_scale<LEFT>(arguments, tile.batch,
+                                                              first_row + Sums::row(i), first + k);
+                    Value<Total> of_column = segment_scale<RIGHT>(
+                        arguments, tile.batch, first_column + Sums::column(i), first + k);
+                    totals[i] =
+                        fused((Value<Total>)sums.at(i), times(of_row, of_column), totals[i]);
+                }
+                sums = {};
+            }
+        }
     }
-    // Products of padding would turn a sum of -0 into +0.
-    for (int k = 0; k < k_left; k++)
-        multiply(left[buffer][k], right[buffer][k], row, column, sums);
 
     Finisher finish(arguments, tile.batch);
 #pragma unroll
-    for (int j = 0; j < SHARE; j++) {
-        int x = tile.column * TILE_COLUMNS + place_of(column, j);
-        Line of_column = finish.line<RIGHT>(x);
-#pragma unroll
-        for (int i = 0; i < SHARE; i++) {
-            int y = tile.row * TILE_ROWS + place_of(row, i);
-            if (finish.contains(y, x))
-                finish.store(sums[i][j], y, x, finish.line<LEFT>(y), of_column);
-        }
+    for (int i = 0; i < Sums::COUNT; i++) {
+        int y = first_row + Sums::row(i), x = first_column + Sums::column(i);
+        if (finish.contains(y, x))
+            finish.store(HAS_SEGMENTS ? totals[i * HAS_SEGMENTS] : (Value<Total>)sums.at(i), y, x,
+                         finish.line<LEFT>(y), finish.line<RIGHT>(x));
     }
 }

@@ -58,8 +58,9 @@ def forbid_gradient() -> None:
 
 
 def mark_written(out: Any) -> Any:
-    if _is_torch(type(out)) and not out.is_inference():
-        sys.modules["torch"].autograd.graph.increment_version(out)
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(out, torch.Tensor) and not out.is_inference():
+        torch.autograd.graph.increment_version(out)
     return out
 
 

@@ -173,6 +173,7 @@ typedef enum {
     KERNEL_NEON_F64,
     KERNEL_HOPPER,
     KERNEL_PORTABLE,
+    KERNEL_PORTABLE_UNIT,
     KERNEL_COUNT
 } tlmi_kernel_id;
 

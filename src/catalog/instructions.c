@@ -262,6 +262,7 @@ const tlmi_instruction tlmi_instructions[] = {
 
     ROW("fma.rn.f32", ANY_NVIDIA, LANE_FMA, 1, 1, 1, T(f32), T(f32), f32, 64),
     ROW("fma.rn.f64", ANY_NVIDIA, LANE_FMA, 1, 1, 1, T(f64), T(f64), f64, 1),
+    ROW("mad.lo.s32", ANY_NVIDIA, LANE_FMA, 1, 1, 1, ANY_INT8, ANY_INT8, s32, 64),
 };
 /* clang-format on */
 

@@ -27,6 +27,8 @@ const tlmi_kernel_row tlmi_kernels[KERNEL_COUNT] = {
                        .operands = T(F16) | T(BF16) | T(TF32) | FP8 | INT8, .accumulators = ~0U},
     [KERNEL_PORTABLE] = {.name = "portable", .architectures = FROM(SM75, ANY_NVIDIA),
                          .form = FORM_LANE_FMA, .operands = ~0U, .accumulators = ~0U},
+    [KERNEL_PORTABLE_UNIT] = {.name = "portable-unit", .architectures = SM90 | SM100, .form = FORM_MMA,
+                              .operands = T(F64), .accumulators = T(F64), .depth = 8},
 };
 /* clang-format on */
 

@@ -38,6 +38,13 @@ static void print_arguments(const tlm_plan *plan, tlmi_text *text) {
                 text,
                 "// The copy of %s is at byte %zu of a workspace of %zu bytes, aligned to 256.\n",
                 tlmi_view_names[side], gpu->workspace_offset[side], gpu->workspace_bytes);
+    if (gpu->variant.splits)
+        tlmi_print(text,
+                   "//     part_count = %d, part_length = %d, and unless alpha is 0, parts is byte "
+                   "%zu of a\n"
+                   "//     workspace of %zu bytes, aligned to 256.\n",
+                   arguments.part_count, arguments.part_length, gpu->parts_offset,
+                   gpu->workspace_bytes);
     if (plan->problem.batch_rank > GPU_BATCH_RANK)
         tlmi_print(text,
                    "// Launch once for each index of the outer batch axes, moving the pointers.\n");
@@ -80,7 +87,7 @@ void tlmi_emit_launch(const tlm_plan *plan, tlmi_text *text) {
                "256 threads.\n"
                "// Otherwise launch\n",
                tlmi_helper_blocks(plan));
-    if (gpu->workspace_bytes)
+    if (variant->converted[0] || variant->converted[1])
         tlmi_print(text,
                    "//     tilemma_convert(Arguments), on %d blocks of 256 threads, and then\n",
                    tlmi_helper_blocks(plan));
@@ -89,6 +96,8 @@ void tlmi_emit_launch(const tlm_plan *plan, tlmi_text *text) {
                "//     in clusters of %d, with %d bytes of dynamic shared memory.\n",
                hopper ? ", left, right, d" : "", gpu->blocks, variant->threads,
                gpu->tiling.pairing ? 2 : 1, gpu->shared_bytes);
+    if (variant->splits)
+        tlmi_print(text, "//     Then launch tilemma_finish, as above.\n");
     if (hopper)
         tlmi_print(text, "// Its tensor maps (cuTensorMapEncodeTiled, rank 4, zero fill) are\n");
     for (int which = 0; hopper && which < 3; which++)

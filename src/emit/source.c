@@ -39,6 +39,7 @@ static void print_types(const tlmi_variant *variant, tlmi_text *text) {
                  {"LoadedLeft", variant->loaded[left]},
                  {"LoadedRight", variant->loaded[!left]},
                  {"Accumulator", variant->accumulator},
+                 {"Total", variant->total},
                  {"Epilogue", variant->epilogue}};
     tlmi_print(text, "enum Kind { IEEE, FINITE, FNUZ, NO_NAN, EXPONENT, SIGNED, UNSIGNED };\n");
     uint32_t printed = 0;
@@ -72,7 +73,12 @@ static void print_constants(const tlmi_variant *variant, tlmi_text *text) {
         {"LOADED_B_ALONG_K", variant->loaded_along_k[1]},
         {"LEFT_ALONG_K", variant->loaded_along_k[left]},
         {"RIGHT_ALONG_K", variant->loaded_along_k[!left]},
-        {"PROMOTES", variant->promotes},
+        {"PROMOTION", variant->promotion},
+        {"SPLITS", variant->splits},
+        {"SEGMENT_A", variant->segment[0]},
+        {"SEGMENT_B", variant->segment[1]},
+        {"UNIT_ROWS", tlmi_instructions[variant->instruction].m},
+        {"UNIT_DEPTH", tlmi_instructions[variant->instruction].k},
         {"SCALE_BLOCK_A", variant->scale_block[0]},
         {"SCALE_BLOCK_B", variant->scale_block[1]},
         {"RELU", TLM_RELU},
@@ -95,6 +101,24 @@ void tlmi_compiler_target(const tlmi_variant *variant, char name[24]) {
     snprintf(name, 24, "%s%s", variant->architecture, variant->kernel == KERNEL_HOPPER ? "a" : "");
 }
 
+static void print_portable_sums(const tlmi_variant *variant, tlmi_text *text) {
+    if (variant->kernel == KERNEL_PORTABLE) {
+        tlmi_print_file("portable_lanes.cuh", text);
+        return;
+    }
+    const tlmi_instruction *instruction = &tlmi_instructions[variant->instruction];
+    tlmi_use use = {instruction,
+                    instruction->architectures,
+                    32,
+                    instruction->n,
+                    {variant->operand[0], variant->operand[1]}};
+    char name[IDENTIFIER_BYTES];
+    tlmi_wrapper_name(&use, name);
+    tlmi_print_wrapper(&use, text);
+    tlmi_print(text, "namespace unit = %s;\n", name);
+    tlmi_print_file("portable_unit.cuh", text);
+}
+
 void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
     int left = variant->transposed;
     print_types(variant, text);
@@ -110,6 +134,7 @@ void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
     tlmi_print_file("codes.hpp", text);
     tlmi_print_file("format.cuh", text);
     tlmi_print_file("grid.cuh", text);
+    tlmi_print_file("segments.cuh", text);
     tlmi_print_file("epilogue.cuh", text);
     if (variant->converted[0] || variant->converted[1])
         tlmi_print_file("convert.cuh", text);
@@ -118,6 +143,7 @@ void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
         tlmi_print_file("hopper_store.cuh", text);
         tlmi_print_file("hopper.cu", text);
     } else {
+        print_portable_sums(variant, text);
         tlmi_print_file("portable.cu", text);
     }
 }

@@ -101,6 +101,9 @@ typedef struct {
     size_t size;
 } tlmi_binary;
 
+/* Prints the compiler's version and options for a target. */
+tlm_status tlmi_nvrtc_identify(const char *target, tlmi_text *text);
+
 /* Compiles for a target such as "sm_90a". The log has the assembler's resource report. No GPU. */
 tlm_status tlmi_nvrtc_compile(const char *source, const char *target, tlmi_binary *binary);
 

@@ -40,7 +40,7 @@ tlm_status tlmi_gpu_run(const tlmi_gpu *gpu, const tlmi_module *module, const tl
 /* Memory in the stream's order, which a graph can capture. Give it back with cuMemFreeAsync. */
 tlm_status tlmi_gpu_borrow(tlmi_gpu *gpu, void *stream, size_t bytes, void **memory);
 
-/* Needs no device. */
-tlm_status tlmi_gpu_compile(const tlmi_variant *variant, tlmi_binary *binary);
+/* Needs no device. A binary from the disk cache has no log. */
+tlm_status tlmi_gpu_compile(const tlmi_variant *variant, bool cached, tlmi_binary *binary);
 
 #endif

@@ -52,8 +52,10 @@ static tlm_status launch_product(launcher *self, const tlmi_module *module) {
             TRY(encode_map(self, which));
     if (module->convert)
         TRY(launch(self, module->convert, tlmi_helper_blocks(self->plan), 256, 0, 1));
-    return launch(self, module->matmul, gpu->blocks, variant->threads, gpu->shared_bytes,
-                  gpu->tiling.pairing ? 2 : 1);
+    TRY(launch(self, module->matmul, gpu->blocks, variant->threads, gpu->shared_bytes,
+               gpu->tiling.pairing ? 2 : 1));
+    return variant->splits ? launch(self, module->finish, tlmi_helper_blocks(self->plan), 256, 0, 1)
+                           : TLM_OK;
 }
 
 static void point_at_batch(launcher *self, const tlmi_call *call, int64_t batch) {
@@ -75,6 +77,9 @@ tlm_status tlmi_gpu_run(const tlmi_gpu *gpu, const tlmi_module *module, const tl
                         const tlmi_call *call) {
     launcher self = {.driver = gpu->driver, .plan = plan, .stream = call->stream};
     tlmi_kernel_arguments(plan, &self.arguments);
+    if (call->k && plan->arithmetic.split)
+        self.arguments.parts =
+            (float *)((char *)align_up(call->workspace, 256) + plan->schedule.gpu.parts_offset);
     self.arguments.alpha = call->alpha;
     self.arguments.beta = call->beta;
     self.arguments.stays_integer = call->stays_integer;

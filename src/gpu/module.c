@@ -3,17 +3,25 @@
 #include <string.h>
 
 #include "emit/emit.h"
+#include "gpu/cache.h"
 #include "gpu/gpu.h"
 #include "plan/hopper.h"
 
-tlm_status tlmi_gpu_compile(const tlmi_variant *variant, tlmi_binary *binary) {
+/* The source starts with a comment that identifies the compiler, and so is its own cache key. */
+tlm_status tlmi_gpu_compile(const tlmi_variant *variant, bool cached, tlmi_binary *binary) {
     tlmi_text text = {0};
     char *source, target[24];
     *binary = (tlmi_binary){0};
+    tlmi_compiler_target(variant, target);
+    TRY(tlmi_nvrtc_identify(target, &text));
     tlmi_emit_source(variant, &text);
     TRY(tlmi_text_finish(&text, &source));
-    tlmi_compiler_target(variant, target);
-    tlm_status status = tlmi_nvrtc_compile(source, target, binary);
+    tlm_status status = TLM_OK;
+    if (!cached || !tlmi_cache_find(source, binary)) {
+        status = tlmi_nvrtc_compile(source, target, binary);
+        if (cached && status == TLM_OK)
+            tlmi_cache_keep(source, binary);
+    }
     free(source);
     return status;
 }
@@ -54,7 +62,7 @@ tlm_status tlmi_gpu_load(tlmi_gpu *gpu, const tlmi_variant *variant, const tlmi_
         return FAIL_NO_MEMORY();
     memcpy(&module->variant, variant, sizeof *variant);
     tlmi_binary binary;
-    tlm_status status = tlmi_gpu_compile(variant, &binary);
+    tlm_status status = tlmi_gpu_compile(variant, true, &binary);
     int mode = CUDA_CAPTURE_RELAXED; /* a first call may come while a graph is being captured */
     gpu->driver->cuThreadExchangeStreamCaptureMode(&mode);
     if (status == TLM_OK)

@@ -9,6 +9,7 @@
 
 typedef struct {
     const char *(*nvrtcGetErrorString)(int result);
+    int (*nvrtcVersion)(int *major, int *minor);
     int (*nvrtcCreateProgram)(void **program, const char *source, const char *name, int headers,
                               const char *const *texts, const char *const *names);
     int (*nvrtcDestroyProgram)(void **program);
@@ -24,10 +25,11 @@ static char problem[PROBLEM_BYTES];
 
 static void open_compiler(void) {
 #define S(name) SYMBOL(compiler, name)
-    static const tlmi_symbol symbols[] = {
-        S(nvrtcGetErrorString), S(nvrtcCreateProgram),     S(nvrtcDestroyProgram),
-        S(nvrtcCompileProgram), S(nvrtcGetProgramLogSize), S(nvrtcGetProgramLog),
-        S(nvrtcGetCUBINSize),   S(nvrtcGetCUBIN),          {NULL, 0}};
+    static const tlmi_symbol symbols[] = {S(nvrtcGetErrorString), S(nvrtcVersion),
+                                          S(nvrtcCreateProgram),  S(nvrtcDestroyProgram),
+                                          S(nvrtcCompileProgram), S(nvrtcGetProgramLogSize),
+                                          S(nvrtcGetProgramLog),  S(nvrtcGetCUBINSize),
+                                          S(nvrtcGetCUBIN),       {NULL, 0}};
 #undef S
     static const char *const files[] = {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so", NULL};
     tlmi_open_library(files, symbols, &nvrtc, problem);
@@ -43,18 +45,33 @@ static tlm_status fetch(void *program, int (*get_size)(void *, size_t *),
     return TLM_OK;
 }
 
-tlm_status tlmi_nvrtc_compile(const char *source, const char *target, tlmi_binary *binary) {
+static tlm_status require_compiler(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, open_compiler);
-    *binary = (tlmi_binary){0};
     if (problem[0])
         return FAIL(TLM_UNAVAILABLE,
                     "cuda needs NVRTC (libnvrtc.so.13 or .12) on the library "
                     "path, from the CUDA toolkit or nvidia-cuda-nvrtc: %s",
                     problem);
+    return TLM_OK;
+}
+
+#define OPTIONS "--std=c++17", "--ptxas-options=-v"
+
+tlm_status tlmi_nvrtc_identify(const char *target, tlmi_text *text) {
+    int major = 0, minor = 0;
+    TRY(require_compiler());
+    nvrtc.nvrtcVersion(&major, &minor);
+    tlmi_print(text, "// NVRTC %d.%d %s %s %s\n", major, minor, target, OPTIONS);
+    return TLM_OK;
+}
+
+tlm_status tlmi_nvrtc_compile(const char *source, const char *target, tlmi_binary *binary) {
+    *binary = (tlmi_binary){0};
+    TRY(require_compiler());
     char architecture[64];
     snprintf(architecture, sizeof architecture, "--gpu-architecture=%s", target);
-    const char *const options[] = {architecture, "--std=c++17", "--ptxas-options=-v"};
+    const char *const options[] = {architecture, OPTIONS};
     void *program;
     int result = nvrtc.nvrtcCreateProgram(&program, source, "tilemma.cu", 0, NULL, NULL);
     if (result)

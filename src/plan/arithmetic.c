@@ -33,7 +33,7 @@ static const char reasons[][88] = {
     [NOT_MATRIX_UNIT] = "is not a matrix unit's, and require_matrix_unit is on",
     [SPLITS_BLOCKS] = "takes values from two scale blocks in one step",
     [NO_KERNEL] = "has no kernel for this target yet",
-    [NO_BLOCK_SCALES] = "has no kernel that applies scales along K yet",
+    [NO_BLOCK_SCALES] = "has no kernel that joins blocks of scales in this type",
 };
 
 static verdict judge_types(const tlm_plan *plan, const tlmi_instruction *instruction,
@@ -64,6 +64,11 @@ static verdict judge_types(const tlm_plan *plan, const tlmi_instruction *instruc
                : UNRELATED;
 }
 
+static tlm_type total_of(const tlm_plan *plan) {
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    return arithmetic->accumulator == TLM_I32 ? arithmetic->epilogue : arithmetic->accumulator;
+}
+
 static verdict judge(const tlm_plan *plan, const tlmi_instruction *instruction,
                      tlm_type operand[2]) {
     if (!(instruction->architectures & plan->target.architecture))
@@ -87,7 +92,8 @@ static verdict judge(const tlm_plan *plan, const tlmi_instruction *instruction,
     for (int side = 0; side < 2; side++) {
         if (plan->arithmetic.scaling[side] != SCALING_SEGMENT)
             continue;
-        if (plan->target.family != TLM_FAMILY_CPU)
+        if (kernel == KERNEL_PORTABLE_UNIT ||
+            (kernel == KERNEL_HOPPER && total_of(plan) != TLM_F32))
             return NO_BLOCK_SCALES;
         if (plan->problem.view[VIEW_SCALE_A + side].block[DEPTH] % instruction->k)
             return SPLITS_BLOCKS;
@@ -167,6 +173,21 @@ static tlm_status choose_epilogue(tlm_plan *plan) {
     return TLM_OK;
 }
 
+/* A long K under a D too small to occupy the multiprocessors is cut into parts. A few rows of a
+ * wide D occupy them with narrow tiles instead. */
+static int64_t choose_split(const tlm_plan *plan) {
+    enum { TILE = 128, FEW_ROWS = 64, WIDE = 2048, SHORTEST_PART = 2048, FEWEST_PARTS = 4 };
+    const tlmi_problem *problem = &plan->problem;
+    int64_t m = problem->extent[0], n = problem->extent[1];
+    if (plan->policy.batch_invariant || tlmi_plan_instruction(plan)->form != FORM_WGMMA ||
+        plan->arithmetic.accumulator != TLM_F32 || tlmi_is_empty(problem) ||
+        (min64(m, n) <= FEW_ROWS && max64(m, n) >= WIDE))
+        return 0;
+    int64_t tiles = divide_up(m, TILE) * divide_up(n, TILE) * problem->batches;
+    int64_t parts = min64(plan->target.multiprocessors / tiles, problem->k / SHORTEST_PART);
+    return parts < FEWEST_PARTS ? 0 : round_up(divide_up(problem->k, parts), TILE);
+}
+
 tlm_status tlmi_choose_arithmetic(tlm_plan *plan) {
     tlmi_arithmetic *arithmetic = &plan->arithmetic;
     bool block_scaled = false;
@@ -186,9 +207,10 @@ tlm_status tlmi_choose_arithmetic(tlm_plan *plan) {
     arithmetic->model = *tlmi_model_of(tlmi_plan_instruction(plan), &plan->target);
     if (tlmi_sums_short(&arithmetic->model) && plan->policy.fp8_arithmetic != TLM_NARROW)
         arithmetic->promotion = PROMOTION_INTERVAL;
-    if (block_scaled || arithmetic->promotion)
-        arithmetic->total =
-            arithmetic->accumulator == TLM_I32 ? arithmetic->epilogue : arithmetic->accumulator;
+    if (!block_scaled && !arithmetic->promotion)
+        arithmetic->split = choose_split(plan);
+    if (block_scaled || arithmetic->promotion || arithmetic->split)
+        arithmetic->total = total_of(plan);
     return TLM_OK;
 }
 
@@ -196,6 +218,8 @@ int64_t tlmi_segment_end(const tlm_plan *plan, int64_t k) {
     int64_t end = plan->problem.k;
     if (plan->arithmetic.promotion)
         end = min64(end, round_up(k + 1, plan->arithmetic.promotion));
+    if (plan->arithmetic.split)
+        end = min64(end, round_up(k + 1, plan->arithmetic.split));
     for (int side = 0; side < 2; side++)
         if (plan->arithmetic.scaling[side] == SCALING_SEGMENT)
             end = min64(end, round_up(k + 1, plan->problem.view[VIEW_SCALE_A + side].block[DEPTH]));

@@ -24,6 +24,8 @@ double tlmi_activate(tlm_activation activation, double x) {
 static double count_segments(const tlm_plan *plan, int64_t k) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
     int64_t count = arithmetic->promotion ? divide_up(k, arithmetic->promotion) : 0;
+    if (arithmetic->split)
+        count += divide_up(k, arithmetic->split);
     for (int side = 0; side < 2; side++)
         if (arithmetic->scaling[side] == SCALING_SEGMENT)
             count += tlmi_view_extent(&plan->problem, VIEW_SCALE_A + side, DEPTH);

@@ -56,6 +56,12 @@ static void print_summation(const tlm_plan *plan, tlmi_text *text) {
                    "\nthe instruction %s subnormal operands and sums to zero "
                    "(keep_subnormals=on avoids it)",
                    model->subnormals == TLM_SUBNORMALS_FLUSHED ? "flushes" : "may flush");
+    if (arithmetic->split)
+        tlmi_print(text,
+                   "\nK is split into parts of %" PRId64
+                   ", whose sums are added in order, in f32, to nearest even "
+                   "(batch_invariant=on avoids it)",
+                   arithmetic->split);
     if (arithmetic->promotion)
         tlmi_print(text,
                    "\nevery %" PRId64 " values of K the sum is added into a true %s, to "

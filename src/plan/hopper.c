@@ -10,39 +10,74 @@ enum {
     PAIRINGS = 3
 };
 
-/* Eight, so that no sweep of sizes compiles more kernels than that. */
-static const int32_t tiles[][2] = {{128, 256}, {128, 224}, {128, 192}, {128, 128},
-                                   {64, 128},  {64, 64},   {64, 48},   {64, 32}};
+/* Fitted to bench_gpu_tilings on an H200. */
+#define TENSOR_RATE 32.0
+#define TENSOR_LATENCY 60.0
+#define LINE_CYCLES 2.0
+#define CACHE_LINE_CYCLES 0.02
+#define PAIR_SLICE_CYCLES 5.0
+#define PAIR_CYCLES 1500.0
+#define TILE_CYCLES 500.0
+#define STORE_CYCLES 0.1
 
+static bool has_segments(const tlm_plan *plan) {
+    return plan->arithmetic.scaling[0] == SCALING_SEGMENT ||
+           plan->arithmetic.scaling[1] == SCALING_SEGMENT;
+}
+
+/* The width at which `blocks` of them cover the columns. */
+static int32_t covering_width(const tlm_plan *plan, int64_t blocks, int64_t least, int64_t most) {
+    int64_t width =
+        round_up(divide_up(plan->problem.extent[!plan->schedule.transposed], max64(blocks, 1)), 16);
+    return (int32_t)(width > most ? max64(least, 64) : max64(width, least));
+}
+
+/* Seven tiles, and one for a split K, so that a sweep of M compiles at most eight kernels. */
 bool tlmi_hopper_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
-    bool needs_registers = (arithmetic->epilogue == TLM_F64 && !arithmetic->may_stay_integer) ||
+    int multiprocessors = plan->target.multiprocessors;
+    const int32_t tiles[][2] = {{128, 256},
+                                {128, 224},
+                                {128, 192},
+                                {128, 128},
+                                {64, 128},
+                                {64, covering_width(plan, multiprocessors / 2, 64, 112)},
+                                {64, covering_width(plan, multiprocessors, 32, 112)}};
+    bool needs_registers = has_segments(plan) ||
+                           (arithmetic->epilogue == TLM_F64 && !arithmetic->may_stay_integer) ||
                            (plan->problem.view[VIEW_C].type && plan->problem.activation > TLM_RELU);
-    if (needs_registers) /* for the epilogue, which the three widest tiles leave too few of */
+    if (needs_registers || arithmetic->split) /* the three widest tiles leave too few */
         index += 3 * PAIRINGS;
-    if (index >= PAIRINGS * COUNT_OF(tiles))
+    if (index >= PAIRINGS * (arithmetic->split ? 4 : COUNT_OF(tiles)))
         return false;
     *tiling =
         (tlmi_tiling){{tiles[index / PAIRINGS][0], tiles[index / PAIRINGS][1]}, index % PAIRINGS};
     return true;
 }
 
+/* A slice of K takes as long as its slowest resource: the tensor cores, the path into one
+ * multiprocessor, or the second-level cache, which all share and which pairs relieve. */
 double tlmi_hopper_cycles(const tlm_plan *plan, tlmi_tiling tiling) {
     const tlmi_problem *problem = &plan->problem;
-    int64_t count = tlmi_tile_count(plan, tiling);
-    double fetched = 0;
-    for (int axis = 0; axis < 2; axis++) {
-        int64_t extent = problem->extent[axis ^ plan->schedule.transposed];
-        fetched += (double)min64(extent, tiling.extent[axis]) / tlmi_cluster_extent(tiling, !axis);
-    }
-    int64_t row_values = HOPPER_ROW_BYTES / tlmi_bytes(plan->arithmetic.operand[0]);
-    double area = tiling.extent[0] * tiling.extent[1];
-    double step = fmax(area / 32, fetched * HOPPER_ROW_BYTES / 32) + 0.3 * fetched + 40;
     if (tiling.pairing && plan->target.multiprocessors < 2)
         return INFINITY;
-    return (double)divide_up(count, plan->target.multiprocessors) *
-               ((double)divide_up(problem->k, row_values) * step + area / 32 + 500) +
-           (tiling.pairing ? 3000 : 0);
+    int64_t count = tlmi_tile_count(plan, tiling),
+            waves = divide_up(count, plan->target.multiprocessors);
+    double lines = 0, fetched = 0, area = tiling.extent[0] * tiling.extent[1];
+    for (int axis = 0; axis < 2; axis++) {
+        double own =
+            (double)min64(problem->extent[axis ^ plan->schedule.transposed], tiling.extent[axis]);
+        lines += own;
+        fetched += own / tlmi_cluster_extent(tiling, !axis);
+    }
+    double tensor = area / TENSOR_RATE + TENSOR_LATENCY, path = lines * LINE_CYCLES;
+    double cache = fetched * (double)count / (double)max64(waves, 1) * CACHE_LINE_CYCLES;
+    double slice = pow(pow(tensor, 4) + pow(path, 4) + pow(cache, 4), 0.25) +
+                   (tiling.pairing ? PAIR_SLICE_CYCLES : 0);
+    int64_t slices = divide_up(divide_up(problem->k, tlmi_part_count(plan)),
+                               HOPPER_ROW_BYTES / tlmi_bytes(plan->arithmetic.operand[0]));
+    return (double)waves * ((double)slices * slice + TILE_CYCLES) + area * STORE_CYCLES +
+           (tiling.pairing ? PAIR_CYCLES : 0);
 }
 
 /* TMA is slow to fill with zeros, so the rows that a short left operand lacks are not loaded. */
@@ -63,7 +98,7 @@ void tlmi_hopper_finish(tlm_plan *plan) {
     int row_bytes = columns * tlmi_bytes(variant->stored[VIEW_D]);
     variant->tile_depth = HOPPER_ROW_BYTES / tlmi_bytes(variant->operand[0]);
     variant->instruction_width =
-        variant->promotes && columns > WIDEST_PROMOTED ? columns / 2 : columns;
+        variant->promotion && columns > WIDEST_PROMOTED ? columns / 2 : columns;
     variant->slices = rows > 64 ? 1 : columns > 48 ? 2 : 4;
     variant->threads = 128 + 2 * rows;
     variant->chunk_bytes = (int32_t)min64(row_bytes & -row_bytes, HOPPER_ROW_BYTES);

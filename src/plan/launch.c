@@ -15,7 +15,9 @@ void tlmi_kernel_arguments(const tlm_plan *plan, Arguments *arguments) {
     *arguments = (Arguments){.k = (int)problem->k,
                              .group = gpu->group,
                              .pairing = gpu->tiling.pairing,
-                             .stages = gpu->stages};
+                             .stages = gpu->stages,
+                             .part_count = (int)tlmi_part_count(plan),
+                             .part_length = (int)plan->arithmetic.split};
     for (int id = 0; id < VIEW_COUNT; id++)
         arguments->array[id] = array_of(&problem->view[id]);
     for (int i = 0; i < 2; i++) {

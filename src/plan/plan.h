@@ -13,9 +13,10 @@ typedef enum {
     SCALING_SEGMENT   /* multiplies each segment's sum */
 } tlmi_scaling;
 
-/* All that fixes the bits. K is cut into segments: at multiples of `promotion`, and wherever a
- * block of a segment-scaled operand ends. Each is summed from zero in rising k, by the model's
- * steps. If there are segments, total = fma(sum, scale_a * scale_b, total) joins them, from zero.
+/* All that fixes the bits. K is cut into segments: at multiples of `promotion` or `split`, and
+ * wherever a block of a segment-scaled operand ends. Each is summed from zero in rising k, by the
+ * model's steps. If there are segments, total = fma(sum, scale_a * scale_b, total) joins them, from
+ * zero.
  */
 typedef struct {
     int instruction;
@@ -24,6 +25,7 @@ typedef struct {
     tlm_type accumulator;
     tlm_type total;    /* the type of the joined segments; none if K is not cut */
     int64_t promotion; /* 0 for none */
+    int64_t split;     /* 0 for none; these segments are summed side by side */
     tlmi_scaling scaling[2];
     tlm_type epilogue; /* every operation of the epilogue rounds to this */
     tlm_type factor;   /* alpha and beta are rounded to this */

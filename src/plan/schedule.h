@@ -43,18 +43,18 @@ typedef struct {
     int32_t tile[2], tile_depth, slices, instruction_width, threads;
     tlm_type stored[VIEW_COUNT], operand[2], loaded[2];
     int32_t converted[2], stored_along_k[2], loaded_along_k[2];
-    int32_t promotes, bulk_store, chunk_bytes;
+    int32_t promotion, splits, bulk_store, chunk_bytes;
     int32_t starts_early; /* may be launched before the stream's previous kernel has ended */
-    tlm_type accumulator, epilogue;
+    tlm_type accumulator, total, epilogue;
     int32_t activation, saturate, may_stay_integer;
-    int64_t scale_block[2];
+    int32_t scale_block[2], segment[2]; /* a scale's block: across K, and along it if it changes */
 } tlmi_variant;
 
 typedef struct {
     tlmi_variant variant;
     tlmi_tiling tiling;
     tlmi_view loaded[2]; /* A and B as the main loop sees them, perhaps in the workspace */
-    size_t workspace_offset[2], workspace_bytes;
+    size_t workspace_offset[2], parts_offset, workspace_bytes;
     int32_t lines[2], stages, shared_bytes; /* as the kernel's Arguments has them */
     int64_t blocks;                         /* of the main kernel's grid */
     int32_t group; /* tiles are taken in bands of this many rows, to share the second-level cache */
@@ -84,7 +84,10 @@ static inline int tlmi_cluster_extent(tlmi_tiling tiling, int axis) {
     return tiling.pairing == 1 + !axis ? 2 : 1;
 }
 
-/* The tiles of one launch, with those that only fill out a cluster. */
+/* The parts that K is split into, or 1. */
+int64_t tlmi_part_count(const tlm_plan *plan);
+
+/* The tiles of one launch, for every part, with those that only fill out a cluster. */
 int64_t tlmi_tile_count(const tlm_plan *plan, tlmi_tiling tiling);
 
 /* Takes the cheapest tiling, or `forced` (for tests and tuning). */

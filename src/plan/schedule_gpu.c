@@ -83,9 +83,13 @@ static void describe_arithmetic(const tlm_plan *plan, tlmi_variant *variant) {
     for (int side = 0; side < 2; side++) {
         const tlmi_view *scale = &plan->problem.view[VIEW_SCALE_A + side];
         variant->operand[side] = arithmetic->operand[side];
-        variant->scale_block[side] = scale->stride[OUTER] ? scale->block[OUTER] : 1;
+        variant->scale_block[side] = scale->stride[OUTER] ? (int32_t)scale->block[OUTER] : 1;
+        if (arithmetic->scaling[side] == SCALING_SEGMENT)
+            variant->segment[side] = (int32_t)scale->block[DEPTH];
     }
-    variant->promotes = arithmetic->promotion != 0;
+    variant->promotion = (int32_t)arithmetic->promotion;
+    variant->splits = arithmetic->split != 0;
+    variant->total = arithmetic->total ? arithmetic->total : arithmetic->accumulator;
     variant->accumulator = arithmetic->accumulator;
     variant->epilogue = arithmetic->epilogue;
     variant->activation = plan->problem.activation;
@@ -96,13 +100,18 @@ static void describe_arithmetic(const tlm_plan *plan, tlmi_variant *variant) {
 bool tlmi_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling) {
     if (plan->schedule.kernel == KERNEL_HOPPER)
         return tlmi_hopper_tiling_at(plan, index, tiling);
+    index += plan->arithmetic.total != TLM_TYPE_NONE; /* totals double a thread's registers */
     *tiling = (tlmi_tiling){.extent = {128 >> (index & 1), 128 >> (index & 1)}};
     return index < 2;
 }
 
+int64_t tlmi_part_count(const tlm_plan *plan) {
+    return plan->arithmetic.split ? divide_up(plan->problem.k, plan->arithmetic.split) : 1;
+}
+
 int64_t tlmi_tile_count(const tlm_plan *plan, tlmi_tiling tiling) {
     const tlmi_problem *problem = &plan->problem;
-    int64_t count = 1;
+    int64_t count = tlmi_part_count(plan);
     for (int axis = 0; axis < 2; axis++)
         count *= round_up(
             divide_up(problem->extent[axis ^ plan->schedule.transposed], tiling.extent[axis]),
@@ -149,11 +158,18 @@ tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced) {
     describe_arithmetic(plan, variant);
     plan_loading(plan, 0);
     plan_loading(plan, 1);
+    if (variant->splits) {
+        gpu->parts_offset = gpu->workspace_bytes;
+        gpu->workspace_bytes +=
+            (size_t)(tlmi_part_count(plan) * problem->batches * round_up(problem->extent[0], 2) *
+                     round_up(problem->extent[1], 2)) *
+            sizeof(float);
+    }
     if (gpu->workspace_bytes)
         gpu->workspace_bytes += WORKSPACE_ALIGNMENT;
     /* TMA stores whole pieces of 16 bytes, even where that passes the end of a row. */
     variant->bulk_store =
-        plan->schedule.kernel == KERNEL_HOPPER &&
+        plan->schedule.kernel == KERNEL_HOPPER && !variant->splits &&
         bulk_stride(&problem->view[VIEW_D], problem->extent[!plan->schedule.transposed]) &&
         bulk_addressable(problem, VIEW_D, !plan->schedule.transposed);
     gpu->tiling = forced ? *forced : cheapest_tiling(plan);
@@ -162,6 +178,7 @@ tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced) {
         tlmi_hopper_finish(plan);
     } else {
         variant->tile_depth = 64 / tlmi_bytes(variant->accumulator);
+        variant->instruction_width = tlmi_plan_instruction(plan)->n;
         variant->threads = PORTABLE_THREADS;
         gpu->group = 8;
         gpu->blocks = tlmi_tile_count(plan, gpu->tiling);

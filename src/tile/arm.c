@@ -108,6 +108,10 @@ tlm_status tlmi_find_arm(const tlmi_setting *setting, tlmi_triple types, tlmi_ar
         arm->public.accumulator != TLM_F32)
         arm->public.note = "rocWMMA 1.6 cannot compile a 16-bit accumulator for gfx12 (a "
                            "static_assert fails); the hip dialect can";
+    if (setting->dialect == TLM_DIALECT_ROCWMMA &&
+        !strstr("gfx908 gfx90a gfx942 gfx1100 gfx1101 gfx1102 gfx1200 gfx1201", target->name))
+        arm->public.note =
+            "rocWMMA 1.6 does not know this target, and no later version has been tried";
     return TLM_OK;
 }
 

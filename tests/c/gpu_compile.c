@@ -1,6 +1,10 @@
 /* Compiles every kernel that the GPU trials run. The assembler reports spills, serialised wgmma and
  * ignored register limits only as remarks, and each of those fails here. No GPU is needed. */
+#include <fcntl.h>
+#include <glob.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "gpu/gpu.h"
 #include "gpu_trials.h"
@@ -39,7 +43,7 @@ static bool check_variant(int index, char failure[FAILURE_BYTES]) {
     const tlmi_variant *variant = &variants[index];
     tlmi_binary binary;
     const char *fault =
-        tlmi_gpu_compile(variant, &binary) ? tlm_error_message() : find_fault(binary.log);
+        tlmi_gpu_compile(variant, false, &binary) ? tlm_error_message() : find_fault(binary.log);
     snprintf(failure, FAILURE_BYTES, "%s %s,%s,%s %dx%d: %.300s",
              tlmi_kernels[variant->kernel].name, tlmi_name(variant->stored[VIEW_A]),
              tlmi_name(variant->stored[VIEW_B]), tlmi_name(variant->stored[VIEW_D]),
@@ -51,6 +55,7 @@ static bool check_variant(int index, char failure[FAILURE_BYTES]) {
 
 TEST(kernels_compile_without_spills_or_serialisation) {
     int count;
+    distinct = 0;
     const trial *trials = gpu_trials(&count);
     for (int i = 0; i < count; i++)
         add_variant(&trials[i], "sm_90");
@@ -70,6 +75,71 @@ TEST(a_spill_is_noticed) {
     free(binary.log);
 }
 
+TEST(a_sweep_of_m_needs_at_most_eight_kernels) {
+    static const int64_t layers[][2] = {{6144, 4096}, {4096, 4096}, {28672, 4096}, {4096, 14336},
+                                        {768, 3072},  {512, 65536}, {11008, 8192}};
+    for (int i = 0; i < 2 * COUNT_OF(layers); i++) {
+        distinct = 0;
+        tlm_type type = i % 2 ? TLM_E4M3 : TLM_BF16;
+        for (int64_t m = 1; m <= 4096; m++)
+            add_variant(&(trial){.a = type,
+                                 .b = type,
+                                 .d = TLM_BF16,
+                                 .m = m,
+                                 .n = layers[i / 2][0],
+                                 .k = layers[i / 2][1],
+                                 .b_layout = COLUMNS},
+                        "sm_90");
+        assert_in_range(distinct, 2, 8);
+    }
+}
+
+/* Whether the variant came from the cache. Either way it must be the right binary. */
+static bool is_recalled(const tlmi_variant *variant, const tlmi_binary *expected) {
+    tlmi_binary found;
+    assert_ok(tlmi_gpu_compile(variant, true, &found));
+    assert_int_equal(found.size, expected->size);
+    assert_memory_equal(found.code, expected->code, found.size);
+    bool recalled = !found.log;
+    free(found.code);
+    free(found.log);
+    return recalled;
+}
+
+TEST(a_bad_cache_only_costs_a_compile) {
+    char folder[] = "/tmp/tilemma-cache-XXXXXX", pattern[64];
+    tlmi_binary expected;
+    glob_t found;
+    struct stat status;
+    distinct = 0;
+    add_variant(&(trial){.a = TLM_F16, .b = TLM_F16, .d = TLM_F16, .m = 8, .n = 8, .k = 8},
+                "sm_90");
+    assert_ok(tlmi_gpu_compile(variants, false, &expected));
+    setenv("TILEMMA_CACHE", "/dev/null/unwritable", 1);
+    assert_false(is_recalled(variants, &expected));
+    setenv("TILEMMA_CACHE", mkdtemp(folder), 1);
+    assert_false(is_recalled(variants, &expected));
+    snprintf(pattern, sizeof pattern, "%s/*", folder);
+    assert_true(!glob(pattern, 0, NULL, &found) && found.gl_pathc == 1);
+    const char *path = found.gl_pathv[0];
+    for (int damage = 0; damage < 4; damage++) {
+        assert_true(is_recalled(variants, &expected));
+        int file = open(path, O_WRONLY);
+        assert_true(file >= 0 && !fstat(file, &status) && (status.st_mode & 0777) == 0600);
+        if (damage < 2) /* another compiler's version, or a changed byte of the binary */
+            assert_int_equal(pwrite(file, "\xa5", 1, damage ? status.st_size - 500 : 9), 1);
+        else
+            assert_int_equal(damage == 2 ? ftruncate(file, status.st_size / 2) : fchmod(file, 0666),
+                             0);
+        close(file);
+        assert_false(is_recalled(variants, &expected));
+    }
+    assert_true(!unlink(path) && !rmdir(folder));
+    globfree(&found);
+    free(expected.code);
+    free(expected.log);
+}
+
 int main(void) {
     tlmi_binary binary;
     if (tlmi_nvrtc_compile("", "sm_90", &binary) == TLM_UNAVAILABLE) {
@@ -80,6 +150,8 @@ int main(void) {
     free(binary.log);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_spill_is_noticed),
+        cmocka_unit_test(a_sweep_of_m_needs_at_most_eight_kernels),
+        cmocka_unit_test(a_bad_cache_only_costs_a_compile),
         cmocka_unit_test(kernels_compile_without_spills_or_serialisation)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -44,6 +44,12 @@ def test_says_what_was_passed_over_flushed_or_ignored(command):
     assert explain(command, "sm_90", "f32,f32,f32", "tf32_matmuls=on")["ignored"] == []
 
 
+def test_only_batch_invariant_keeps_a_long_k_whole(command):
+    arguments = ["explain", "--target", "h100", "--shape", "37x131x9001", "--types", "bf16,bf16"]
+    assert "K is split" in command(*arguments).stdout
+    assert "K is split" not in command(*arguments, "--policy", "batch_invariant=on").stdout
+
+
 def test_describes_the_whole_operation(command):
     options = ["--bias", "--beta", "1", "--scale-a", "f32:row", "--scale-b", "e8m0"]
     text = " ".join(explain(command, "host", "f32,e2m1,f16", "", *options)["roundings"])

@@ -68,13 +68,15 @@ def test_the_whole_operation(tilemma, device, activation, function):
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
 
 
-def test_mxfp4_as_checkpoints_store_it(tilemma):
+def test_mxfp4_as_checkpoints_store_it(tilemma, device):
     codes = np.random.default_rng(0).integers(0, 16, (5, 80), np.uint8)
     scales = np.exp2(integers(5, 3)).astype(ml_dtypes.float8_e8m0fnu)
     weights = codes.view(ml_dtypes.float4_e2m1fn).astype(float)
     weights *= np.repeat(scales.astype(float), 32, axis=1)[:, :80]
     a, packed = integers(3, 80), codes[:, ::2] | codes[:, 1::2] << 4
-    found = multiply(tilemma, a, packed, "--trans-b", "--types", "f32,e2m1x2", scale_b=scales)
+    found = multiply(
+        tilemma, a, packed, "--trans-b", "--types", "f32,e2m1x2", "--device", device, scale_b=scales
+    )
     assert np.array_equal(found, a @ weights.T)
 
 

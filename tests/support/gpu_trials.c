@@ -5,21 +5,26 @@
 static trial trials[1024];
 static int added;
 
-static void add(trial self) {
-    if (added == COUNT_OF(trials))
-        abort();
-    self.device = "cuda";
-    self.seed = (uint64_t)added;
+static trial sized(trial self) {
     if (!self.m) {
         self.m = self.d_layout == COLUMNS ? 264 : 261;
         self.n = self.d_layout == COLUMNS || self.bias ? 531 : 536;
         self.k = 403;
     }
-    trials[added++] = self;
+    return self;
+}
+
+static void add(trial self) {
+    if (added == COUNT_OF(trials))
+        abort();
+    self.device = "cuda";
+    self.seed = (uint64_t)added;
+    trials[added++] = sized(self);
 }
 
 static void add_every_tiling(trial self) {
     tlm_plan *plan;
+    self = sized(self);
     if (trial_plan(&self, "sm_90", &plan) != TLM_OK)
         abort();
     for (int index = 0; tlmi_tiling_at(plan, index, &self.tiling); index++)
@@ -30,6 +35,7 @@ static void add_every_tiling(trial self) {
 /* With the widest tile that the problem can take, whose registers are the tightest. */
 static void add_widest(trial self, int variation) {
     tlm_plan *plan;
+    self = sized(self);
     if (trial_plan(&self, "sm_90", &plan) != TLM_OK ||
         !tlmi_tiling_at(plan, variation, &self.tiling))
         abort();
@@ -50,6 +56,9 @@ static void add_tilings(void) {
     few.n = 296;
     few.k = 2500;
     add_every_tiling(few);
+    few.k = 300;
+    for (few.n = 5000; few.n < 15000; few.n += 1000) /* the narrow tiles follow N */
+        add(few);
     self.a_layout = COLUMNS;
     self.b_layout = ROWS;
     self.d = TLM_F32;
@@ -59,7 +68,7 @@ static void add_tilings(void) {
     add_every_tiling((trial){.a = TLM_F64,
                              .b = TLM_F64,
                              .d = TLM_F64,
-                             .kernel = "portable",
+                             .kernel = "portable-unit",
                              .a_layout = COLUMNS,
                              .b_layout = COLUMNS});
 }
@@ -94,6 +103,7 @@ static void add_instructions(void) {
         hopper(TLM_I8, TLM_U8, TLM_I8, ""),
         hopper(TLM_U8, TLM_U8, TLM_F64, ""),
         {.a = TLM_F32, .b = TLM_BF16, .d = TLM_F16, .kernel = "portable"},
+        {.a = TLM_F64, .b = TLM_F32, .d = TLM_F64, .kernel = "portable-unit"},
     };
     for (int i = 0; i < COUNT_OF(kinds); i++)
         for (value_kind values = 0; values < VALUE_KINDS; values++) {
@@ -133,12 +143,60 @@ static void add_features(void) {
     add(scaled);
 }
 
+static void add_segments(void) {
+    trial self = hopper(TLM_E4M3, TLM_E4M3, TLM_BF16, "");
+    self.scale[0] = (trial_scale){TLM_F32, 1, 128};
+    self.scale[1] = (trial_scale){TLM_F32, 128, 128};
+    add_every_tiling(self);
+    const struct {
+        trial base;
+        trial_scale of_a, of_b;
+    } kinds[] = {
+        {hopper(TLM_E4M3, TLM_E5M2, TLM_F32, ""), {TLM_E8M0, 1, 32}, {TLM_E8M0, 1, 32}},
+        {hopper(TLM_E4M3, TLM_E4M3, TLM_F32, ""), {TLM_BF16, 1, 0}, {TLM_F16, 16, 192}},
+        {hopper(TLM_BF16, TLM_E2M1X2, TLM_BF16, ""), {0}, {TLM_E8M0, 1, 32}},
+        {hopper(TLM_F16, TLM_E4M3, TLM_F16, ""), {TLM_F32, 1, 48}, {TLM_F32, 128, 128}},
+        {hopper(TLM_I8, TLM_I8, TLM_F32, ""), {TLM_F32, 1, 64}, {TLM_F32, 1, 0}},
+        {{.a = TLM_BF16, .b = TLM_E4M3, .d = TLM_F32, .kernel = "portable"},
+         {TLM_F32, 3, 7},
+         {TLM_F32, 1, 32}},
+        {{.a = TLM_I8, .b = TLM_U8, .d = TLM_I32, .kernel = "portable"}, {0}, {TLM_F32, 1, 32}},
+        {{.a = TLM_F64, .b = TLM_E2M1, .d = TLM_F64, .kernel = "portable"}, {0}, {TLM_E8M0, 1, 32}},
+    };
+    for (int i = 0; i < 2 * COUNT_OF(kinds); i++) {
+        self = kinds[i / 2].base;
+        self.scale[0] = kinds[i / 2].of_a;
+        self.scale[1] = kinds[i / 2].of_b;
+        self.d_layout = i % 2 ? COLUMNS : ROWS;
+        self.values = i % VALUE_KINDS;
+        add_widest(self, 0);
+    }
+}
+
+static void add_splits(void) {
+    for (int i = 0; i < 6; i++) {
+        trial self = i % 2 ? hopper(TLM_BF16, TLM_BF16, TLM_BF16, "")
+                           : hopper(TLM_F32, TLM_F32, TLM_F32, "tf32_matmuls=on");
+        self.m = 37;
+        self.n = 131;
+        self.k = 9001;
+        self.batch[1] = 1 + i / 4;
+        self.d_layout = i % 3;
+        self.beta = i / 3 ? 0.5 : 0;
+        self.bias = TLM_F32;
+        self.no_product = i == 5;
+        add_widest(self, i % 3);
+    }
+}
+
 const trial *gpu_trials(int *count) {
     if (!added) {
         add_tilings();
         add_persistent();
         add_instructions();
         add_features();
+        add_segments();
+        add_splits();
     }
     *count = added;
     return trials;
@@ -147,6 +205,5 @@ const trial *gpu_trials(int *count) {
 trial random_gpu_trial(uint64_t seed) {
     trial self = random_trial(seed, 300);
     self.device = "cuda";
-    self.scale[0].depth = self.scale[1].depth = 0;
     return self;
 }
