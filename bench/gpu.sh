@@ -22,4 +22,7 @@ large() {
     $(large :f32,f32,f32:tf32_matmuls=on) $(large :i8,i8,i32) \
     $(layers :bf16,bf16,bf16 1 16 64 128) -- $(layers :e4m3,e4m3,bf16 1 16 64 128) -- \
     4096x50257x768 4095x4097x4099 -- 256x256x65536 1024x1024x1024 512x512x128x64 -- \
+    16x14336x4096:bf16,e4m3,bf16 1x14336x4096:bf16,e4m3,bf16 -- \
+    16x14336x4096:bf16,e2m1x2,bf16 1x14336x4096:bf16,e2m1x2,bf16 -- \
+    $(layers :bf16,bf16,bf16:batch_invariant=on 1 16 64 128 512 4096) -- \
     4096x4096x4096:f32,f32,f32 4096x4096x4096:f64,f64,f64

@@ -68,9 +68,8 @@ def main() -> list[Contender]:
         each.rates.append(options.tokens / (time.perf_counter() - start))
         each.text = tokenizer.decode(tokens)
     for each in contenders:
-        print(
-            f"{each.name}: error {each.error:.3g}, {statistics.median(each.rates):.1f} tokens/s: {each.text!r}"
-        )
+        rate = statistics.median(each.rates)
+        print(f"{each.name}: error {each.error:.3g}, {rate:.1f} tokens/s: {each.text!r}")
     return contenders
 
 

@@ -9,6 +9,7 @@ template <class F, bool ALONG_K> struct Fetcher {
     const Array &array;
     int outer, depth; // of this thread's first element in the tile
     int outers_left;
+    bool whole; // no row of the tile is past the edge
     i64 offset;
     Code<F> codes[FETCHES];
 
@@ -16,15 +17,22 @@ template <class F, bool ALONG_K> struct Fetcher {
         : array(arguments.loaded[side]), outer(ALONG_K ? threadIdx.x / WIDTH : threadIdx.x % WIDTH),
           depth(ALONG_K ? threadIdx.x % WIDTH : threadIdx.x / WIDTH),
           outers_left(arguments.extent[side] - first - outer),
+          whole(arguments.extent[side] - first >= TILE_ROWS),
           offset(offset_of(array, batch, first + outer, depth)) {}
 
     __device__ __forceinline__ void fetch(int k_left) {
+        const i64 stride = BAND * array.stride[!ALONG_K];
+        if (whole && k_left >= TILE_DEPTH) {
 #pragma unroll
-        for (int i = 0; i < FETCHES; i++) {
-            bool inside =
-                (ALONG_K ? i * BAND : 0) < outers_left && depth + (ALONG_K ? 0 : i * BAND) < k_left;
-            codes[i] =
-                inside ? load_code<F>(array.data, offset + i * BAND * array.stride[!ALONG_K]) : 0;
+            for (int i = 0; i < FETCHES; i++)
+                codes[i] = load_code<F>(array.data, offset + i * stride);
+        } else {
+#pragma unroll
+            for (int i = 0; i < FETCHES; i++) {
+                bool inside = (ALONG_K ? i * BAND : 0) < outers_left &&
+                              depth + (ALONG_K ? 0 : i * BAND) < k_left;
+                codes[i] = inside ? load_code<F>(array.data, offset + i * stride) : 0;
+            }
         }
         offset += TILE_DEPTH * array.stride[1];
     }
@@ -32,17 +40,22 @@ template <class F, bool ALONG_K> struct Fetcher {
     // Past the end of K one side has +0 and the other -0, whose product changes no sum, even -0.
     __device__ __forceinline__ void deliver(Panel &panel, int k_left, Sum padding) const {
 #pragma unroll
-        for (int i = 0; i < FETCHES; i++) {
-            int k = depth + (ALONG_K ? 0 : i * BAND);
-            panel[k][outer + (ALONG_K ? i * BAND : 0)] =
-                k < k_left ? (Sum)decode<F>(codes[i]) : padding;
-        }
+        for (int i = 0; i < FETCHES; i++)
+            panel[depth + (ALONG_K ? 0 : i * BAND)][outer + (ALONG_K ? i * BAND : 0)] =
+                decode<F>(codes[i]);
+        if (k_left >= TILE_DEPTH)
+            return;
+#pragma unroll
+        for (int i = 0; i < FETCHES; i++)
+            if (depth + (ALONG_K ? 0 : i * BAND) >= k_left)
+                panel[depth + (ALONG_K ? 0 : i * BAND)][outer + (ALONG_K ? i * BAND : 0)] = padding;
     }
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Sum) == 4 && !HAS_SEGMENTS ? 2 : 1)
     tilemma_matmul(const Arguments arguments) {
-    __shared__ alignas(16) Panel left[2], right[2];
+    extern __shared__ __align__(16) u8 memory[];
+    Panel *const left = (Panel *)memory, *const right = left + 2;
     TileOrder order = {(u32)divide_up(arguments.extent[LEFT], TILE_ROWS),
                        (u32)divide_up(arguments.extent[RIGHT], TILE_COLUMNS)};
     const Tile tile = order.at(arguments, blockIdx.x);
@@ -53,17 +66,23 @@ extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Sum) == 4 && !HAS_S
     Value<Total> totals[HAS_SEGMENTS ? Sums::COUNT : 1] = {};
     await_previous_kernel();
 
-    lefts.fetch(arguments.k);
-    rights.fetch(arguments.k);
-    for (int first = 0, buffer = 0; first < arguments.k; first += TILE_DEPTH, buffer ^= 1) {
-        const int k_left = arguments.k - first;
+    // Delivers the block of K that has k_left values from its start on, and fetches the next.
+    auto advance = [&](int buffer, int k_left) {
         lefts.deliver(left[buffer], k_left, (Sum)0.0);
         rights.deliver(right[buffer], k_left, (Sum)-0.0);
-        __syncthreads();
         lefts.fetch(k_left - TILE_DEPTH);
         rights.fetch(k_left - TILE_DEPTH);
+    };
+    lefts.fetch(arguments.k);
+    rights.fetch(arguments.k);
+    advance(0, arguments.k);
+    for (int first = 0, buffer = 0; first < arguments.k; first += TILE_DEPTH, buffer ^= 1) {
+        const int k_left = arguments.k - first;
+        __syncthreads();
 #pragma unroll(HAS_SEGMENTS ? 1 : TILE_DEPTH)
         for (int k = 0; k < TILE_DEPTH; k += Sums::DEPTH) {
+            if (k == TILE_DEPTH / 2)
+                advance(buffer ^ 1, k_left - TILE_DEPTH);
             sums.multiply(left[buffer], right[buffer], k);
             if constexpr (HAS_SEGMENTS) {
                 if (k >= k_left || !ends_segment(arguments, first + k + Sums::DEPTH))

@@ -129,7 +129,7 @@ def empty_on_gpu(like: Any, shape: tuple[int, ...], name: str) -> Any:
 
 
 def adopt(like: Any, result: Any) -> Any:
-    """A NumPy result as like's kind, if that has a from_dlpack. NumPy exports only its own types."""
+    """A NumPy result as like's kind, if that has a from_dlpack. NumPy cannot export bf16."""
     namespace = _namespace(like)
     if namespace is np or not hasattr(namespace, "from_dlpack"):
         return result

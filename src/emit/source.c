@@ -74,6 +74,7 @@ static void print_constants(const tlmi_variant *variant, tlmi_text *text) {
         {"LEFT_ALONG_K", variant->loaded_along_k[left]},
         {"RIGHT_ALONG_K", variant->loaded_along_k[!left]},
         {"PROMOTION", variant->promotion},
+        {"WIDENS", variant->widens},
         {"SPLITS", variant->splits},
         {"SEGMENT_A", variant->segment[0]},
         {"SEGMENT_B", variant->segment[1]},
@@ -128,7 +129,8 @@ void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
                                        .along_k = {variant->loaded_along_k[left],
                                                    variant->loaded_along_k[!left]},
                                        .accumulator = variant->accumulator,
-                                       .columns = variant->instruction_width},
+                                       .columns = variant->instruction_width,
+                                       .left_in_registers = variant->widens},
                          text);
     tlmi_print_file("arguments.h", text);
     tlmi_print_file("codes.hpp", text);
@@ -141,6 +143,8 @@ void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
     if (variant->kernel == KERNEL_HOPPER) {
         tlmi_print_file("hopper_units.cuh", text);
         tlmi_print_file("hopper_store.cuh", text);
+        tlmi_print_file("hopper_ring.cuh", text);
+        tlmi_print_file(variant->widens ? "hopper_widen.cuh" : "hopper_sums.cuh", text);
         tlmi_print_file("hopper.cu", text);
     } else {
         print_portable_sums(variant, text);

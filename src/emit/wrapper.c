@@ -24,29 +24,35 @@ static const tlmi_instruction *find_wgmma(const tlmi_wgmma *wgmma) {
 }
 
 void tlmi_print_wgmma(const tlmi_wgmma *wgmma, tlmi_text *text) {
-    bool floats = wgmma->accumulator == TLM_F32;
+    bool floats = wgmma->accumulator == TLM_F32, held = wgmma->left_in_registers;
     int registers = wgmma->columns * tlmi_formats[wgmma->accumulator].bits / 64;
     char mnemonic[NAME_BYTES];
     tlmi_mnemonic(find_wgmma(wgmma), wgmma->columns, mnemonic);
     tlmi_print(text,
                "typedef %s Fragment[%d];\n"
                "static __device__ __forceinline__ void multiply_accumulate(\n"
-               "    Fragment &d, unsigned long long a, unsigned long long b, int continues) {\n"
+               "    Fragment &d, %s, unsigned long long b, int continues) {\n"
                "    asm volatile(\"{.reg .pred p; setp.ne.b32 p, %%%d, 0; %s {\"",
-               floats ? "float" : "unsigned", registers, registers + 2, mnemonic);
+               floats ? "float" : "unsigned", registers,
+               held ? "const unsigned (&a)[4]" : "unsigned long long a", registers + 1, mnemonic);
     for (int i = 0; i < registers; i++)
         tlmi_print(text, "%s%%%d%s%s", i % 16 ? "" : "\n        \"", i,
                    i + 1 < registers ? "," : "", i % 16 == 15 || i + 1 == registers ? "\"" : "");
-    tlmi_print(text, "\n        \"}, %%%d, %%%d, p", registers, registers + 1);
+    if (held)
+        tlmi_print(text, "\n        \"}, {%%%d, %%%d, %%%d, %%%d}, %%%d, p", registers + 2,
+                   registers + 3, registers + 4, registers + 5, registers);
+    else
+        tlmi_print(text, "\n        \"}, %%%d, %%%d, p", registers + 2, registers);
     if (wgmma->accumulator != TLM_I32)
         tlmi_print(text, ", 1, 1");
-    if (tlmi_formats[wgmma->operand[0]].bits == 16)
-        tlmi_print(text, ", %d, %d", !wgmma->along_k[0], !wgmma->along_k[1]);
+    for (int side = held; side < 2 && tlmi_formats[wgmma->operand[0]].bits == 16; side++)
+        tlmi_print(text, ", %d", !wgmma->along_k[side]);
     tlmi_print(text, ";}\"\n        :");
     for (int i = 0; i < registers; i++)
         tlmi_print(text, "%s%s \"+%c\"(d[%d])", i ? "," : "", i && i % 6 == 0 ? "\n         " : "",
                    floats ? 'f' : 'r', i);
-    tlmi_print(text, "\n        : \"l\"(a), \"l\"(b), \"r\"(continues));\n}\n");
+    tlmi_print(text, "\n        : \"l\"(b), \"r\"(continues), %s);\n}\n",
+               held ? "\"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3])" : "\"l\"(a)");
 }
 
 /* Volta's four blocks are shown as the quarters of one 16x16 product. */

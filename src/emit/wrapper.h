@@ -28,10 +28,11 @@ typedef struct {
     tlm_type operand[2], accumulator;
     bool along_k[2];
     int columns;
+    bool left_in_registers;
 } tlmi_wgmma;
 
 /* Prints the type `Fragment` and multiply_accumulate(sums, left, right, continues), whose operands
- * are shared-memory descriptors. */
+ * are shared-memory descriptors, or four registers for a left one that is there. */
 void tlmi_print_wgmma(const tlmi_wgmma *wgmma, tlmi_text *text);
 
 #endif

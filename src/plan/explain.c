@@ -127,7 +127,10 @@ static void print_ignored(const tlm_plan *plan, tlmi_text *text) {
 
 static void print_schedule(const tlm_plan *plan, tlmi_text *text) {
     const tlmi_schedule *schedule = &plan->schedule;
-    if (schedule->transposed)
+    if (plan->target.family != TLM_FAMILY_CPU && schedule->gpu.variant.widens)
+        tlmi_print(text, "\n%s is the left operand, and widens in registers",
+                   tlmi_view_names[schedule->transposed]);
+    else if (schedule->transposed)
         tlmi_print(text, "\nD is column-major, so the transposed product is computed");
     if (plan->target.family == TLM_FAMILY_CPU) {
         tlmi_print(text,

@@ -44,6 +44,7 @@ typedef struct {
     tlm_type stored[VIEW_COUNT], operand[2], loaded[2];
     int32_t converted[2], stored_along_k[2], loaded_along_k[2];
     int32_t promotion, splits, bulk_store, chunk_bytes;
+    int32_t widens;       /* the left operand is loaded narrow, and widened in registers */
     int32_t starts_early; /* may be launched before the stream's previous kernel has ended */
     tlm_type accumulator, total, epilogue;
     int32_t activation, saturate, may_stay_integer;

@@ -13,8 +13,8 @@ enum {
 };
 
 static bool bulk_stride(const tlmi_view *view, int64_t stride) {
-    int64_t bytes = stride * tlmi_bytes(view->type);
-    return bytes >= 0 && bytes % BULK_ALIGNMENT == 0 && bytes < (int64_t)1 << 40;
+    return stride >= 0 && stride < (int64_t)1 << 37 &&
+           stride * tlmi_formats[view->type].bits % (8 * BULK_ALIGNMENT) == 0;
 }
 
 /* Whether TMA can address the view with `fast` as its contiguous axis. */
@@ -51,6 +51,23 @@ static void plan_copy(tlm_plan *plan, int side) {
     gpu->workspace_bytes += (size_t)round_up(elements * tlmi_bytes(type), WORKSPACE_ALIGNMENT);
 }
 
+/* Narrow weights against few rows are read once, as they are, rather than copied wider first. */
+static bool widens_in_registers(const tlm_plan *plan, int side) {
+    enum { MOST_ROWS = 256 };
+    const tlmi_problem *problem = &plan->problem;
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    tlm_type type = problem->view[side].type;
+    int64_t segment = arithmetic->scaling[side] == SCALING_SEGMENT
+                          ? problem->view[VIEW_SCALE_A + side].block[DEPTH]
+                          : 128;
+    return plan->schedule.kernel == KERNEL_HOPPER && tlmi_bytes(arithmetic->operand[side]) == 2 &&
+           (type == TLM_E4M3 || type == TLM_E5M2 || (type == TLM_E2M1X2 && problem->k % 2 == 0)) &&
+           bulk_addressable(problem, side, DEPTH) &&
+           problem->extent[!side] <= min64(MOST_ROWS, problem->extent[side]) &&
+           !arithmetic->split && arithmetic->scaling[!side] != SCALING_SEGMENT &&
+           (segment == 32 || segment == 64 || segment == 128);
+}
+
 static void plan_loading(tlm_plan *plan, int side) {
     const tlmi_problem *problem = &plan->problem;
     const tlmi_view *view = &problem->view[side];
@@ -60,7 +77,9 @@ static void plan_loading(tlm_plan *plan, int side) {
                    (view->stride[DEPTH] && abs64(view->stride[DEPTH]) < abs64(view->stride[OUTER]));
     gpu->loaded[side] = *view;
     gpu->variant.stored_along_k[side] = gpu->variant.loaded_along_k[side] = along_k;
-    if (plan->schedule.kernel == KERNEL_HOPPER) {
+    if (gpu->variant.widens && side == plan->schedule.transposed) {
+        gpu->variant.loaded_along_k[side] = true;
+    } else if (plan->schedule.kernel == KERNEL_HOPPER) {
         /* wgmma transposes only 16-bit operands. TMA rounds f32 to tf32 as it loads. */
         gpu->variant.loaded_along_k[side] = along_k || tlmi_bytes(operand) != 2;
         bool same = view->type == operand || (view->type == TLM_F32 && operand == TLM_TF32);
@@ -155,6 +174,11 @@ tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced) {
                             "on a GPU, e2m1x2's outer batch strides must be whole bytes");
     memset(gpu, 0, sizeof *gpu);
     plan->schedule.transposed = tlmi_prefers_transposed(problem);
+    for (int side = 0; side < 2; side++)
+        if (widens_in_registers(plan, side)) {
+            variant->widens = true;
+            plan->schedule.transposed = side;
+        }
     describe_arithmetic(plan, variant);
     plan_loading(plan, 0);
     plan_loading(plan, 1);
@@ -177,7 +201,11 @@ tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced) {
     if (plan->schedule.kernel == KERNEL_HOPPER) {
         tlmi_hopper_finish(plan);
     } else {
-        variant->tile_depth = 64 / tlmi_bytes(variant->accumulator);
+        variant->tile_depth = plan->schedule.kernel == KERNEL_PORTABLE_UNIT
+                                  ? 16
+                                  : 64 / tlmi_bytes(variant->accumulator);
+        gpu->shared_bytes =
+            4 * variant->tile_depth * (variant->tile[0] + 4) * tlmi_bytes(variant->accumulator);
         variant->instruction_width = tlmi_plan_instruction(plan)->n;
         variant->threads = PORTABLE_THREADS;
         gpu->group = 8;

@@ -17,9 +17,24 @@ from units import DTYPES, Unit
 
 WAVES = 2
 NARROW = "fp16_arithmetic=narrow,bf16_arithmetic=narrow,tf32_matmuls=on"
-HOST = "#define THREAD host::thread\n#define SHARED char *shared = host::shared_memory\n#define SYNC host::block->arrive_and_wait()\n#define KERNEL\n"
-CUDA = "#define THREAD threadIdx.x\n#define SHARED __shared__ __align__(1024) char shared[48000]\n#define SYNC __syncthreads()\n#define KERNEL __global__\n"
-HIP = "#define THREAD __builtin_amdgcn_workitem_id_x()\n#define SHARED alignas(1024) __attribute__((shared)) char shared[48000]\n#define SYNC __builtin_amdgcn_s_barrier()\n#define KERNEL __attribute__((global))\n"
+HOST = """
+#define THREAD host::thread
+#define SHARED char *shared = host::shared_memory
+#define SYNC host::block->arrive_and_wait()
+#define KERNEL
+"""
+CUDA = """
+#define THREAD threadIdx.x
+#define SHARED __shared__ __align__(1024) char shared[48000]
+#define SYNC __syncthreads()
+#define KERNEL __global__
+"""
+HIP = """
+#define THREAD __builtin_amdgcn_workitem_id_x()
+#define SHARED alignas(1024) __attribute__((shared)) char shared[48000]
+#define SYNC __builtin_amdgcn_s_barrier()
+#define KERNEL __attribute__((global))
+"""
 
 
 @dataclass
@@ -73,8 +88,9 @@ class Case:
         return command.json(
             "tile", *target, "--shape", f"{m}x{n}x{k}", "--types", ",".join(self.types),
             "--policy", self.policy, "--site", site, "--lda", self.pitch(0), "--ldb", self.pitch(1),
-            "--ldd", self.pitch(2), *["--trans-a"] * self.transposed[0], *["--trans-b"] * self.transposed[1],
-            *["--swizzle"] * self.swizzled, "--prefix", "whole_" if site == "statement" else "scope_",
+            "--ldd", self.pitch(2), *["--swizzle"] * self.swizzled,
+            *["--trans-a"] * self.transposed[0], *["--trans-b"] * self.transposed[1],
+            "--prefix", "whole_" if site == "statement" else "scope_",
             status=0 if self.accepted else 1,
         )  # fmt: skip
 
@@ -163,8 +179,8 @@ def run_on_host(cases, kernels, target, folder, data):
         + "".join(for_the_host(source, report["instruction"]) for report, source in kernels)
     )  # fmt: skip
     run(
-        tool("clang++-22"), "-std=c++20", "-O0", "-shared", "-fPIC", "-w", "-I", Path(__file__).parent / "host",
-        folder / "k.cpp", "-o", folder / "k.so",
+        tool("clang++-22"), "-std=c++20", "-O0", "-shared", "-fPIC", "-w",
+        "-I", Path(__file__).parent / "host", folder / "k.cpp", "-o", folder / "k.so",
     )  # fmt: skip
     library, issued = ctypes.CDLL(str(folder / "k.so")), []
     unit = functools.cache(

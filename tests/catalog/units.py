@@ -84,7 +84,7 @@ def ptx_places(m, k, matrix, name):
 
 
 def describe(target, name, first, second, data):
-    """The types of A, B and D that the instruction's own name and modifiers give, and their places."""
+    """The types of A, B and D, by the instruction's name and modifiers, and their places."""
     if name.startswith("mma"):
         m, k = map(int, re.search(r"m(\d+)n8k(\d+)", name).groups())
         d, a, b = (word.replace("s", "i") for word in name.split(".")[-4:-1])

@@ -23,6 +23,7 @@ def emit(command, target, types, policy=""):
         ("f16,f16,f16", "fp16_arithmetic=narrow", "HGMMA.{}.F16 "),
         ("f32,f32,f32", "tf32_matmuls=on", "HGMMA.{}.F32.TF32 "),
         ("e4m3,e5m2,bf16", "", "QGMMA.{}.F32.E4M3.E5M2 "),
+        ("f64,f64,f64", "", "DMMA.{} "),
         ("u8,i8,i32", "", "IGMMA.{}.U8.S8 "),
     ],
 )
@@ -31,7 +32,7 @@ def test_hopper(command, tmp_path, types, policy, opcode):
     shape = "x".join(re.search(r"m(\d+)n(\d+)k(\d+)", report["instruction"]).groups())
     assembly = sass(report["source"], "sm_90a", tmp_path)
     assert opcode.format(shape) in assembly
-    assert "UTMALDG" in assembly
+    assert ("UTMALDG" in assembly) == (report["kernel"] == "hopper")
 
 
 @pytest.mark.parametrize("number", [75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121])

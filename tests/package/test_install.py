@@ -81,7 +81,8 @@ def test_through_cmake(prefix, root, tmp_path, line):
     (tmp_path / "CMakeLists.txt").write_text(
         f"cmake_minimum_required(VERSION 3.21)\nproject(user C)\n{line.format(root=root)}\n"
         + "".join(
-            f"add_executable(with_{kind} matmul.c)\ntarget_link_libraries(with_{kind} tilemma::{kind})\n"
+            f"add_executable(with_{kind} matmul.c)\n"
+            f"target_link_libraries(with_{kind} tilemma::{kind})\n"
             for kind in ["tilemma", "static"]
         )
     )

@@ -178,7 +178,7 @@ def test_explain_and_simulate():
 
 
 def test_other_threads_run_meanwhile():
-    """Threads never switch by themselves here, so the other runs only if matmul lets go of the GIL."""
+    """Threads never switch by themselves here, so the other runs only if matmul frees the GIL."""
     a, go, seen = integers(300, 300), threading.Event(), []
     other = threading.Thread(target=lambda: (go.wait(), seen.append(True)))
     out, interval = np.empty_like(a), sys.getswitchinterval()

@@ -189,6 +189,45 @@ static void add_splits(void) {
     }
 }
 
+static void add_widening(void) {
+    for (int i = 0; i < 12; i++) {
+        static const tlm_type weights[] = {TLM_E2M1X2, TLM_E4M3, TLM_E5M2};
+        tlm_type wide = i % 2 ? TLM_F16 : TLM_BF16;
+        trial self = hopper(wide, weights[i % 3], i % 4 ? wide : TLM_F32, "");
+        self.m = 1 + 5 * i;
+        self.n = 300;
+        self.k = i < 6 ? 5002 : 330;
+        self.values = i < 6 ? ORDINARY : i % VALUE_KINDS;
+        self.a_layout = i == 4 ? COLUMNS : i == 5 ? ODD_ROWS : ROWS;
+        self.scale[1] =
+            (trial_scale){i < 3 ? TLM_E8M0 : TLM_F32, i == 4 ? 128 : 1, i < 9 ? 32 << i / 3 : 0};
+        self.bias = i % 2 ? wide : TLM_TYPE_NONE;
+        if (i < 2)
+            add_every_tiling(self);
+        else
+            add_widest(self, i % 4);
+    }
+}
+
+/* The tiles follow N, so any multiple of 16 can be a width. */
+static void add_odd_widths(void) {
+    for (int i = 0; i < 8; i++) {
+        static const int32_t widths[] = {240, 208, 224, 144, 80, 176, 112, 160};
+        tlm_type type = i % 2 ? TLM_E4M3 : i == 6 ? TLM_I8 : TLM_BF16;
+        trial self = hopper(type, type,
+                            i == 3 || i == 4 ? TLM_E5M2
+                            : i == 6         ? TLM_I32
+                                             : TLM_BF16,
+                            "");
+        self.m = 140;
+        self.n = 544;
+        self.k = 700;
+        self.b_layout = i == 2 ? ROWS : COLUMNS;
+        self.tiling = (tlmi_tiling){{128, widths[i]}, i % 3};
+        add(self);
+    }
+}
+
 const trial *gpu_trials(int *count) {
     if (!added) {
         add_tilings();
@@ -197,6 +236,8 @@ const trial *gpu_trials(int *count) {
         add_features();
         add_segments();
         add_splits();
+        add_widening();
+        add_odd_widths();
     }
     *count = added;
     return trials;

@@ -1,0 +1,136 @@
+// The ring of stages, the walk over tiles, and the producers that fill the one along the other.
+
+constexpr int CONSUMERS = TILE_ROWS / 64, STEPS = 4; // instructions for a slice
+constexpr int RIGHT_LINES = RIGHT_ALONG_K ? TILE_COLUMNS : (TILE_COLUMNS + 63) / 64 * 64;
+constexpr int RIGHT_BYTES = RIGHT_LINES * ROW_BYTES;
+constexpr int STORE_BYTES = CONSUMERS * 4 * 2 * STORE_BUFFER_BYTES;
+constexpr int PIECES = TILE_COLUMNS / INSTRUCTION_COLUMNS;
+static_assert(THREADS == 128 * (CONSUMERS + 1) && RIGHT_BYTES % 1024 == 0, "");
+static_assert(!SPLITS || SLICES * TILE_DEPTH <= 128, "a part is a multiple of 128 values");
+static_assert(PIECES == 1 || (PROMOTION && RIGHT_ALONG_K), "");
+
+// A place in the ring. A stage is full when its bytes have landed, and empty when every warp that
+// reads it, in either block, is done. Shared memory holds the stages, the store buffers and the
+// barriers. wgmma reads all of a left tile that was loaded short, into rows that are never stored.
+struct Ring {
+    u32 base, slice_bytes, stages;
+    u32 stage = 0, phase = 0;
+
+    __device__ u32 right(int slice) const {
+        return base + (stage * SLICES + slice) * slice_bytes;
+    }
+    __device__ u32 left(int slice) const {
+        return right(slice) + RIGHT_BYTES;
+    }
+    __device__ u32 end() const {
+        return base + stages * SLICES * slice_bytes;
+    }
+    __device__ u32 full() const {
+        return end() + STORE_BYTES + stage * 16;
+    }
+    __device__ u32 empty() const {
+        return full() + 8;
+    }
+    __device__ void advance() {
+        if (++stage == stages) {
+            stage = 0;
+            phase ^= 1;
+        }
+    }
+};
+
+// The tiles of this block, which its producer and consumers walk alike.
+struct Walk {
+    const Arguments &arguments;
+    u32 blocks, down, across; // of the cluster
+    TileOrder order;
+    u32 number, count;
+
+    __device__ explicit Walk(const Arguments &arguments)
+        : arguments(arguments), blocks(arguments.pairing ? 2 : 1),
+          down(arguments.pairing == 2 ? 2 : 1), across(arguments.pairing == 1 ? 2 : 1),
+          order{(u32)divide_up(arguments.extent[LEFT], TILE_ROWS * down),
+                (u32)divide_up(arguments.extent[RIGHT], TILE_COLUMNS * across)},
+          number(blockIdx.x / blocks), count(order.count(arguments)) {}
+
+    __device__ bool next(Tile &tile) {
+        if (number >= count)
+            return false;
+        tile = order.at(arguments, number);
+        tile.row = tile.row * down + (cluster_rank() & (down - 1));
+        tile.column = tile.column * across + (cluster_rank() & (across - 1));
+        number += gridDim.x / blocks;
+        return true;
+    }
+};
+
+struct Range {
+    int first, end;
+};
+
+DEVICE Range k_range(const Arguments &arguments, Tile tile) {
+    const int first = SPLITS ? tile.part * arguments.part_length : 0;
+    return {first, SPLITS ? first + min(arguments.part_length, arguments.k - first) : arguments.k};
+}
+
+// Calls copy(offset, fast, slow, batch) for each box of this block's part of a tile.
+template <int WHICH, int LINES, bool ALONG_K, class Copy>
+DEVICE void each_box(const Arguments &arguments, Tile tile, int k, Copy copy) {
+    const Array &array = arguments.loaded[WHICH ? RIGHT : LEFT];
+    const Batch batch = {{array.batch_stride[0] ? tile.batch.index[0] : 0,
+                          array.batch_stride[1] ? tile.batch.index[1] : 0}};
+    const int first = WHICH ? tile.column * TILE_COLUMNS : tile.row * TILE_ROWS;
+    const int half = arguments.pairing == 1 + WHICH
+                         ? cluster_rank() * (ALONG_K ? arguments.lines[WHICH] : TILE_DEPTH) / 2
+                         : 0;
+    if constexpr (ALONG_K) {
+        copy(half * ROW_BYTES, k, first + half, batch);
+    } else {
+#pragma unroll
+        for (int square = 0; square < LINES / 64; square++)
+            copy(square * SQUARE_BYTES + half * ROW_BYTES, first + square * 64, k + half, batch);
+    }
+}
+
+DEVICE void produce(const Arguments &arguments, const TensorMap &left, const TensorMap &right,
+                    Ring ring, int slice) {
+    Walk walk(arguments);
+    Tile tile;
+    bool more = walk.next(tile);
+    await_previous_kernel();
+    for (; more; more = walk.next(tile))
+        for (Range range = k_range(arguments, tile); range.first < range.end;
+             range.first += SLICES * TILE_DEPTH, ring.advance()) {
+            const int k = range.first + slice * TILE_DEPTH;
+            barrier_wait(ring.empty(), ring.phase ^ 1);
+            barrier_expect(ring.full(), arguments.lines[0] * ROW_BYTES + RIGHT_BYTES);
+            each_box<1, RIGHT_LINES, RIGHT_ALONG_K>(
+                arguments, tile, k, [&](u32 offset, int fast, int slow, Batch batch) {
+                    bulk_load(ring.right(slice) + offset, right, fast, slow, batch, ring.full(),
+                              arguments.pairing == 2);
+                });
+            // Narrow weights come as bytes, and the slices divide their rows instead of their k.
+            each_box<0, TILE_ROWS, LEFT_ALONG_K>(
+                arguments, tile, WIDENS ? range.first / 8 * LoadedLeft::BITS : k,
+                [&](u32 offset, int fast, int slow, Batch batch) {
+                    bulk_load(ring.left(slice) + offset, left, fast,
+                              slow + (WIDENS ? slice * arguments.lines[0] : 0), batch, ring.full(),
+                              arguments.pairing == 1);
+                });
+        }
+    // The other block signals this one's barriers, so this one must stay until it has.
+    for (int i = 0; arguments.pairing && i < arguments.stages; i++, ring.advance())
+        barrier_wait(ring.empty(), ring.phase ^ 1);
+}
+
+struct Consumer {
+    Ring ring;
+    u32 rows_offset; // of this warpgroup's rows in a stage
+    u32 to_signal;   // what moves a barrier's address into the block that this lane signals
+    bool signals;
+
+    __device__ __forceinline__ void release(u32 empty) const {
+        if (signals)
+            barrier_arrive(empty + to_signal);
+    }
+};

@@ -1,0 +1,178 @@
+// A tile's sums, from operands that wgmma reads in shared memory.
+
+template <class F, class Registers> DEVICE Value<F> element(const Registers &registers, int i) {
+    if constexpr (F::BITS == 16)
+        return decode<F>((u32)registers[i / 2] >> i % 2 * 16);
+    else
+        return registers[i];
+}
+
+// The most instructions, up to a slice's, that no segment's end falls inside.
+constexpr int RUN_STEPS = (SEGMENT_A | SEGMENT_B) % TILE_DEPTH == 0         ? 4
+                          : (SEGMENT_A | SEGMENT_B) % (TILE_DEPTH / 2) == 0 ? 2
+                                                                            : 1;
+
+// The scales of a thread's sums, for one segment. They are read while the tensor cores work.
+struct SegmentScales {
+    static constexpr bool ONE_FOR_COLUMNS =
+        (TRANSPOSED ? SEGMENT_A : SEGMENT_B) == 0 ||
+        (TRANSPOSED ? SCALE_BLOCK_A : SCALE_BLOCK_B) % TILE_COLUMNS == 0;
+    static constexpr int READS = ONE_FOR_COLUMNS ? 1 : (TILE_COLUMNS + 31) / 32;
+    float rows[2], columns[READS];
+
+    __device__ __forceinline__ SegmentScales(const Arguments &arguments, int row, int column,
+                                             Batch batch, int k) {
+        const int lane = threadIdx.x % 32;
+#pragma unroll
+        for (int half = 0; half < 2; half++)
+            rows[half] = segment_scale<LEFT>(arguments, batch, row + lane / 4 + half * 8, k);
+#pragma unroll
+        for (int i = 0; i < READS; i++)
+            columns[i] = segment_scale<RIGHT>(arguments, batch,
+                                              column + (ONE_FOR_COLUMNS ? 0 : i * 32 + lane), k);
+    }
+
+    __device__ __forceinline__ void join(const Fragment &sums,
+                                         float (&totals)[TILE_COLUMNS / 2]) const {
+#pragma unroll
+        for (int i = 0; i < TILE_COLUMNS / 4; i++) {
+            const int across = i / 2 * 8;
+            const float of_column = ONE_FOR_COLUMNS
+                                        ? columns[0]
+                                        : __shfl_sync(~0U, columns[across / 32 % READS],
+                                                      across % 32 + threadIdx.x % 4 * 2 + i % 2);
+#pragma unroll
+            for (int half = 0; half < 2; half++) {
+                const int at = i / 2 * 4 + half * 2 + i % 2;
+                totals[at] = fused((float)element<Accumulator>(sums, at),
+                                   times(rows[half], of_column), totals[at]);
+            }
+        }
+    }
+};
+
+struct Summer : Consumer {
+    template <int COUNT = STEPS>
+    __device__ __forceinline__ void issue(Fragment &sums, int slice, int piece, bool continues,
+                                          int first = 0) const {
+#pragma unroll
+        for (int step = 0; step < COUNT; step++)
+            multiply_accumulate(
+                sums, descriptor<LEFT_ALONG_K>(ring.left(slice) + rows_offset, first + step),
+                descriptor<RIGHT_ALONG_K>(
+                    ring.right(slice) + piece * INSTRUCTION_COLUMNS * ROW_BYTES, first + step),
+                continues || step > 0);
+    }
+
+    // One stage's instructions are queued behind the last's, which is released when it ends.
+    __device__ __forceinline__ void sum(int stages, Fragment &sums, Storer &storer) {
+        u32 previous = 0;
+        for (int i = 0; i < stages; i++, ring.advance()) {
+            barrier_wait(ring.full(), ring.phase);
+            begin_products();
+#pragma unroll
+            for (int slice = 0; slice < SLICES; slice++)
+                issue(sums, slice, 0, i > 0 || slice > 0);
+            commit_products();
+            await_products<1>();
+            if (i > 0)
+                release(previous);
+            previous = ring.empty();
+            if (i <= HELD_CHUNKS)
+                storer.send_held(i, i + 1 < stages ? i : HELD_CHUNKS);
+        }
+        await_products<0>();
+        pin(sums);
+        release(previous);
+    }
+
+    // Segments may end inside a slice, or span several. The slices past K are only released.
+    template <class Totals>
+    __device__ __forceinline__ void join_segments(const Arguments &arguments, int row, int column,
+                                                  Batch batch, Totals &totals) {
+        constexpr int RUN = RUN_STEPS * TILE_DEPTH / STEPS;
+        Fragment sums;
+        bool continues = false;
+        for (int k = 0; k < arguments.k; ring.advance()) {
+            barrier_wait(ring.full(), ring.phase);
+            for (int step = 0; step < SLICES * STEPS && k < arguments.k;
+                 step += RUN_STEPS, k += RUN) {
+                begin_products();
+                issue<RUN_STEPS>(sums, step / STEPS, 0, continues, step % STEPS);
+                commit_products();
+                const SegmentScales scales(arguments, row, column, batch, k);
+                await_products<0>();
+                pin(sums);
+                continues = !ends_segment(arguments, k + RUN);
+                if (!continues)
+                    scales.join(sums, totals);
+            }
+            release(ring.empty());
+        }
+    }
+
+    // Each slice is summed from zero, and added to the totals outside the tensor cores.
+    template <class Totals> __device__ __forceinline__ void promote(int stages, Totals &totals) {
+        for (int i = 0; i < stages; i++, ring.advance()) {
+            barrier_wait(ring.full(), ring.phase);
+#pragma unroll
+            for (int piece = 0; piece < PIECES; piece++) {
+                Fragment sums[SLICES];
+                begin_products();
+#pragma unroll
+                for (int slice = 0; slice < SLICES; slice++)
+                    issue(sums[slice], slice, piece, false);
+                commit_products();
+                await_products<0>();
+                pin(sums);
+                if (piece == PIECES - 1)
+                    release(ring.empty());
+#pragma unroll
+                for (int at = 0; at < INSTRUCTION_COLUMNS / 2; at++) {
+                    float &total = totals[piece * INSTRUCTION_COLUMNS / 2 + at];
+#pragma unroll
+                    for (int slice = 0; slice < SLICES; slice++)
+                        total = __fadd_rn(total, sums[slice][at]);
+                }
+            }
+        }
+    }
+};
+
+DEVICE void store_part(const Arguments &arguments, Tile tile, int row, int column,
+                       const Fragment &sums) {
+#pragma unroll
+    for (int pair = 0; pair < INSTRUCTION_COLUMNS / 4; pair++) {
+        const int y = row + threadIdx.x % 32 / 4 + pair % 2 * 8,
+                  x = column + threadIdx.x % 4 * 2 + pair / 2 * 8;
+        if (y < arguments.extent[LEFT] && x < arguments.extent[RIGHT])
+            *(float2 *)part_at(arguments, tile.batch, tile.part, y,
+                               x) = {(float)element<Accumulator>(sums, 2 * pair),
+                                     (float)element<Accumulator>(sums, 2 * pair + 1)};
+    }
+}
+
+DEVICE void compute_tile(const Arguments &arguments, Consumer &state, Storer &storer, Tile tile,
+                         int row, int column) {
+    Summer consumer = {state};
+    const Range range = k_range(arguments, tile);
+    const int stages = divide_up(range.end - range.first, SLICES * TILE_DEPTH);
+    if constexpr (HAS_SEGMENTS) {
+        float totals[TILE_COLUMNS / 2] = {};
+        consumer.join_segments(arguments, row, column, tile.batch, totals);
+        storer.store(row, column, tile.batch, [&](int i) { return totals[i]; });
+    } else if constexpr (PROMOTION != 0) {
+        float totals[TILE_COLUMNS / 2] = {};
+        consumer.promote(stages, totals);
+        storer.store(row, column, tile.batch, [&](int i) { return totals[i]; });
+    } else {
+        Fragment sums;
+        consumer.sum(stages, sums, storer);
+        if constexpr (SPLITS)
+            store_part(arguments, tile, row, column, sums);
+        else
+            storer.store(row, column, tile.batch,
+                         [&](int i) { return element<Accumulator>(sums, i); });
+    }
+    state.ring = consumer.ring;
+}
