@@ -11,7 +11,7 @@ typedef struct {
 
 static layout measure(const tlm_element_place *places, int count) {
     const tlm_element_place *last = &places[count - 1];
-    layout self = {places, count, last->block + 1, last->row + 1, last->column + 1};
+    layout self = {places, count, last->block + 1, last->row + 1, last->column + 1, .lanes = 1};
     self.copies = count / (self.blocks * self.rows * self.columns);
     for (int i = 0; i < count; i++) {
         self.packed |= places[i].bit != 0;

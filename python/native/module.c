@@ -46,16 +46,16 @@ static int find_keyword(PyObject *name, int count) {
 
 static bool bind(call *self, purpose why, PyObject *const *arguments, Py_ssize_t count,
                  PyObject *names) {
-    for (Py_ssize_t i = 0; i < count + (names ? PyTuple_GET_SIZE(names) : 0) && count <= 2; i++) {
-        int at = i < count ? (int)i
-                           : find_keyword(PyTuple_GET_ITEM(names, i - count),
-                                          why == MULTIPLY ? TARGET : KEYWORDS);
+    for (Py_ssize_t i = 0; i < count && count <= 2; i++)
+        self->given[i] = arguments[i];
+    for (Py_ssize_t i = 0; names && count <= 2 && i < PyTuple_GET_SIZE(names); i++) {
+        int at = find_keyword(PyTuple_GET_ITEM(names, i), why == MULTIPLY ? TARGET : KEYWORDS);
         if (at < 0 || self->given[at]) {
             PyErr_Format(PyExc_TypeError, "unexpected keyword argument %R",
-                         PyTuple_GET_ITEM(names, i - count));
+                         PyTuple_GET_ITEM(names, i));
             return false;
         }
-        self->given[at] = arguments[i] == Py_None && at > B ? NULL : arguments[i];
+        self->given[at] = arguments[count + i] == Py_None && at > B ? NULL : arguments[count + i];
     }
     if (self->given[A] && self->given[B] && (why != SIMULATE || self->given[TARGET]))
         return true;

@@ -59,7 +59,7 @@ static void load(tlmi_printer *self, tlm_operand matrix, int index, int k) {
     tlmi_line(self,
               "            const auto @%c%d = tlm::load%s<@unit::%c%s>(@%c_matrix, %d, %d, @lane);",
               'a' + matrix, index, whole ? "_matrix" : "", 'A' + matrix,
-              self->arm->use.operand[matrix] == TLM_TF32 ? ", tlm::ToTf32" : "", 'a' + matrix,
+              self->arm->use.operand[!is_a] == TLM_TF32 ? ", tlm::ToTf32" : "", 'a' + matrix,
               is_a ? index * self->arm->public.m : k, is_a ? k : index * self->arm->public.n);
 }
 

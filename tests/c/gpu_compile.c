@@ -117,7 +117,8 @@ TEST(a_bad_cache_only_costs_a_compile) {
     assert_ok(tlmi_gpu_compile(variants, false, &expected));
     setenv("TILEMMA_CACHE", "/dev/null/unwritable", 1);
     assert_false(is_recalled(variants, &expected));
-    setenv("TILEMMA_CACHE", mkdtemp(folder), 1);
+    assert_non_null(mkdtemp(folder));
+    setenv("TILEMMA_CACHE", folder, 1);
     assert_false(is_recalled(variants, &expected));
     snprintf(pattern, sizeof pattern, "%s/*", folder);
     assert_true(!glob(pattern, 0, NULL, &found) && found.gl_pathc == 1);
@@ -125,7 +126,9 @@ TEST(a_bad_cache_only_costs_a_compile) {
     for (int damage = 0; damage < 4; damage++) {
         assert_true(is_recalled(variants, &expected));
         int file = open(path, O_WRONLY);
-        assert_true(file >= 0 && !fstat(file, &status) && (status.st_mode & 0777) == 0600);
+        if (file < 0 || fstat(file, &status))
+            abort();
+        assert_int_equal(status.st_mode & 0777, 0600);
         if (damage < 2) /* another compiler's version, or a changed byte of the binary */
             assert_int_equal(pwrite(file, "\xa5", 1, damage ? status.st_size - 500 : 9), 1);
         else
