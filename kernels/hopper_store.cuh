@@ -100,7 +100,8 @@ struct Storer {
         if constexpr (!BULK_STORE)
             copy_out(column + chunk * CHUNK_COLUMNS);
         else if (is_elected())
-            bulk_store(map, column + chunk * CHUNK_COLUMNS, row, batch, buffer);
+            bulk_store(map, column + chunk * CHUNK_COLUMNS, row, batch, buffer,
+                       arguments.streams_d);
         u32 used = buffer;
         buffer = spare;
         spare = used;

@@ -38,24 +38,26 @@ template <class F, bool ALONG_K> struct Fetcher {
     }
 
     // Past the end of K one side has +0 and the other -0, whose product changes no sum, even -0.
-    __device__ __forceinline__ void deliver(Panel &panel, int k_left, Sum padding) const {
+    __device__ __forceinline__ void deliver(Panel<ALONG_K> &panel, int k_left, Sum padding) const {
 #pragma unroll
         for (int i = 0; i < FETCHES; i++)
-            panel[depth + (ALONG_K ? 0 : i * BAND)][outer + (ALONG_K ? i * BAND : 0)] =
+            panel.at(depth + (ALONG_K ? 0 : i * BAND), outer + (ALONG_K ? i * BAND : 0)) =
                 decode<F>(codes[i]);
         if (k_left >= TILE_DEPTH)
             return;
 #pragma unroll
         for (int i = 0; i < FETCHES; i++)
             if (depth + (ALONG_K ? 0 : i * BAND) >= k_left)
-                panel[depth + (ALONG_K ? 0 : i * BAND)][outer + (ALONG_K ? i * BAND : 0)] = padding;
+                panel.at(depth + (ALONG_K ? 0 : i * BAND), outer + (ALONG_K ? i * BAND : 0)) =
+                    padding;
     }
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Sum) == 4 && !HAS_SEGMENTS ? 2 : 1)
     tilemma_matmul(const Arguments arguments) {
     extern __shared__ __align__(16) u8 memory[];
-    Panel *const left = (Panel *)memory, *const right = left + 2;
+    const auto left = (Panel<LEFT_ALONG_K> *)memory;
+    const auto right = (Panel<RIGHT_ALONG_K> *)(left + 2);
     TileOrder order = {(u32)divide_up(arguments.extent[LEFT], TILE_ROWS),
                        (u32)divide_up(arguments.extent[RIGHT], TILE_COLUMNS)};
     const Tile tile = order.at(arguments, blockIdx.x);

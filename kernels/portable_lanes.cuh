@@ -6,7 +6,13 @@ constexpr int SHARE = TILE_ROWS / SPAN; // a thread's rows, and its columns
 static_assert(THREADS == SPAN * SPAN && SHARE % RUN == 0, "");
 
 // The padding keeps stores along K out of each other's banks.
-typedef Sum Panel[TILE_DEPTH][TILE_ROWS + RUN];
+template <bool ALONG_K> struct Panel {
+    Sum values[TILE_DEPTH][TILE_ROWS + RUN];
+
+    __device__ __forceinline__ Sum &at(int k, int outer) {
+        return values[k][outer];
+    }
+};
 
 struct alignas(16) Run {
     Sum value[RUN];
@@ -37,12 +43,13 @@ struct Sums {
         return values[i / SHARE][i % SHARE];
     }
 
-    __device__ __forceinline__ void multiply(const Panel &left, const Panel &right, int k) {
+    __device__ __forceinline__ void multiply(Panel<LEFT_ALONG_K> &left, Panel<RIGHT_ALONG_K> &right,
+                                             int k) {
         Run a[SHARE / RUN], b[SHARE / RUN];
 #pragma unroll
         for (int i = 0; i < SHARE / RUN; i++) {
-            a[i] = *(const Run *)&left[k][row(i * RUN * SHARE)];
-            b[i] = *(const Run *)&right[k][column(i * RUN)];
+            a[i] = *(const Run *)&left.at(k, row(i * RUN * SHARE));
+            b[i] = *(const Run *)&right.at(k, column(i * RUN));
         }
 #pragma unroll
         for (int i = 0; i < SHARE; i++)

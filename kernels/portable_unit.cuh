@@ -4,8 +4,14 @@
 constexpr int DOWN = TILE_ROWS / 2 / UNIT_ROWS, ACROSS = TILE_COLUMNS / 4 / INSTRUCTION_COLUMNS;
 static_assert(THREADS == 256 && sizeof(Sum) == 8, "");
 
-// The padding puts a fragment's four values of k in different banks.
-typedef Sum Panel[TILE_DEPTH][TILE_ROWS + 4];
+// A panel runs the way its operand does. The padding puts a fragment's lines in different banks.
+template <bool ALONG_K> struct Panel {
+    Sum values[TILE_ROWS * (TILE_DEPTH + 4)];
+
+    __device__ __forceinline__ Sum &at(int k, int outer) {
+        return values[ALONG_K ? outer * (TILE_DEPTH + 4) + k : k * (TILE_ROWS + 4) + outer];
+    }
+};
 
 struct Sums {
     static constexpr int DEPTH = UNIT_DEPTH, SLOTS = unit::D::SLOTS, COUNT = DOWN * ACROSS * SLOTS;
@@ -27,23 +33,23 @@ struct Sums {
         return tlm::bit_cast<Sum>(fragments[i / SLOTS / ACROSS][i / SLOTS % ACROSS].r[i % SLOTS]);
     }
 
-    __device__ __forceinline__ void multiply(const Panel &left, const Panel &right, int k) {
+    __device__ __forceinline__ void multiply(Panel<LEFT_ALONG_K> &left, Panel<RIGHT_ALONG_K> &right,
+                                             int k) {
         const int lane = threadIdx.x % 32;
         unit::B b[ACROSS];
 #pragma unroll
         for (int j = 0; j < ACROSS; j++)
 #pragma unroll
             for (int slot = 0; slot < unit::B::SLOTS; slot++)
-                b[j].r[slot] = tlm::bit_cast<unit::B::Word>(
-                    right[k + unit::B::row(lane, slot)]
-                         [first_column(j) + unit::B::column(lane, slot)]);
+                b[j].r[slot] = tlm::bit_cast<unit::B::Word>(right.at(
+                    k + unit::B::row(lane, slot), first_column(j) + unit::B::column(lane, slot)));
 #pragma unroll
         for (int i = 0; i < DOWN; i++) {
             unit::A a;
 #pragma unroll
             for (int slot = 0; slot < unit::A::SLOTS; slot++)
-                a.r[slot] = tlm::bit_cast<unit::A::Word>(
-                    left[k + unit::A::column(lane, slot)][first_row(i) + unit::A::row(lane, slot)]);
+                a.r[slot] = tlm::bit_cast<unit::A::Word>(left.at(
+                    k + unit::A::column(lane, slot), first_row(i) + unit::A::row(lane, slot)));
 #pragma unroll
             for (int j = 0; j < ACROSS; j++)
                 unit::multiply_accumulate(fragments[i][j], a, b[j]);

@@ -42,7 +42,7 @@ static tlm_status load_binary(const tlmi_gpu *gpu, const tlmi_binary *binary, tl
     if (variant->converted[0] || variant->converted[1])
         TRY(find_kernel(gpu, module->library, "tilemma_convert", &module->convert));
     return CUDA(gpu->driver, cuKernelSetAttribute, CUDA_MAX_DYNAMIC_SHARED_BYTES,
-                variant->kernel == KERNEL_PORTABLE ? 48 * 1024 : HOPPER_SHARED_BYTES,
+                variant->kernel == KERNEL_PORTABLE ? 64 * 1024 : HOPPER_SHARED_BYTES,
                 module->matmul, gpu->handle);
 }
 

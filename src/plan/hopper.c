@@ -6,6 +6,7 @@
 enum {
     SWIZZLE_ALIGNMENT = 1024,
     BARRIER_BYTES = 512,
+    CACHED_BYTES = 25 << 20, /* half of the second-level cache */
     MOST_STAGES = 32,
     WIDEST_PROMOTED = 192, /* a total and a partial sum must both fit in registers */
     PAIRINGS = 3
@@ -16,7 +17,9 @@ enum {
 #define TENSOR_LATENCY 170.0
 #define LINE_CYCLES 1.2
 #define CACHE_LINE_CYCLES 0.018
-#define PAIR_CYCLES 1500.0
+#define PAIR_CYCLES 600.0
+#define PAIR_STALLS 0.14
+#define HALVED_STALLS 0.1
 #define TILE_CYCLES 1000.0
 #define STORE_CYCLES 0.2
 
@@ -76,7 +79,10 @@ bool tlmi_hopper_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling)
  * multiprocessor, or the second-level cache, which all share and which pairs relieve. */
 double tlmi_hopper_cycles(const tlm_plan *plan, tlmi_tiling tiling) {
     const tlmi_problem *problem = &plan->problem;
-    if (tiling.pairing && plan->target.multiprocessors < 2)
+    /* A pair pays only by sharing the larger operand, which is the one that comes from memory. */
+    int shared = (tiling.pairing - 1) ^ plan->schedule.transposed;
+    if (tiling.pairing &&
+        (plan->target.multiprocessors < 2 || problem->extent[shared] < problem->extent[!shared]))
         return INFINITY;
     int64_t count = tlmi_tile_count(plan, tiling),
             waves = divide_up(count, plan->target.multiprocessors);
@@ -87,7 +93,9 @@ double tlmi_hopper_cycles(const tlm_plan *plan, tlmi_tiling tiling) {
         lines += own;
         fetched += own / tlmi_cluster_extent(tiling, !axis);
     }
-    double tensor = area / TENSOR_RATE + TENSOR_LATENCY, path = lines * LINE_CYCLES;
+    bool halved = plan->arithmetic.promotion && tiling.extent[1] > WIDEST_PROMOTED;
+    double stalls = 1 + (tiling.pairing ? PAIR_STALLS : 0) + (halved ? HALVED_STALLS : 0);
+    double tensor = stalls * area / TENSOR_RATE + TENSOR_LATENCY, path = lines * LINE_CYCLES;
     double cache = fetched * (double)count / (double)max64(waves, 1) * CACHE_LINE_CYCLES;
     double slice = pow(pow(tensor, 4) + pow(path, 4) + pow(cache, 4), 0.25);
     int64_t slices = divide_up(divide_up(problem->k, tlmi_part_count(plan)),
@@ -131,6 +139,10 @@ void tlmi_hopper_finish(tlm_plan *plan) {
     }
     int fixed = SWIZZLE_ALIGNMENT + BARRIER_BYTES + rows * 2 * HOPPER_ROW_BYTES;
     gpu->stages = (int32_t)min64((HOPPER_SHARED_BYTES - fixed) / stage, MOST_STAGES);
+    const tlmi_problem *problem = &plan->problem;
+    gpu->streams_d = problem->batches * problem->extent[0] * problem->extent[1] *
+                         tlmi_bytes(variant->stored[VIEW_D]) >
+                     CACHED_BYTES;
     gpu->shared_bytes = fixed + gpu->stages * stage;
     gpu->group = 2048 / rows / tlmi_cluster_extent(gpu->tiling, 0);
     int cluster = gpu->tiling.pairing ? 2 : 1;

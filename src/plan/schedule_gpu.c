@@ -204,8 +204,8 @@ tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced) {
         variant->tile_depth = plan->schedule.kernel == KERNEL_PORTABLE_UNIT
                                   ? 16
                                   : 64 / tlmi_bytes(variant->accumulator);
-        gpu->shared_bytes =
-            4 * variant->tile_depth * (variant->tile[0] + 4) * tlmi_bytes(variant->accumulator);
+        gpu->shared_bytes = 4 * (variant->tile_depth + 4) * (variant->tile[0] + 4) *
+                            tlmi_bytes(variant->accumulator);
         variant->instruction_width = tlmi_plan_instruction(plan)->n;
         variant->threads = PORTABLE_THREADS;
         gpu->group = 8;
