@@ -24,7 +24,6 @@ typedef struct {
     int pairing;       /* 0, or 1 + the operand (left, right) whose tile a cluster of two shares */
     int lines[2];      /* that are loaded of the left and the right tile, for a slice */
     int stages;
-    int streams_d; /* D is too large to stay in the second-level cache, so it leaves that first */
     int part_count, part_length; /* of a split K */
 } Arguments;
 

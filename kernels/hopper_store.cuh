@@ -100,8 +100,7 @@ struct Storer {
         if constexpr (!BULK_STORE)
             copy_out(column + chunk * CHUNK_COLUMNS);
         else if (is_elected())
-            bulk_store(map, column + chunk * CHUNK_COLUMNS, row, batch, buffer,
-                       arguments.streams_d);
+            bulk_store(map, column + chunk * CHUNK_COLUMNS, row, batch, buffer);
         u32 used = buffer;
         buffer = spare;
         spare = used;

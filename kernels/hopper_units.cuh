@@ -82,16 +82,11 @@ DEVICE void bulk_load(u32 to, const TensorMap &map, int fast, int slow, Batch ba
                      : "memory");
 }
 
-DEVICE void bulk_store(const TensorMap &map, int fast, int slow, Batch batch, u32 from,
-                       bool evict_first) {
-    u64 first, normal;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
-    asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group.L2::cache_hint"
-                 " [%0, {%1, %2, %3, %4}], [%5], %6;\n"
+DEVICE void bulk_store(const TensorMap &map, int fast, int slow, Batch batch, u32 from) {
+    asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group"
+                 " [%0, {%1, %2, %3, %4}], [%5];\n"
                  "cp.async.bulk.commit_group;" ::"l"(&map),
-                 "r"(fast), "r"(slow), "r"(batch.index[0]), "r"(batch.index[1]), "r"(from),
-                 "l"(evict_first ? first : normal)
+                 "r"(fast), "r"(slow), "r"(batch.index[0]), "r"(batch.index[1]), "r"(from)
                  : "memory");
 }
 

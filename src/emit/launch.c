@@ -30,8 +30,8 @@ static void print_arguments(const tlm_plan *plan, tlmi_text *text) {
         arguments.extent[0], arguments.extent[1], arguments.k, arguments.batch_extent[0],
         arguments.batch_extent[1], arguments.group, arguments.pairing);
     if (gpu->stages)
-        tlmi_print(text, "//     lines = {%d, %d}, stages = %d, streams_d = %d\n",
-                   arguments.lines[0], arguments.lines[1], arguments.stages, arguments.streams_d);
+        tlmi_print(text, "//     lines = {%d, %d}, stages = %d\n", arguments.lines[0],
+                   arguments.lines[1], arguments.stages);
     for (int side = 0; side < 2; side++)
         if (gpu->variant.converted[side])
             tlmi_print(

@@ -185,7 +185,11 @@ static int64_t choose_split(const tlm_plan *plan) {
         return 0;
     int64_t tiles = divide_up(m, TILE) * divide_up(n, TILE) * problem->batches;
     int64_t parts = min64(plan->target.multiprocessors / tiles, problem->k / SHORTEST_PART);
-    return parts < FEWEST_PARTS ? 0 : round_up(divide_up(problem->k, parts), TILE);
+    bool small_tiles_serve =
+        2 * divide_up(m, TILE / 2) * divide_up(n, TILE / 2) * problem->batches >
+        plan->target.multiprocessors;
+    return parts < FEWEST_PARTS || small_tiles_serve ? 0
+                                                     : round_up(divide_up(problem->k, parts), TILE);
 }
 
 tlm_status tlmi_choose_arithmetic(tlm_plan *plan) {

@@ -6,7 +6,6 @@
 enum {
     SWIZZLE_ALIGNMENT = 1024,
     BARRIER_BYTES = 512,
-    CACHED_BYTES = 25 << 20, /* half of the second-level cache */
     MOST_STAGES = 32,
     WIDEST_PROMOTED = 192, /* a total and a partial sum must both fit in registers */
     PAIRINGS = 3
@@ -139,10 +138,6 @@ void tlmi_hopper_finish(tlm_plan *plan) {
     }
     int fixed = SWIZZLE_ALIGNMENT + BARRIER_BYTES + rows * 2 * HOPPER_ROW_BYTES;
     gpu->stages = (int32_t)min64((HOPPER_SHARED_BYTES - fixed) / stage, MOST_STAGES);
-    const tlmi_problem *problem = &plan->problem;
-    gpu->streams_d = problem->batches * problem->extent[0] * problem->extent[1] *
-                         tlmi_bytes(variant->stored[VIEW_D]) >
-                     CACHED_BYTES;
     gpu->shared_bytes = fixed + gpu->stages * stage;
     gpu->group = 2048 / rows / tlmi_cluster_extent(gpu->tiling, 0);
     int cluster = gpu->tiling.pairing ? 2 : 1;

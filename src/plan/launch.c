@@ -16,7 +16,6 @@ void tlmi_kernel_arguments(const tlm_plan *plan, Arguments *arguments) {
                              .group = gpu->group,
                              .pairing = gpu->tiling.pairing,
                              .stages = gpu->stages,
-                             .streams_d = gpu->streams_d,
                              .part_count = (int)tlmi_part_count(plan),
                              .part_length = (int)plan->arithmetic.split};
     for (int id = 0; id < VIEW_COUNT; id++)

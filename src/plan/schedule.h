@@ -56,8 +56,8 @@ typedef struct {
     tlmi_tiling tiling;
     tlmi_view loaded[2]; /* A and B as the main loop sees them, perhaps in the workspace */
     size_t workspace_offset[2], parts_offset, workspace_bytes;
-    int32_t lines[2], stages, streams_d, shared_bytes; /* as the kernel's Arguments has them */
-    int64_t blocks;                                    /* of the main kernel's grid */
+    int32_t lines[2], stages, shared_bytes; /* as the kernel's Arguments has them */
+    int64_t blocks;                         /* of the main kernel's grid */
     int32_t group; /* tiles are taken in bands of this many rows, to share the second-level cache */
 } tlmi_gpu_schedule;
 

@@ -53,13 +53,15 @@ static void choose_tasks(const tlm_plan *plan, tlmi_cpu_partition *partition) {
     int64_t columns = max64(plan->problem.extent[!plan->schedule.transposed], 1);
     int64_t threads = partition->threads, fewest = divide_up(rows, LONGEST_TASK);
     double best = INFINITY;
+    partition->extent[0] = rows;
+    partition->extent[1] = columns;
     for (int64_t down = fewest; down < fewest + threads; down++) {
-        int64_t height = max64(round_up(divide_up(rows, down), kernel->rows), 1);
+        int64_t height = round_up(divide_up(rows, down), kernel->rows);
         int64_t narrowest = divide_up(columns * height * sum_bytes(plan), SUMS_BYTES);
         int64_t layers = divide_up(rows, height) * max64(plan->problem.batches, 1);
         int64_t filling = round_up(layers * narrowest, threads) / layers;
         for (int64_t across = filling; across <= filling + (threads > 1); across++) {
-            int64_t width = max64(round_up(divide_up(columns, across), kernel->columns), 1);
+            int64_t width = round_up(divide_up(columns, across), kernel->columns);
             double cycles = (double)divide_up(layers * divide_up(columns, width), threads) *
                             task_cycles(plan, height, width);
             if (cycles < best) {
