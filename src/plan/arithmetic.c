@@ -208,6 +208,11 @@ tlm_status tlmi_choose_arithmetic(tlm_plan *plan) {
     TRY(choose_epilogue(plan));
     if (!choose_instruction(plan))
         return refuse(plan);
+    tlmi_triple types = tlmi_plan_types(plan);
+    if (plan->policy.f32_split && plan->target.family != TLM_FAMILY_CPU && types.a == TLM_F32 &&
+        types.b == TLM_F32 && arithmetic->operand[0] == TLM_F32)
+        return FAIL(TLM_REFUSED, "f32_split has no kernel on %s yet; without it, f32 runs on FMA",
+                    plan->target.name);
     arithmetic->model = *tlmi_model_of(tlmi_plan_instruction(plan), &plan->target);
     if (tlmi_sums_short(&arithmetic->model) && plan->policy.fp8_arithmetic != TLM_NARROW)
         arithmetic->promotion = PROMOTION_INTERVAL;

@@ -1,6 +1,7 @@
 #include "gpu_trials.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static trial trials[1024];
 static int added;
@@ -246,5 +247,7 @@ const trial *gpu_trials(int *count) {
 trial random_gpu_trial(uint64_t seed) {
     trial self = random_trial(seed, 300);
     self.device = "cuda";
+    if (!strcmp(self.policy, "f32_split=on")) /* which GPUs refuse */
+        self.policy = "";
     return self;
 }
