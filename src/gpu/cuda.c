@@ -25,6 +25,7 @@ static void open_driver(void) {
                                           S(cuDeviceGetAttribute),
                                           S(cuDevicePrimaryCtxRetain),
                                           S(cuDevicePrimaryCtxRelease_v2),
+                                          S(cuCtxGetCurrent),
                                           S(cuCtxGetDevice),
                                           S(cuCtxPushCurrent_v2),
                                           S(cuCtxPopCurrent_v2),

@@ -59,6 +59,7 @@ typedef struct {
     cuda_result (*cuDeviceGetAttribute)(int *value, int attribute, int device);
     cuda_result (*cuDevicePrimaryCtxRetain)(void **context, int device);
     cuda_result (*cuDevicePrimaryCtxRelease_v2)(int device);
+    cuda_result (*cuCtxGetCurrent)(void **context);
     cuda_result (*cuCtxGetDevice)(int *device);
     cuda_result (*cuCtxPushCurrent_v2)(void *context);
     cuda_result (*cuCtxPopCurrent_v2)(void **context);

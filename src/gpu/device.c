@@ -65,9 +65,11 @@ static tlm_status retain_primary(tlmi_gpu *gpu, void **context) {
 }
 
 tlm_status tlmi_gpu_enter(tlmi_gpu *gpu, bool *pushed) {
+    void *context = NULL;
     int current;
     *pushed = false;
-    if (!gpu->driver->cuCtxGetDevice(&current) && current == gpu->handle)
+    gpu->driver->cuCtxGetCurrent(&context);
+    if (context && !gpu->driver->cuCtxGetDevice(&current) && current == gpu->handle)
         return TLM_OK;
     TRY(once(gpu, &gpu->primary, retain_primary));
     TRY(CUDA(gpu->driver, cuCtxPushCurrent_v2, gpu->primary));
