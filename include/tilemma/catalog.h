@@ -90,7 +90,8 @@ typedef struct tlm_instruction {
 } tlm_instruction;
 
 /* CUDA or HIP source that needs no header. It defines the namespace `*name_space`, with the
- * register types A, B and D and multiply_accumulate(d, a, b). Release both results with tlm_free.
+ * register types A, B and D and multiply_accumulate(d, a, b). A wgmma's has `Fragment` for D, and
+ * takes two descriptors and whether to add to D. Release both results with tlm_free.
  */
 TLM_API tlm_status tlm_instruction_source(const tlm_instruction *instruction, char **name_space,
                                           char **source);

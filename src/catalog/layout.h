@@ -1,4 +1,4 @@
-/* One use of an instruction, where its elements live, and the selector. */
+/* One use of an instruction, and where its elements live. */
 #ifndef TLMI_LAYOUT_H
 #define TLMI_LAYOUT_H
 
@@ -17,6 +17,11 @@ tlm_status tlmi_settle_wave(const tlmi_target *target, int *wave);
 
 /* With its first types, and its widest n. */
 tlmi_use tlmi_use_of(const tlmi_instruction *instruction, const tlmi_target *target, int wave);
+
+/* Plain scalar arithmetic has rows for the planner's sake, which users are not shown. */
+static inline bool tlmi_is_public(const tlmi_instruction *instruction) {
+    return instruction->form > FORM_SOFTWARE && instruction->form != FORM_LANE_FMA;
+}
 
 /* Whether tlm_instruction_at lists it. */
 bool tlmi_is_listed(const tlmi_instruction *instruction, const tlmi_target *target);
@@ -51,33 +56,6 @@ int tlmi_spread(const tlmi_layout *layout, tlmi_axis axis, bool of_lane);
 
 static inline int tlmi_registers(const tlmi_layout *layout) {
     return (layout->slots * layout->slot_bits + 31) / 32;
-}
-
-/* ---- The selector ---- */
-
-typedef struct {
-    tlm_type operand[2], accumulator;
-    int tile[2];
-    bool single_rate, scaled;
-    bool one_wave; /* pass over wgmma */
-} tlmi_key;
-
-typedef struct {
-    tlmi_use use;
-    int issues, cbsz, blgp;
-} tlmi_choice;
-
-/* The fastest instruction, then the one with the fewest issues, then the deepest. */
-bool tlmi_select(const tlmi_target *target, tlmi_key key, tlmi_choice *choice);
-
-/* The same, with a refusal that gives the reason and the nearest key that works. */
-tlm_status tlmi_select_or_refuse(const tlmi_target *target, tlmi_key key, tlmi_choice *choice);
-
-/* The format code that the f8f6f4 instructions take in cbsz and blgp. */
-int tlmi_f8f6f4_code(tlm_type type);
-
-static inline bool tlmi_is_f8f6f4(const tlmi_instruction *instruction) {
-    return instruction->form == FORM_MFMA && instruction->a_types & TYPE_BIT(TLM_E2M1);
 }
 
 #endif

@@ -1,7 +1,7 @@
 /* From types and a wave's tile to an instruction. */
-#include <stdlib.h>
+#include "catalog/select.h"
 
-#include "catalog/layout.h"
+#include <stdlib.h>
 
 int tlmi_f8f6f4_code(tlm_type type) {
     static const int codes[TYPE_COUNT] = {
@@ -49,8 +49,8 @@ static tlm_type usual_accumulator(tlm_type operand) {
     return tlmi_is_integer(operand) ? TLM_I32 : operand == TLM_F64 ? TLM_F64 : TLM_F32;
 }
 
-static bool serves(const tlmi_instruction *instruction, const tlmi_target *target, tlmi_key key) {
-    return tlmi_is_listed(instruction, target) && instruction->a_types & TYPE_BIT(key.operand[0]) &&
+static bool serves(const tlmi_instruction *instruction, tlmi_key key) {
+    return tlmi_is_public(instruction) && instruction->a_types & TYPE_BIT(key.operand[0]) &&
            instruction->b_types & TYPE_BIT(key.operand[1]) &&
            instruction->accumulator ==
                (key.accumulator ? key.accumulator : usual_accumulator(key.operand[0])) &&
@@ -63,26 +63,40 @@ static bool is_better(const tlmi_target *target, const tlmi_choice *one, const t
     int rate = tlmi_rate(one->use.instruction, target) - tlmi_rate(other->use.instruction, target);
     if (rate)
         return rate > 0;
+    if (one->conversions != other->conversions)
+        return one->conversions < other->conversions;
     return one->issues != other->issues ? one->issues < other->issues
                                         : one->use.instruction->k > other->use.instruction->k;
 }
 
-bool tlmi_select(const tlmi_target *target, tlmi_key key, tlmi_choice *choice) {
+bool tlmi_select_where(const tlmi_target *target, tlmi_filter *filter, const void *wanted,
+                       tlmi_choice *choice) {
     bool found = false;
     for (int i = 0; i < tlmi_instruction_count; i++) {
-        if (!serves(&tlmi_instructions[i], target, key))
+        if (!(tlmi_instructions[i].architectures & target->architecture))
             continue;
         tlmi_choice next = {tlmi_use_of(&tlmi_instructions[i], target, tlmi_usual_wave(target)), 0,
                             -1, -1};
-        next.use.operand[0] = key.operand[0];
-        next.use.operand[1] = key.operand[1];
-        fit(key.tile, &next);
-        if (next.issues && (!found || is_better(target, &next, choice))) {
+        if (filter(wanted, &next) && (!found || is_better(target, &next, choice))) {
             *choice = next;
             found = true;
         }
     }
     return found;
+}
+
+static bool fits_key(const void *wanted, tlmi_choice *candidate) {
+    const tlmi_key *key = wanted;
+    if (!serves(candidate->use.instruction, *key))
+        return false;
+    candidate->use.operand[0] = key->operand[0];
+    candidate->use.operand[1] = key->operand[1];
+    fit(key->tile, candidate);
+    return candidate->issues;
+}
+
+bool tlmi_select(const tlmi_target *target, tlmi_key key, tlmi_choice *choice) {
+    return tlmi_select_where(target, fits_key, &key, choice);
 }
 
 /* Moves the key to the tile nearest its own that works, if any does. */

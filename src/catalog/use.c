@@ -19,8 +19,7 @@ tlmi_use tlmi_use_of(const tlmi_instruction *instruction, const tlmi_target *tar
 }
 
 bool tlmi_is_listed(const tlmi_instruction *instruction, const tlmi_target *target) {
-    return instruction->architectures & target->architecture && instruction->form > FORM_SOFTWARE &&
-           instruction->form != FORM_LANE_FMA;
+    return instruction->architectures & target->architecture && tlmi_is_public(instruction);
 }
 
 int tlmi_lanes(const tlmi_use *use) {

@@ -2,7 +2,7 @@
 #ifndef TLMI_WRAPPER_H
 #define TLMI_WRAPPER_H
 
-#include "catalog/layout.h"
+#include "catalog/select.h"
 
 /* The files of kernels/, embedded at build time. The list ends with a null name. */
 typedef struct {

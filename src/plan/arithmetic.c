@@ -2,6 +2,7 @@
  * and what happens around it. */
 #include <string.h>
 
+#include "catalog/select.h"
 #include "plan/plan.h"
 
 enum { PROMOTION_INTERVAL = 128 };
@@ -133,24 +134,22 @@ static tlm_status refuse(const tlm_plan *plan) {
     return tlmi_text_fail(&message, TLM_REFUSED);
 }
 
-/* Among equally fast instructions, one that needs fewer conversions wins. */
-static bool choose_instruction(tlm_plan *plan) {
-    tlmi_arithmetic *arithmetic = &plan->arithmetic;
+static bool suits_plan(const void *plan, tlmi_choice *candidate) {
     tlmi_triple types = tlmi_plan_types(plan);
-    int best = -1;
-    for (int i = 0; i < tlmi_instruction_count; i++) {
-        tlm_type operand[2];
-        if (judge(plan, &tlmi_instructions[i], operand) != ALLOWED)
-            continue;
-        int score = 3 * tlmi_rate(&tlmi_instructions[i], &plan->target) + (operand[0] == types.a) +
-                    (operand[1] == types.b);
-        if (score > best) {
-            best = score;
-            arithmetic->instruction = i;
-            memcpy(arithmetic->operand, operand, sizeof operand);
-        }
-    }
-    return best >= 0;
+    tlm_type *operand = candidate->use.operand;
+    if (judge(plan, candidate->use.instruction, operand) != ALLOWED)
+        return false;
+    candidate->conversions = (operand[0] != types.a) + (operand[1] != types.b);
+    return true;
+}
+
+static bool choose_instruction(tlm_plan *plan) {
+    tlmi_choice choice;
+    if (!tlmi_select_where(&plan->target, suits_plan, plan, &choice))
+        return false;
+    plan->arithmetic.instruction = (int)(choice.use.instruction - tlmi_instructions);
+    memcpy(plan->arithmetic.operand, choice.use.operand, sizeof choice.use.operand);
+    return true;
 }
 
 static tlm_status choose_epilogue(tlm_plan *plan) {
