@@ -7,7 +7,7 @@ SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build libjansson-dev
 TEST_PACKAGES := $(BUILD_PACKAGES) git g++ pkg-config libcmocka-dev libblas-test python3-dev \
 	'clang-22|-' \
-	'clang-format-22|clang-format' 'clang-tidy-22|clang-tidy'
+	'clang-format-22|clang-format-19' 'clang-tidy-22|clang-tidy-19'
 
 .PHONY: all demo test test-full test-torch test-gpu test-build lint format bench-cpu bench-gpu clean
 .NOTPARALLEL:

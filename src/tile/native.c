@@ -27,7 +27,7 @@ static void bind(tlmi_printer *self, tlm_operand matrix) {
     tlmi_line(self, "%sconst tlm::Matrix<%s, %d, %d, %d> @%c_matrix = {(%s), (int)(%s)};",
               matrix == TLM_OPERAND_D ? "    " : "        ", tlmi_spell_code(operand->type),
               operand->leading_dimension, operand->transposed != 0, operand->swizzled != 0,
-              "abd"[matrix], operand->pointer, operand->offset);
+              tlmi_letter(matrix), operand->pointer, operand->offset);
 }
 
 static void declare_d(tlmi_printer *self, int rows, int columns) {

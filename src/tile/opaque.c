@@ -25,7 +25,7 @@ static void bind(tlmi_printer *self, tlm_operand matrix) {
     const tlm_tile_operand *operand = &self->request->operand[matrix];
     const char *space = tlmi_spell_place(self, operand->place);
     tlmi_line(self, "%sconst auto @%c_pointer = (%s%s%s *)(%s) + (%s);",
-              matrix == TLM_OPERAND_D ? "    " : "        ", "abd"[matrix],
+              matrix == TLM_OPERAND_D ? "    " : "        ", tlmi_letter(matrix),
               matrix == TLM_OPERAND_D ? "" : "const ", space, spell(self, operand->type),
               operand->pointer, operand->offset);
 }

@@ -22,7 +22,7 @@ static int share(const tlmi_printer *self) {
 
 static void bind(tlmi_printer *self, tlm_operand matrix) {
     const tlm_tile_operand *operand = &self->request->operand[matrix];
-    char letter = "abd"[matrix];
+    char letter = tlmi_letter(matrix);
     tlmi_line(self, "    typedef %s TLM_MAY_ALIAS @%c_code;", tlmi_spell_code(operand->type),
               letter);
     tlmi_line(
@@ -41,8 +41,8 @@ static void locate(tlmi_printer *self, tlm_operand matrix, char row, char column
     tlmi_line(
         self,
         "            const long @%c_at = @%c * %dL + ((@%c_first + @%c) ^ @%c / %d %% %d * %d);",
-        "abd"[matrix], line, operand->leading_dimension, "abd"[matrix], place, line, 8 / pieces,
-        pieces, 16 / size);
+        tlmi_letter(matrix), line, operand->leading_dimension, tlmi_letter(matrix), place, line,
+        8 / pieces, pieces, 16 / size);
 }
 
 /* The start of a call that turns a code into its value. */

@@ -74,6 +74,10 @@ void tlmi_scalar_open(tlmi_printer *self);
 void tlmi_scalar_update(tlmi_printer *self);
 void tlmi_scalar_close(tlmi_printer *self);
 
+static inline char tlmi_letter(tlm_operand matrix) {
+    return "abd"[matrix];
+}
+
 enum { SPELLING_BYTES = 48 };
 
 /* "tlm::Float<0, 5, 10, 15>", for a float narrower than f32. */
