@@ -58,7 +58,9 @@ test-full: test-build test-torch
 	@$(NEED) qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 	qemu-x86_64 -cpu Nehalem build/release/test_cpu_kernels 200 generic
 	qemu-x86_64 -cpu Haswell build/release/test_cpu_kernels 200 x86-avx2
-	$(CMAKE) -B build/aarch64 --toolchain cmake/aarch64.cmake -DTILEMMA_TESTS=ON -DTILEMMA_COMMAND=OFF
+	$(CMAKE) -B build/aarch64 --toolchain cmake/aarch64.cmake -DTILEMMA_TESTS=ON -DTILEMMA_COMMAND=OFF \
+		-DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+	scripts/lint --arm
 	cmake --build build/aarch64 --target test_cpu_kernels
 	qemu-aarch64 -cpu cortex-a53 build/aarch64/test_cpu_kernels 200 arm-neon
 	qemu-aarch64 -cpu neoverse-n1 build/aarch64/test_cpu_kernels 200 arm-fp16

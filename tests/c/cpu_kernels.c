@@ -70,6 +70,22 @@ static bool check_large(int index, char failure[FAILURE_BYTES]) {
                failure);
 }
 
+/* The kernels that only an odd block of scales, or a narrow sum, selects. */
+static bool check_rare(int index, char failure[FAILURE_BYTES]) {
+    trial self = {.a = TLM_I8,
+                  .b = TLM_U8,
+                  .d = TLM_F32,
+                  .m = 9,
+                  .n = 35,
+                  .k = 40,
+                  .scale = {{TLM_F32, 1, 7}}};
+    if (index) {
+        self.a = self.d = TLM_BF16;
+        self.policy = "narrow_compute_f32=off";
+    }
+    return run(self, failure);
+}
+
 static int count_kernels_not_run(const tlmi_target *on) {
     int missing = 0;
     for (int i = 0; i < tlmi_instruction_count; i++) {
@@ -106,7 +122,8 @@ int main(int argc, char **argv) {
         snprintf(device, sizeof device, "cpu:%s", target);
         int failures = count_failures(2 * PAIRINGS, check_pairing) +
                        count_failures(random, check_random) + count_failures(48, check_large) +
-                       count_kernels_not_run(on);
+                       count_failures(2, check_rare);
+        failures += count_kernels_not_run(on);
         printf("%s: %d failures\n", target, failures);
         total++;
         failed += failures != 0;
