@@ -1,4 +1,4 @@
-/* Targets, instructions, arithmetic models and kernels, as data without pointers. */
+/* Targets and instructions, as data without pointers. */
 #ifndef TLMI_CATALOG_H
 #define TLMI_CATALOG_H
 
@@ -127,89 +127,5 @@ tlm_type tlmi_exact_operand(uint32_t types, tlm_type stored);
 
 /* The same bits in the other fp8 dialect (OCP or FNUZ), or `type` itself. */
 tlm_type tlmi_other_dialect(tlm_type type);
-
-/* ---- Arithmetic models: how an instruction adds products to its accumulator ---- */
-
-typedef enum {
-    STEP_UNKNOWN,
-    STEP_INTEGER,      /* exact, wrapping at 32 bits */
-    STEP_FMA,          /* one rounding to nearest even for each product */
-    STEP_MULTIPLY_ADD, /* the product is rounded, and then the sum */
-    STEP_ODD_FIRST,    /* two fused multiply-adds, the odd k first */
-    STEP_ALIGNED       /* terms are cut toward zero below the largest exponent, and added exactly */
-} tlmi_step;
-
-typedef struct {
-    tlmi_step step;
-    int products; /* in one step */
-    tlm_subnormals subnormals;
-    /* For STEP_ALIGNED: the bits kept below the largest exponent, the least that this exponent can
-     * be, and the fraction bits that an f32 result keeps. */
-    int kept_bits, exponent_floor, result_bits;
-} tlmi_model;
-
-const tlmi_model *tlmi_model_of(const tlmi_instruction *instruction, const tlmi_target *target);
-
-/* Whether an f32 sum keeps fewer bits than f32 has. */
-static inline bool tlmi_sums_short(const tlmi_model *model) {
-    return model->step == STEP_ALIGNED && model->result_bits < 23;
-}
-
-/* ---- Kernels ---- */
-
-typedef enum {
-    KERNEL_SCALAR_F32,
-    KERNEL_SCALAR_F64,
-    KERNEL_SCALAR_I32,
-    KERNEL_SOFTWARE,
-    KERNEL_AVX2_F32,
-    KERNEL_AVX2_F64,
-    KERNEL_AVX2_I16,
-    KERNEL_AVX512_F32,
-    KERNEL_AVX512_F64,
-    KERNEL_AVX512_I16,
-    KERNEL_AVX512_BF16,
-    KERNEL_NEON_F32,
-    KERNEL_NEON_F64,
-    KERNEL_HOPPER,
-    KERNEL_PORTABLE,
-    KERNEL_PORTABLE_UNIT,
-    KERNEL_COUNT
-} tlmi_kernel_id;
-
-/* What a CPU microkernel reads. A word is the unit that one lane multiplies at a time. */
-typedef enum {
-    WORD_F32,
-    WORD_F64,
-    WORD_I32,
-    WORD_BF16_PAIR,
-    WORD_I16_PAIR,
-    WORD_COUNT
-} tlmi_word_kind;
-
-static inline int tlmi_word_bytes(tlmi_word_kind word) {
-    return word == WORD_F64 ? 8 : 4;
-}
-
-static inline int tlmi_word_depth(tlmi_word_kind word) {
-    return word >= WORD_BF16_PAIR ? 2 : 1;
-}
-
-typedef struct {
-    char name[16];
-    uint32_t architectures;
-    tlmi_form form;
-    uint32_t operands, accumulators; /* of the instructions that it can issue */
-    int depth;                       /* their k; 0 for any */
-    tlmi_word_kind word;             /* this and the register tile: CPUs only */
-    int rows, columns;
-} tlmi_kernel_row;
-
-extern const tlmi_kernel_row tlmi_kernels[KERNEL_COUNT];
-
-/* KERNEL_COUNT if no kernel issues the instruction on the target. */
-tlmi_kernel_id tlmi_kernel_for(const tlmi_instruction *instruction, const tlmi_target *target);
-
-bool tlmi_has_kernels(const tlmi_target *target);
 
 #endif

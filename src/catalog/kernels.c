@@ -1,5 +1,5 @@
 /* Which kernel issues which instructions. */
-#include "catalog/catalog.h"
+#include "catalog/kernels.h"
 
 #define T(type) TYPE_BIT(TLM_##type)
 #define INT8 (T(I8) | T(U8))

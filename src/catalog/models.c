@@ -1,6 +1,6 @@
 /* How each instruction sums. NVIDIA's figures are those of MMA-Sim (arXiv 2511.10909) and of
  * Khattak and Mikaitis (arXiv 2512.07004). */
-#include "catalog/catalog.h"
+#include "catalog/models.h"
 
 #define FORM(name) (1U << FORM_##name)
 #define T(type) TYPE_BIT(TLM_##type)

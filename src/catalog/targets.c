@@ -1,7 +1,7 @@
 /* Targets, and the cards that stand for them. */
 #include <string.h>
 
-#include "catalog/catalog.h"
+#include "catalog/kernels.h"
 
 #define CPU(name, architecture, verified, cache)                                                   \
     {name, architecture, TLM_FAMILY_CPU, verified, 0, cache, 0}

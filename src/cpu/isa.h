@@ -2,7 +2,7 @@
 #ifndef TLMI_ISA_H
 #define TLMI_ISA_H
 
-#include "catalog/catalog.h"
+#include "catalog/kernels.h"
 
 /* One call of a microkernel: at most a register tile's rows, against any number of columns.
  * Pitches are in bytes. Sums are written in whole vectors, so their rows must be padded. */

@@ -5,8 +5,6 @@
 #include "catalog/select.h"
 #include "plan/plan.h"
 
-enum { PROMOTION_INTERVAL = 128 };
-
 typedef enum {
     ALLOWED,
     UNRELATED, /* of no use for these types, and not worth a word */
@@ -28,14 +26,18 @@ static const char reasons[][88] = {
     [NEEDS_NARROW] = "sums in a narrow type, which the policy does not ask for",
     [OTHER_ACCUMULATOR] = "does not sum in the accumulator that the types and policy call for",
     [OTHER_FP8] = "reads the other fp8 dialect (OCP and FNUZ differ in bias and NaN)",
-    [SUMS_SHORT] = "keeps fewer bits than f32, and fp8_arithmetic=wide forbids that",
     [NOT_FP8] = "keeps fewer bits than f32, which only fp8 operands allow",
-    [FLUSHES] = "flushes subnormals, or is not known to keep them, and keep_subnormals is on",
     [NOT_MATRIX_UNIT] = "is not a matrix unit's, and require_matrix_unit is on",
     [SPLITS_BLOCKS] = "takes values from two scale blocks in one step",
     [NO_KERNEL] = "has no kernel for this target yet",
     [NO_BLOCK_SCALES] = "has no kernel that joins blocks of scales in this type",
 };
+
+static const char *reason_for(const tlm_plan *plan, verdict found) {
+    return found == SUMS_SHORT ? tlmi_objects_to_sum(&plan->policy, true)
+           : found == FLUSHES  ? tlmi_objects_to_subnormals(&plan->policy, TLM_SUBNORMALS_FLUSHED)
+                               : reasons[found];
+}
 
 static verdict judge_types(const tlm_plan *plan, const tlmi_instruction *instruction,
                            tlm_type operand[2]) {
@@ -81,9 +83,9 @@ static verdict judge(const tlm_plan *plan, const tlmi_instruction *instruction,
     tlmi_triple types = tlmi_plan_types(plan);
     if (tlmi_sums_short(model) && !(tlmi_is_fp8(types.a) && tlmi_is_fp8(types.b)))
         return NOT_FP8;
-    if (tlmi_sums_short(model) && plan->policy.fp8_arithmetic == TLM_WIDE)
+    if (tlmi_objects_to_sum(&plan->policy, tlmi_sums_short(model)))
         return SUMS_SHORT;
-    if (plan->policy.keep_subnormals && model->subnormals != TLM_SUBNORMALS_KEPT)
+    if (tlmi_objects_to_subnormals(&plan->policy, model->subnormals))
         return FLUSHES;
     if (plan->policy.require_matrix_unit && !tlmi_is_matrix_unit(instruction))
         return NOT_MATRIX_UNIT;
@@ -116,7 +118,7 @@ static void print_verdicts(const tlm_plan *plan, int from_rate, const char *sepa
     }
     for (int found = UNRELATED + 1; found < COUNT_OF(reasons); found++)
         if (fastest[found])
-            tlmi_print(text, "%s%s %s", separator, fastest[found]->name, reasons[found]);
+            tlmi_print(text, "%s%s %s", separator, fastest[found]->name, reason_for(plan, found));
 }
 
 void tlmi_print_refusals(const tlm_plan *plan, tlmi_text *text) {
@@ -213,8 +215,7 @@ tlm_status tlmi_choose_arithmetic(tlm_plan *plan) {
         return FAIL(TLM_REFUSED, "f32_split has no kernel on %s yet; without it, f32 runs on FMA",
                     plan->target.name);
     arithmetic->model = *tlmi_model_of(tlmi_plan_instruction(plan), &plan->target);
-    if (tlmi_sums_short(&arithmetic->model) && plan->policy.fp8_arithmetic != TLM_NARROW)
-        arithmetic->promotion = PROMOTION_INTERVAL;
+    arithmetic->promotion = tlmi_promotion(&plan->policy, tlmi_sums_short(&arithmetic->model));
     if (!block_scaled && !arithmetic->promotion)
         arithmetic->split = choose_split(plan);
     if (block_scaled || arithmetic->promotion || arithmetic->split)

@@ -2,7 +2,7 @@
 #ifndef TLMI_PLAN_H
 #define TLMI_PLAN_H
 
-#include "catalog/catalog.h"
+#include "catalog/models.h"
 #include "plan/problem.h"
 #include "plan/schedule.h"
 #include "policy/policy.h"

@@ -5,29 +5,10 @@
 #ifndef TLMI_SCHEDULE_H
 #define TLMI_SCHEDULE_H
 
-#include "catalog/catalog.h"
-#include "plan/problem.h"
+#include "catalog/kernels.h"
+#include "plan/schedule_cpu.h"
 
 enum { LEFT = 0, RIGHT = 1 };
-
-/* ---- CPU ---- */
-
-typedef struct {
-    int64_t depth; /* the values of K that are packed at a time */
-    int64_t
-        columns; /* of the right operand, packed at a time; they stay in the second-level cache */
-} tlmi_cpu_schedule;
-
-/* D is cut into tasks that share nothing. Each worker has scratch memory with these parts. */
-typedef struct {
-    int threads;
-    int64_t tasks[2], extent[2]; /* how many along rows and columns, and how large */
-    int64_t columns;             /* a task's columns, cut into equal blocks */
-    int64_t left_pitch, sums_pitch;
-    size_t left, right, sums, totals, rows, bytes; /* offsets, and their end */
-} tlmi_cpu_partition;
-
-/* ---- GPU ---- */
 
 enum { GPU_BATCH_RANK = 2 }; /* batch axes that one launch covers */
 
@@ -73,9 +54,6 @@ typedef struct {
 
 /* Whether D's strides ask for the transposed product. */
 bool tlmi_prefers_transposed(const tlmi_problem *problem);
-
-void tlmi_schedule_cpu(tlm_plan *plan);
-tlmi_cpu_partition tlmi_partition_cpu(const tlm_plan *plan, int threads);
 
 /* The tilings that the plan's kernel can take, by index; false past the last. */
 bool tlmi_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling);

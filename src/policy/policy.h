@@ -41,4 +41,12 @@ bool tlmi_computes_in_result(const tlm_policy *policy, tlm_family family, tlm_ty
 tlm_type tlmi_accumulator(const tlm_policy *policy, tlm_family family, bool native_f16,
                           tlmi_triple types);
 
+/* Why the policy passes over an instruction that keeps fewer bits than f32 (`sums_short`), or one
+ * that may flush subnormals: words to follow the instruction's name, or null if it does not. */
+const char *tlmi_objects_to_sum(const tlm_policy *policy, bool sums_short);
+const char *tlmi_objects_to_subnormals(const tlm_policy *policy, tlm_subnormals subnormals);
+
+/* After how many values of K the sum of such an instruction joins a true f32 total; 0 for never. */
+int tlmi_promotion(const tlm_policy *policy, bool sums_short);
+
 #endif

@@ -1,6 +1,7 @@
 /* Which storage triples a dialect runs on the matrix unit, and which tiles it accepts. */
 #include <string.h>
 
+#include "catalog/models.h"
 #include "tile/tile.h"
 
 enum { LARGEST_SIDE = 256, LARGEST_DEPTH = 4096, LONGEST_PREFIX = 64 };
@@ -89,16 +90,12 @@ tlm_status tlmi_find_arm(const tlmi_setting *setting, tlmi_triple types, tlmi_ar
     TRY(choose_instruction(setting, types, arm));
     const tlmi_instruction *instruction = arm->use.instruction;
     const tlmi_model *model = tlmi_model_of(instruction, target);
-    if (setting->policy.keep_subnormals && model->subnormals != TLM_SUBNORMALS_KEPT)
-        return FAIL(
-            TLM_REFUSED,
-            "%s flushes subnormals on %s, or is not known to keep them, and keep_subnormals is on",
-            instruction->name, target->name);
-    if (tlmi_sums_short(model) && setting->policy.fp8_arithmetic == TLM_WIDE)
-        return FAIL(TLM_REFUSED,
-                    "%s keeps fewer bits than f32 on %s, and fp8_arithmetic=wide forbids that",
-                    instruction->name, target->name);
-    arm->promotes = tlmi_sums_short(model) && setting->policy.fp8_arithmetic == TLM_AUTO;
+    const char *objection = tlmi_objects_to_subnormals(&setting->policy, model->subnormals);
+    if (!objection)
+        objection = tlmi_objects_to_sum(&setting->policy, tlmi_sums_short(model));
+    if (objection)
+        return FAIL(TLM_REFUSED, "on %s, %s %s", target->name, instruction->name, objection);
+    arm->promotion = tlmi_promotion(&setting->policy, tlmi_sums_short(model));
     memcpy(arm->public.instruction, instruction->name, NAME_BYTES);
     int bytes = setting->dialect == TLM_DIALECT_METAL ? 1 : 16;
     arm->public.lda_multiple = (int32_t)divide_up(bytes, tlmi_bytes(types.a));

@@ -65,7 +65,7 @@ static void load(tlmi_printer *self, tlm_operand matrix, int index, int k) {
 
 static void multiply(tlmi_printer *self, int i, int j) {
     tlmi_line(self, "            @unit::multiply_accumulate(@%s[%d][%d], @a%d, @b%d);",
-              self->arm->promotes ? "sums" : "d", i, j, i, j);
+              self->arm->promotion ? "sums" : "d", i, j, i, j);
 }
 
 const tlmi_dialect tlmi_native_dialect = {prelude, bind, declare_d, move_d, load, multiply};

@@ -6,7 +6,6 @@
 
 #include "tile/tile.h"
 
-enum { PROMOTION_INTERVAL = 128 };
 enum { REASON, PRELUDE, SOURCE, CLOSING, INSTRUCTION, PARTS };
 
 /* The prefix is an identifier, so putting it into the format adds no conversion. */
@@ -93,7 +92,7 @@ static void step(tlmi_printer *self, int k) {
         for (int j = 0; j < columns; j++, self->facts.mma_count++)
             dialect->multiply(self, i, j);
     }
-    if (self->arm->promotes && (end % PROMOTION_INTERVAL == 0 || end == self->request->tile.k))
+    if (self->arm->promotion && (end % self->arm->promotion == 0 || end == self->request->tile.k))
         for (int i = 0; i < rows * columns; i++)
             tlmi_line(self, "            tlm::promote(@d[%d][%d], @sums[%d][%d]);", i / columns,
                       i % columns, i / columns, i % columns);
@@ -105,7 +104,7 @@ static void update(tlmi_printer *self) {
     if (self->arm) {
         dialect_of(self)->bind(self, TLM_OPERAND_A);
         dialect_of(self)->bind(self, TLM_OPERAND_B);
-        if (self->arm->promotes)
+        if (self->arm->promotion)
             tlmi_line(self, "        decltype(@d) @sums = {};");
         for (int k = 0; k < self->request->tile.k; k += self->arm->public.k)
             step(self, k);

@@ -19,7 +19,7 @@ tlm_status tlmi_setting_make(const tlmi_target *target, tlm_dialect dialect,
 typedef struct {
     tlm_tile_arm public;
     tlmi_use use;
-    bool promotes; /* sums join a true f32 total every 128 values of K */
+    int promotion; /* sums join a true f32 total after this many values of K; 0 for never */
 } tlmi_arm;
 
 tlm_type tlmi_tile_accumulator(const tlmi_setting *setting, tlmi_triple types);
