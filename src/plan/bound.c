@@ -46,10 +46,29 @@ static double relative_error(const tlmi_arithmetic *arithmetic, int64_t length) 
     return expm1((double)divide_up(length, model->products) * step);
 }
 
+/* The first planes' products come last. The other five are together a 2^-7 share of their size, and
+ * the three that are dropped a little over 2^-24. The first segment joins the total exactly. A
+ * total that is summed again errs less than all this. */
+static double error_in_planes(const tlm_plan *plan, int64_t k) {
+    const tlmi_model *model = &plan->arithmetic.model;
+    int64_t length = min64(k, PLANE_SEGMENT);
+    double steps = (double)divide_up(length, model->products);
+    double product =
+        ldexp((double)length + steps, -model->kept_bits) + ldexp(steps, -model->result_bits);
+    double share = 0x1p-7 + 0x1p-13;
+    double segment = product * (1 + PLANE_PRODUCTS * share) + 0x1p-24 * (1 + share);
+    return segment + (1 + segment) * fmax(count_segments(plan, k) - 1, 0) * 0x1p-24;
+}
+
 tlmi_sum_error tlmi_sum_error_of(const tlm_plan *plan, int64_t k) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
     tlm_type sum = arithmetic->accumulator;
     bool flushes = arithmetic->model.subnormals != TLM_SUBNORMALS_KEPT;
+    if (arithmetic->in_planes)
+        return (tlmi_sum_error){
+            .relative = error_in_planes(plan, k) + 2 * (double)k * REFERENCE_ROUNDOFF,
+            .absolute = PLANE_PRODUCTS * (double)divide_up(k, arithmetic->model.products) *
+                        tlmi_smallest(sum)};
     tlmi_sum_error error = {0};
     double growth = relative_error(arithmetic, k ? tlmi_segment_end(plan, 0) : 0);
     if (sum != TLM_I32)
@@ -72,7 +91,11 @@ tlmi_sum_error tlmi_sum_error_of(const tlm_plan *plan, int64_t k) {
         }
         if (flushes)
             error.tiny[side] = error.tiny_error[side] = tlmi_smallest_normal(type);
+        error.least[side] = ldexp(error.least[side], arithmetic->fold_shift[side]);
+        error.tiny[side] = ldexp(error.tiny[side], arithmetic->fold_shift[side]);
+        error.tiny_error[side] = ldexp(error.tiny_error[side], arithmetic->fold_shift[side]);
     }
+    error.absolute *= tlmi_unfolding(arithmetic);
     error.relative =
         growth + (sum == TLM_I32 && !arithmetic->total ? 0 : (double)k) * REFERENCE_ROUNDOFF;
     return error;
@@ -114,7 +137,7 @@ static tlmi_estimate estimate_sum(const tlm_plan *plan, const tlmi_sum_error *er
     double growth = 1 + error->relative;
     note_range(&estimate, arithmetic->accumulator, element->largest_sum * growth);
     if (arithmetic->total) {
-        estimate.error += count_segments(plan, plan->problem.k) *
+        estimate.error += count_segments(plan, plan->problem.k) * tlmi_unfolding(arithmetic) *
                           (tlmi_smallest(arithmetic->total) +
                            tlmi_smallest(tlmi_carrier(arithmetic->total)) * element->largest_sum);
         note_range(&estimate, arithmetic->total, element->magnitude * growth);

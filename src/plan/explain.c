@@ -8,12 +8,27 @@
 /* The printers below begin each sentence with a newline. */
 
 static void print_operands(const tlm_plan *plan, tlmi_text *text) {
+    if (plan->arithmetic.in_planes) {
+        tlmi_print(text,
+                   "\nA and B are each split, exactly, into %d %s planes; the %d largest products "
+                   "of planes are summed, the smallest first"
+                   "\nan element is summed again, slowly and in f64, if its sum or one of its "
+                   "operands is not finite, or is nonzero and below 2^%d",
+                   PLANES, tlmi_name(plan->arithmetic.operand[0]), PLANE_PRODUCTS, PLANE_FLOOR);
+        return;
+    }
     for (int side = 0; side < 2; side++) {
         tlm_type stored = plan->problem.view[side].type, used = plan->arithmetic.operand[side];
         if (stored != used && tlmi_plan_instruction(plan)->form != FORM_SOFTWARE)
             tlmi_print(text, "\n%s %s from %s to %s, %s", tlmi_view_names[side],
                        tlmi_holds(used, stored) ? "widens" : "rounds", tlmi_name(stored),
                        tlmi_name(used), tlmi_holds(used, stored) ? "exactly" : "to nearest even");
+        if (plan->arithmetic.scaling[side] == SCALING_FOLDED)
+            tlmi_print(text,
+                       "\n%s and 2^-%d multiply the values of %s, exactly; the epilogue first "
+                       "undoes the power of two",
+                       tlmi_view_names[VIEW_SCALE_A + side], plan->arithmetic.fold_shift[side],
+                       tlmi_view_names[side]);
     }
 }
 

@@ -22,11 +22,6 @@ enum {
 #define TILE_CYCLES 1000.0
 #define STORE_CYCLES 0.2
 
-static bool has_segments(const tlm_plan *plan) {
-    return plan->arithmetic.scaling[0] == SCALING_SEGMENT ||
-           plan->arithmetic.scaling[1] == SCALING_SEGMENT;
-}
-
 /* The width at which the columns take `blocks` tiles, or the least multiple of that many. */
 static int32_t covering_width(const tlm_plan *plan, int64_t blocks, int64_t least, int64_t most) {
     int64_t share =
@@ -39,7 +34,7 @@ static int32_t covering_width(const tlm_plan *plan, int64_t blocks, int64_t leas
  * kernels. Five are as wide as fills the multiprocessors at 64 to 512 rows. */
 static int list_tiles(const tlm_plan *plan, int32_t tiles[7][2]) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
-    bool needs_registers = has_segments(plan) ||
+    bool needs_registers = tlmi_has_scaling(arithmetic, SCALING_SEGMENT) ||
                            (arithmetic->epilogue == TLM_F64 && !arithmetic->may_stay_integer) ||
                            (plan->problem.view[VIEW_C].type && plan->problem.activation > TLM_RELU);
     int count = plan->target.multiprocessors, widest = needs_registers ? 128 : 256;

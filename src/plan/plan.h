@@ -10,8 +10,20 @@
 typedef enum {
     SCALING_NONE,
     SCALING_EPILOGUE, /* one scale for all of K, applied to the finished sum */
-    SCALING_SEGMENT   /* multiplies each segment's sum */
+    SCALING_SEGMENT,  /* multiplies each segment's sum */
+    SCALING_FOLDED    /* multiplies the widened operand, exactly, and so does 2^-fold_shift */
 } tlmi_scaling;
+
+/* f32_split. An operand is the exact sum of three planes, each what the earlier ones leave of it,
+ * rounded to nearest even. A segment sums these products of A's and B's planes, in turn. */
+enum { PLANES = 3, PLANE_PRODUCTS = 6, PLANE_SEGMENT = 64 };
+static const int tlmi_plane_order[PLANE_PRODUCTS][2] = {{2, 0}, {0, 2}, {1, 1},
+                                                        {1, 0}, {0, 1}, {0, 0}};
+
+/* A nonzero operand below 2^PLANE_FLOOR has NaN for its planes. A total that is not finite, or is
+ * nonzero and below that, is summed again in f64: product k joins chain k % REDO_CHAINS, the upper
+ * half of the chains is added to the lower until one is left, and that rounds to f32. */
+enum { PLANE_FLOOR = -100, REDO_CHAINS = 32 };
 
 /* All that fixes the bits. K is cut into segments: at multiples of `promotion` or `split`, and
  * wherever a block of a segment-scaled operand ends. Each is summed from zero in rising k, by the
@@ -27,6 +39,8 @@ typedef struct {
     int64_t promotion; /* 0 for none */
     int64_t split;     /* 0 for none; these segments are summed side by side */
     tlmi_scaling scaling[2];
+    int fold_shift[2]; /* the epilogue first multiplies by 2 to the sum of these */
+    bool in_planes;    /* the operands are f32_split's planes */
     tlm_type epilogue; /* every operation of the epilogue rounds to this */
     tlm_type factor;   /* alpha and beta are rounded to this */
     bool may_stay_integer, saturate;
@@ -59,6 +73,19 @@ static inline tlmi_triple tlmi_plan_types(const tlm_plan *plan) {
 
 /* Fills the arithmetic from the problem, policy and target. */
 tlm_status tlmi_choose_arithmetic(tlm_plan *plan);
+
+static inline bool tlmi_has_scaling(const tlmi_arithmetic *arithmetic, tlmi_scaling stage) {
+    return arithmetic->scaling[0] == stage || arithmetic->scaling[1] == stage;
+}
+
+/* What takes the sum of folded operands back to its true size. */
+static inline double tlmi_unfolding(const tlmi_arithmetic *arithmetic) {
+    return 1 << (arithmetic->fold_shift[0] + arithmetic->fold_shift[1]);
+}
+
+/* The least shift with which `operand` holds every value of `stored` times every e8m0 scale, or -1.
+ */
+int tlmi_fold_shift(tlm_type operand, tlm_type stored);
 
 /* For two arithmetics of one problem and target, whether the precision fields chose alike. */
 bool tlmi_same_arithmetic(const tlmi_arithmetic *one, const tlmi_arithmetic *other);

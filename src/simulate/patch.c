@@ -27,6 +27,16 @@ void tlmi_patch_operand(const tlmi_patch *patch, int side, int64_t k, int count,
         tlmi_load_many(view->type, patch->call->data[side],
                        patch->base[side] + tlmi_offset(view, patch->first[side] + i, k),
                        view->stride[DEPTH], count, values[i]);
+    if (patch->plan->arithmetic.scaling[side] != SCALING_FOLDED)
+        return;
+    int64_t block = patch->plan->problem.view[VIEW_SCALE_A + side].block[DEPTH];
+    double scales[PATCH];
+    for (int at = 0; at < count; at++) {
+        if (at == 0 || (k + at) % block == 0)
+            tlmi_patch_scales(patch, side, SCALING_FOLDED, k + at, scales);
+        for (int i = 0; i < patch->extent[side]; i++)
+            values[i][at] *= scales[i];
+    }
 }
 
 void tlmi_patch_scales(const tlmi_patch *patch, int side, tlmi_scaling stage, int64_t k,

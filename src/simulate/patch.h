@@ -17,7 +17,7 @@ typedef struct {
 int64_t tlmi_patch_count(const tlmi_problem *problem);
 tlmi_patch tlmi_patch_at(const tlm_plan *plan, const tlmi_call *call, int64_t index);
 
-/* Reads `count` values from k on, for each of a side's rows or columns. */
+/* Reads `count` values from k on, for each of a side's rows or columns, times any folded scale. */
 void tlmi_patch_operand(const tlmi_patch *patch, int side, int64_t k, int count,
                         double values[PATCH][CHUNK]);
 
