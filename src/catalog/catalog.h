@@ -90,6 +90,7 @@ typedef enum {
 enum {
     SCALED = 1,      /* takes block scales */
     DOUBLE_RATE = 2, /* gfx950's deeper shapes, which a single-rate request passes over */
+    ADAPTED = 1024,  /* a CPU kernel swaps, offsets or widens 8-bit integers to fit it */
 };
 
 enum { NAME_BYTES = 112 };

@@ -20,7 +20,8 @@ tlmi_use tlmi_use_of(const tlmi_instruction *instruction, const tlmi_target *tar
 
 /* Plain scalar arithmetic has rows for the planner's sake, which users are not shown. */
 static inline bool tlmi_is_public(const tlmi_instruction *instruction) {
-    return instruction->form > FORM_SOFTWARE && instruction->form != FORM_LANE_FMA;
+    return instruction->form > FORM_SOFTWARE && instruction->form != FORM_LANE_FMA &&
+           !(instruction->flags & ADAPTED);
 }
 
 /* Whether tlm_instruction_at lists it. */
