@@ -32,18 +32,47 @@ static double count_segments(const tlm_plan *plan, int64_t k) {
     return (double)count;
 }
 
+/* What one step that cuts its terms can lose. AMD's cut the sums of groups and the total too. */
+static double error_of_cuts(const tlmi_model *model, tlm_type accumulator) {
+    bool is_nvidia = model->step == STEP_ALIGNED;
+    double result = tlmi_unit_roundoff(accumulator);
+    if (is_nvidia && accumulator == TLM_F32)
+        result = ldexp(1, -model->result_bits);
+    else if (accumulator == TLM_BF16) /* cut from the f32 result */
+        result = 2 * result + tlmi_unit_roundoff(TLM_F32);
+    int cuts = model->products + (is_nvidia || model->step == STEP_RDNA3 ? 1 : 4);
+    return ldexp(cuts, -model->kept_bits) + result;
+}
+
 /* The error of one segment's sum of `length` products, relative to their magnitudes. Rounding to
- * nearest needs no term of higher order (Jeannerod and Rump, 2013). */
+ * nearest, in any order, needs no term of higher order (Jeannerod and Rump, 2013). */
 static double relative_error(const tlmi_arithmetic *arithmetic, int64_t length) {
     const tlmi_model *model = &arithmetic->model;
     if (model->step == STEP_INTEGER)
         return 0;
     double roundoff = tlmi_unit_roundoff(arithmetic->accumulator);
-    if (model->step != STEP_ALIGNED)
-        return (double)length * roundoff;
-    double result = arithmetic->accumulator == TLM_F32 ? ldexp(1, -model->result_bits) : roundoff;
-    double step = (model->products + 1) * ldexp(1, -model->kept_bits) + result;
-    return expm1((double)divide_up(length, model->products) * step);
+    double steps = (double)divide_up(length, model->products);
+    if (tlmi_cuts_terms(model))
+        return expm1(steps * error_of_cuts(model, arithmetic->accumulator));
+    switch (model->step) {
+    case STEP_UNKNOWN: return expm1((double)length * 2 * roundoff); /* truncation every time */
+    case STEP_ODD_PAIRS: return expm1((double)divide_up(length, 2) * 2 * roundoff);
+    case STEP_EXACT: return expm1(steps * roundoff);
+    default: return (double)length * roundoff;
+    }
+}
+
+/* What underflow can lose for each product: its own flush or rounding, and that of two sums. */
+static double underflow_error(const tlmi_arithmetic *arithmetic) {
+    const tlmi_model *model = &arithmetic->model;
+    tlm_type sum = arithmetic->accumulator;
+    if (model->step == STEP_INTEGER)
+        return 0;
+    if (tlmi_flushes(model, sum))
+        return 3 * tlmi_smallest_normal(sum);
+    if (tlmi_sums_short(model))
+        return ldexp(tlmi_smallest(sum), 23 - model->result_bits);
+    return tlmi_smallest(sum) * (tlmi_cuts_terms(model) ? 2 : 1);
 }
 
 /* The first planes' products come last. The other five are together a 2^-7 share of their size, and
@@ -63,18 +92,13 @@ static double error_in_planes(const tlm_plan *plan, int64_t k) {
 tlmi_sum_error tlmi_sum_error_of(const tlm_plan *plan, int64_t k) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
     tlm_type sum = arithmetic->accumulator;
-    bool flushes = arithmetic->model.subnormals != TLM_SUBNORMALS_KEPT;
     if (arithmetic->in_planes)
         return (tlmi_sum_error){
             .relative = error_in_planes(plan, k) + 2 * (double)k * REFERENCE_ROUNDOFF,
             .absolute = PLANE_PRODUCTS * (double)divide_up(k, arithmetic->model.products) *
                         tlmi_smallest(sum)};
-    tlmi_sum_error error = {0};
+    tlmi_sum_error error = {.absolute = (double)k * underflow_error(arithmetic)};
     double growth = relative_error(arithmetic, k ? tlmi_segment_end(plan, 0) : 0);
-    if (sum != TLM_I32)
-        error.absolute = (double)k * (flushes ? tlmi_smallest_normal(sum) : tlmi_smallest(sum));
-    if (tlmi_sums_short(&arithmetic->model))
-        error.absolute = ldexp(error.absolute, 23 - arithmetic->model.result_bits);
     if (arithmetic->total) {
         /* The scales' product, an integer sum's conversion, and each segment's fma. */
         double roundings = 2 + count_segments(plan, k);
@@ -82,14 +106,14 @@ tlmi_sum_error tlmi_sum_error_of(const tlm_plan *plan, int64_t k) {
     }
     for (int side = 0; side < 2; side++) {
         tlm_type type = arithmetic->operand[side];
-        if (arithmetic->model.step == STEP_ALIGNED)
+        if (tlmi_cuts_terms(&arithmetic->model))
             error.least[side] = tlmi_smallest_normal(type);
         if (!tlmi_holds(type, plan->problem.view[side].type)) {
             growth += (1 + growth) * tlmi_unit_roundoff(type);
             error.tiny[side] = tlmi_smallest_normal(type);
             error.tiny_error[side] = tlmi_smallest(type);
         }
-        if (flushes)
+        if (tlmi_flushes(&arithmetic->model, type))
             error.tiny[side] = error.tiny_error[side] = tlmi_smallest_normal(type);
         error.least[side] = ldexp(error.least[side], arithmetic->fold_shift[side]);
         error.tiny[side] = ldexp(error.tiny[side], arithmetic->fold_shift[side]);

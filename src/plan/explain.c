@@ -32,11 +32,36 @@ static void print_operands(const tlm_plan *plan, tlmi_text *text) {
     }
 }
 
-static void print_summation(const tlm_plan *plan, tlmi_text *text) {
-    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
-    const tlmi_model *model = &arithmetic->model;
-    const char *sum = tlmi_name(arithmetic->accumulator);
+static void print_cuts(const tlmi_model *model, tlm_type sum, tlmi_text *text) {
+    tlmi_print(text,
+               "\neach step of %d exact products and the sum is cut %s %d bits below the largest "
+               "exponent, and added exactly",
+               model->products,
+               model->step == STEP_ALIGNED ? "toward zero"
+               : model->step == STEP_CDNA3 ? "(products toward zero, the sum downward)"
+               : model->step == STEP_RDNA3 ? "in ones' complement"
+                                           : "downward",
+               model->kept_bits);
+    if (model->step == STEP_RDNA3)
+        tlmi_print(text, ", so even sums of small integers can be off in the last bit");
+    if (model->step == STEP_ALIGNED && sum == TLM_F32)
+        tlmi_print(text, "\neach step's result is cut toward zero to f32, keeping %d fraction bits",
+                   model->result_bits);
+    else if (sum == TLM_BF16)
+        tlmi_print(text, "\neach step's result rounds to f32, and is cut toward zero to bf16");
+    else
+        tlmi_print(text, "\neach step's result rounds to %s, to nearest even", tlmi_name(sum));
+}
+
+static void print_step(const tlmi_model *model, tlm_type accumulator, tlmi_text *text) {
+    const char *sum = tlmi_name(accumulator);
     switch (model->step) {
+    case STEP_UNKNOWN:
+        tlmi_print(text,
+                   "\nhow this instruction rounds its %s sum is unknown: it cannot be simulated, "
+                   "and the error bound assumes truncation at every addition",
+                   sum);
+        break;
     case STEP_INTEGER: tlmi_print(text, "\nproducts are summed exactly in i32, wrapping"); break;
     case STEP_FMA:
     case STEP_ODD_FIRST:
@@ -51,26 +76,51 @@ static void print_summation(const tlm_plan *plan, tlmi_text *text) {
                    "rising k",
                    sum);
         break;
-    case STEP_ALIGNED:
+    case STEP_TWO_CHAINS:
         tlmi_print(text,
-                   "\neach step of %d exact products and the sum is cut toward zero %d bits "
-                   "below the largest exponent, and added exactly",
-                   model->products, model->kept_bits);
-        if (arithmetic->accumulator == TLM_F32)
-            tlmi_print(text,
-                       "\neach step's result is cut toward zero to f32, keeping %d fraction "
-                       "bits",
-                       model->result_bits);
-        else
-            tlmi_print(text, "\neach step's result rounds to %s, to nearest even", sum);
+                   "\nin each step of %d products, the even and the odd k are fused into two sums "
+                   "from zero; these are added, and join the %s sum, all to nearest even",
+                   model->products, sum);
         break;
-    default: tlmi_print(text, "\nhow this instruction rounds its %s sum is not known", sum);
-    }
-    if (model->subnormals != TLM_SUBNORMALS_KEPT)
+    case STEP_ODD_PAIRS:
         tlmi_print(text,
-                   "\nthe instruction %s subnormal operands and sums to zero "
-                   "(keep_subnormals=on avoids it)",
-                   model->subnormals == TLM_SUBNORMALS_FLUSHED ? "flushes" : "may flush");
+                   "\neach pair of products is added, and joins the %s sum, both rounding to odd",
+                   sum);
+        break;
+    case STEP_EXACT:
+        tlmi_print(text,
+                   "\neach step of %d products and the sum is added exactly, and rounds to %s, to "
+                   "nearest even",
+                   model->products, sum);
+        break;
+    case STEP_TREE:
+        tlmi_print(text,
+                   "\neach step of %d products is added in pairs, and joins the %s sum, every "
+                   "addition rounding to nearest even",
+                   model->products, sum);
+        break;
+    default: print_cuts(model, accumulator, text);
+    }
+}
+
+static void print_model(const tlm_plan *plan, tlmi_text *text) {
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    const tlmi_model *model = &arithmetic->model;
+    print_step(model, arithmetic->accumulator, text);
+    if (tlmi_flushes(model, arithmetic->accumulator))
+        tlmi_print(text,
+                   "\nthe instruction %s subnormal %ssums to zero (keep_subnormals=on avoids it)",
+                   model->subnormals == TLM_SUBNORMALS_FLUSHED ? "flushes" : "may flush",
+                   tlmi_flushes(model, arithmetic->operand[0]) ? "operands and " : "");
+    if (model->step > STEP_MULTIPLY_ADD)
+        tlmi_print(text, "\nthis model of the instruction %s",
+                   tlmi_evidence_of(tlmi_plan_instruction(plan), &plan->target) == EVIDENCE_HARDWARE
+                       ? "has been checked against hardware"
+                       : "is a published one, and has not been checked against hardware");
+}
+
+static void print_segments(const tlm_plan *plan, tlmi_text *text) {
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
     if (arithmetic->split)
         tlmi_print(text,
                    "\nK is split into parts of %" PRId64
@@ -117,7 +167,8 @@ static void print_epilogue(const tlm_plan *plan, tlmi_text *text) {
 
 static void print_roundings(const tlm_plan *plan, tlmi_text *text) {
     print_operands(plan, text);
-    print_summation(plan, text);
+    print_model(plan, text);
+    print_segments(plan, text);
     print_epilogue(plan, text);
 }
 

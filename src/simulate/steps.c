@@ -1,97 +1,114 @@
-/* The arithmetic models, one dot product at a time. */
-#include <math.h>
-#include <string.h>
+/* The arithmetic models, one dot product at a time: the CPUs' and NVIDIA's, and their chaining. */
+#include "simulate/steps.h"
 
 #include "simulate/simulate.h"
 
-static double integer_dot(const double *a, const double *b, int64_t count, double c) {
-    uint32_t sum = (uint32_t)(int64_t)c;
-    for (int64_t k = 0; k < count; k++)
-        sum += (uint32_t)(int32_t)(a[k] * b[k]);
-    return (int32_t)sum;
+static double integer_step(const tlmi_unit *unit, const double *a, const double *b, double c) {
+    (void)unit;
+    return (int32_t)((uint32_t)(int64_t)c + (uint32_t)(int32_t)(*a * *b));
 }
 
-static double fma_dot(tlm_type sum, const double *a, const double *b, int64_t count, double c) {
-    for (int64_t k = 0; k < count; k++)
-        c = sum == TLM_F32 ? fmaf((float)a[k], (float)b[k], (float)c)
-                           : tlmi_fma(sum, a[k], b[k], c);
-    return c;
+static double fma_step(const tlmi_unit *unit, const double *a, const double *b, double c) {
+    return unit->accumulator == TLM_F32 ? fmaf((float)*a, (float)*b, (float)c)
+                                        : tlmi_fma(unit->accumulator, *a, *b, c);
 }
 
-static double multiply_add_dot(tlm_type sum, const double *a, const double *b, int64_t count,
-                               double c) {
-    for (int64_t k = 0; k < count; k++)
-        c = sum == TLM_F32 ? (float)c + (float)a[k] * (float)b[k] : c + a[k] * b[k];
-    return c;
+static double multiply_add_step(const tlmi_unit *unit, const double *a, const double *b, double c) {
+    return unit->accumulator == TLM_F32 ? (float)c + (float)*a * (float)*b : c + *a * *b;
 }
 
-static double flushed(double x) {
-    return fabs(x) < 0x1p-126 ? copysign(0, x) : x;
+static double flushed_product(double a, double b) {
+    return tlmi_flushed(TLM_BF16, a) * tlmi_flushed(TLM_BF16, b);
 }
 
-/* x86 flushes a result that is tiny when rounded as if the exponent had no lower limit. */
-static double flushing_fma(double a, double b, double c) {
-    double result = tlmi_fma(TLM_F32, flushed(a), flushed(b), flushed(c));
-    if (fabs(result) > 0x1p-126)
-        return result;
-    return flushed(0x1p-64 *
-                   tlmi_fma(TLM_F32, 0x1p64 * flushed(a), flushed(b), 0x1p64 * flushed(c)));
+static double x86_add(double term, double c) {
+    return tlmi_round_and_flush(tlmi_sum_to_odd(term, tlmi_flushed(TLM_F32, c)));
 }
 
-static double odd_first_dot(const double *a, const double *b, int64_t count, double c) {
-    for (int64_t k = 0; k < count; k += 2) {
-        c = k + 1 < count ? flushing_fma(a[k + 1], b[k + 1], c) : flushing_fma(0, 0, c);
-        c = flushing_fma(a[k], b[k], c);
+static double odd_first_step(const tlmi_unit *unit, const double *a, const double *b, double c) {
+    (void)unit;
+    return x86_add(flushed_product(a[0], b[0]), x86_add(flushed_product(a[1], b[1]), c));
+}
+
+static double two_chains_step(const tlmi_unit *unit, const double *a, const double *b, double c) {
+    double chain[2] = {0, 0};
+    for (int k = 0; k < unit->model.products; k++)
+        chain[k % 2] = x86_add(flushed_product(a[k], b[k]), chain[k % 2]);
+    return x86_add(x86_add(chain[0], chain[1]), c);
+}
+
+/* Arm flushes before it rounds, and overflows to infinity even so. */
+static double arm_round(double x) {
+    const uint64_t last_bit = (uint64_t)1 << 29, bits = tlmi_bits_of(tlmi_flushed(TLM_F32, x));
+    if (!(fabs(x) < 0x1p128))
+        return isnan(x) ? tlmi_nan(0x7fc00000) : copysign(INFINITY, x);
+    return tlmi_from_bits(bits % last_bit ? (bits & -last_bit) | last_bit : bits);
+}
+
+static double odd_pairs_step(const tlmi_unit *unit, const double *a, const double *b, double c) {
+    for (int k = 0; k < unit->model.products; k += 2) {
+        double pair = arm_round(tlmi_sum_to_odd(arm_round(flushed_product(a[k], b[k])),
+                                                arm_round(flushed_product(a[k + 1], b[k + 1]))));
+        c = arm_round(tlmi_sum_to_odd(tlmi_flushed(TLM_F32, c), pair));
     }
     return c;
 }
 
-/* A subnormal counts as its format's lowest exponent. */
-static int exponent_in(tlm_type type, double x) {
-    uint64_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    return (int)max64((int64_t)(bits >> 52 & 0x7ff) - 1023, 1 - tlmi_formats[type].bias);
-}
-
-static double cut_to_f32(double x, int fraction_bits) {
-    if (fabs(x) >= 0x1p128)
-        return copysign(INFINITY, x);
-    double unit = ldexp(1, exponent_in(TLM_F32, x) - fraction_bits);
-    return trunc(x / unit) * unit;
-}
-
-static double aligned_step(const tlmi_model *model, const tlm_type operand[2], tlm_type sum,
-                           const double *a, const double *b, int count, double c) {
+static double aligned_step(const tlmi_unit *unit, const double *a, const double *b, double c) {
+    const tlmi_model *model = &unit->model;
     double plain = c;
-    int64_t top = max64(model->exponent_floor, c != 0 ? exponent_in(sum, c) : INT32_MIN);
-    for (int k = 0; k < count; k++) {
+    for (int k = 0; k < model->products; k++)
         plain += a[k] * b[k];
-        if (a[k] * b[k] != 0)
-            top = max64(top, exponent_in(operand[0], a[k]) + exponent_in(operand[1], b[k]));
-    }
     if (!isfinite(plain))
-        return plain;
-    double per_unit = ldexp(1, model->kept_bits - (int)top);
+        return isnan(plain) ? tlmi_nan(0x7fffffff) : plain;
+    int top = tlmi_larger(model->exponent_floor, tlmi_nominal(unit, a, b, model->products, 1));
+    if (c != 0)
+        top = tlmi_larger(top, tlmi_exponent_in(unit->accumulator, c));
+    double per_unit = tlmi_two_to(model->kept_bits - top);
     int64_t units = (int64_t)(c * per_unit);
-    for (int k = 0; k < count; k++)
+    for (int k = 0; k < model->products; k++)
         units += (int64_t)(a[k] * b[k] * per_unit);
-    double exact = (double)units / per_unit;
-    double result = sum == TLM_F32 ? cut_to_f32(exact, model->result_bits) : tlmi_round(sum, exact);
-    return result == 0 ? 0 : result;
+    double sum = (double)units / per_unit;
+    if (unit->accumulator != TLM_F32)
+        return tlmi_round(unit->accumulator, sum) + 0.0;
+    if (fabs(sum) >= 0x1p128)
+        return copysign(INFINITY, sum);
+    return tlmi_chop(sum, tlmi_exponent_in(TLM_F32, sum) - model->result_bits) + 0.0;
+}
+
+static tlmi_step_function *function_of(tlmi_step step) {
+    switch (step) {
+    case STEP_INTEGER: return integer_step;
+    case STEP_FMA: return fma_step;
+    case STEP_MULTIPLY_ADD: return multiply_add_step;
+    case STEP_ODD_FIRST: return odd_first_step;
+    case STEP_TWO_CHAINS: return two_chains_step;
+    case STEP_ODD_PAIRS: return odd_pairs_step;
+    case STEP_EXACT: return tlmi_exact_step;
+    case STEP_TREE: return tlmi_tree_step;
+    case STEP_ALIGNED: return aligned_step;
+    case STEP_CDNA3: return tlmi_cdna3_step;
+    case STEP_RDNA3: return tlmi_rdna3_step;
+    case STEP_RDNA4: return tlmi_rdna4_step;
+    default: return NULL;
+    }
 }
 
 double tlmi_model_dot(const tlmi_model *model, const tlm_type operand[2], tlm_type accumulator,
                       const double *a, const double *b, int64_t count, double c) {
-    switch (model->step) {
-    case STEP_INTEGER: return integer_dot(a, b, count, c);
-    case STEP_FMA: return fma_dot(accumulator, a, b, count, c);
-    case STEP_MULTIPLY_ADD: return multiply_add_dot(accumulator, a, b, count, c);
-    case STEP_ODD_FIRST: return odd_first_dot(a, b, count, c);
-    case STEP_ALIGNED:
-        for (int64_t k = 0; k < count; k += model->products)
-            c = aligned_step(model, operand, accumulator, a + k, b + k,
-                             (int)min64(model->products, count - k), c);
-        return c;
-    default: return NAN;
+    const tlmi_unit unit = {*model, {operand[0], operand[1]}, accumulator};
+    tlmi_step_function *step = function_of(model->step);
+    if (!step)
+        return NAN;
+    for (; count >= model->products; count -= model->products) {
+        c = step(&unit, a, b, c);
+        a += model->products;
+        b += model->products;
     }
+    if (!count)
+        return c;
+    double last[2][MOST_PRODUCTS] = {{0}};
+    memcpy(last[0], a, (size_t)count * sizeof *a);
+    memcpy(last[1], b, (size_t)count * sizeof *b);
+    return step(&unit, last[0], last[1], c);
 }
