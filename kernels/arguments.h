@@ -3,20 +3,26 @@
 #ifndef TILEMMA_ARGUMENTS_H
 #define TILEMMA_ARGUMENTS_H
 
+#ifndef GLOBAL /* a kernel's dialect defines these */
+#define GLOBAL
+typedef long long i64;
+typedef double Factor;
+#endif
+
 enum { ARRAY_A, ARRAY_B, ARRAY_SCALE_A, ARRAY_SCALE_B, ARRAY_C, ARRAY_BIAS, ARRAY_D, ARRAY_COUNT };
 
 /* Strides count elements. A and its scales are indexed (row, k), B and its scales (column, k), and
  * the rest (row, column). An array that is not to be read is null. */
 typedef struct {
-    const void *data;
-    long long stride[2], batch_stride[2];
+    GLOBAL const void *data;
+    i64 stride[2], batch_stride[2];
 } Array;
 
 typedef struct {
     Array array[ARRAY_COUNT];
-    Array loaded[2]; /* A and B for the main loop: themselves, or their converted copies */
-    float *parts;    /* the sums of a split K: [batch][part][row][column], with an even pitch */
-    double alpha, beta;
+    Array loaded[2];     /* A and B for the main loop: themselves, or their converted copies */
+    GLOBAL float *parts; /* the sums of a split K: [batch][part][row][column], with an even pitch */
+    Factor alpha, beta;
     int extent[2], k; /* M, N and K */
     int batch_extent[2];
     int stays_integer; /* add C, if there is one, to an i32 sum and store that */

@@ -1,29 +1,32 @@
-// The one epilogue. Its operations are intrinsics, so that no compiler option can contract them.
+// The one epilogue.
 
 typedef Value<Epilogue> Real;
 typedef Value<Accumulator> Sum;
 
-DEVICE float times(float a, float b) {
-    return __fmul_rn(a, b);
-}
-DEVICE double times(double a, double b) {
-    return __dmul_rn(a, b);
-}
-using tlm::fused;
-
 template <class T> DEVICE T activate(T x) {
     if constexpr (ACTIVATION == RELU)
-        return x <= 0 ? 0 : x;
+        return x <= (T)0 ? (T)0 : x;
     else if constexpr (ACTIVATION == GELU)
-        return (T)0.5 * x * erfc(x * (T)-0.70710678118654752440);
+        return (T)0.5f * x *
+               complementary_error(x * fixed<T>(-815238614083298888, 60)); // -1 / sqrt 2
     else if constexpr (ACTIVATION == SILU)
-        return x / (1 + exp(-x));
+        return x / ((T)1 + exponential(-x));
     else
         return x;
 }
 
-constexpr bool HAS_SCALE[2] = {StoredScaleA::BITS && !SEGMENT_A, StoredScaleB::BITS && !SEGMENT_B};
-constexpr bool HAS_BIAS = StoredBias::BITS != 0, HAS_C = StoredC::BITS != 0;
+// An infinity stays one.
+template <class T> DEVICE T saturated(T x, T largest) {
+    typedef Bits<8 * sizeof(T)> Word;
+    const Word sign = tlm::bit_cast<Word>(x) & ~(~(Word)0 >> 1);
+    const T size = tlm::bit_cast<T>(tlm::bit_cast<Word>(x) & ~(Word)0 >> 1);
+    return size > largest && size < (T)tlm::bit_cast<float>(0x7f800000U)
+               ? tlm::bit_cast<T>(tlm::bit_cast<Word>(largest) | sign)
+               : x;
+}
+
+CONSTANT bool HAS_SCALE[2] = {StoredScaleA::BITS && !SEGMENT_A, StoredScaleB::BITS && !SEGMENT_B};
+CONSTANT bool HAS_BIAS = StoredBias::BITS != 0, HAS_C = StoredC::BITS != 0;
 
 // What all the elements of one row, or of one column, have in common.
 struct Line {
@@ -33,22 +36,22 @@ struct Line {
 
 // Rows and columns are the kernel's, and may lie past D's edge.
 struct Finisher {
-    const Arguments &arguments;
+    GIVEN Arguments &arguments;
     Batch batch;
     Real alpha, beta;
 
-    __device__ Finisher(const Arguments &arguments, Batch batch)
-        : arguments(arguments), batch(batch), alpha(arguments.alpha), beta(arguments.beta) {}
+    METHOD Finisher(GIVEN Arguments &arguments, Batch batch)
+        : arguments(arguments), batch(batch), alpha((Real)(f64)arguments.alpha),
+          beta((Real)(f64)arguments.beta) {}
 
-    template <class F> __device__ __forceinline__ Value<F> read(int id, int i, int j) const {
+    template <class F> METHOD Value<F> read(int id, int i, int j) const {
         return load<F>(arguments.array[id].data, offset_of(arguments.array[id], batch, i, j));
     }
 
     // SIDE is LEFT for a row, and RIGHT for a column. Without a product, scales are not read.
-    template <int SIDE, bool HAS_PRODUCT = true>
-    __device__ __forceinline__ Line line(int index) const {
+    template <int SIDE, bool HAS_PRODUCT = true> METHOD Line line(int index) const {
         Line line = {1, 0};
-        index = min(index, arguments.extent[SIDE] - 1);
+        index = lesser(index, arguments.extent[SIDE] - 1);
         if constexpr (HAS_PRODUCT && SIDE == 0 && HAS_SCALE[0])
             line.scale = read<StoredScaleA>(ARRAY_SCALE_A, index / SCALE_BLOCK_A, 0);
         if constexpr (HAS_PRODUCT && SIDE == 1 && HAS_SCALE[1])
@@ -58,28 +61,27 @@ struct Finisher {
         return line;
     }
 
-    __device__ __forceinline__ bool reads_c() const {
+    METHOD bool reads_c() const {
         return HAS_C && arguments.array[ARRAY_C].data;
     }
 
-    __device__ __forceinline__ bool contains(int row, int column) const {
+    METHOD bool contains(int row, int column) const {
         return row < arguments.extent[LEFT] && column < arguments.extent[RIGHT];
     }
 
-    __device__ __forceinline__ Code<StoredD> *address(int id, int row, int column) const {
-        const Array &array = arguments.array[id];
-        return (Code<StoredD> *)array.data +
+    METHOD GLOBAL Code<StoredD> *address(int id, int row, int column) const {
+        GIVEN Array &array = arguments.array[id];
+        return (GLOBAL Code<StoredD> *)array.data +
                offset_of(array, batch, TRANSPOSED ? column : row, TRANSPOSED ? row : column);
     }
 
-    __device__ __forceinline__ Code<StoredD> c_at(int row, int column) const {
+    METHOD Code<StoredD> c_at(int row, int column) const {
         return reads_c() && contains(row, column) ? *address(ARRAY_C, row, column) : 0;
     }
 
     // D's value before its rounding, unless the sum stays an integer.
-    __device__ __forceinline__ Real operator()(Value<Total> sum, Line row, Line column,
-                                               Code<StoredD> c) const {
-        const Line &of_a = TRANSPOSED ? column : row, &of_b = TRANSPOSED ? row : column;
+    METHOD Real operator()(Value<Total> sum, Line row, Line column, Code<StoredD> c) const {
+        const Line of_a = TRANSPOSED ? column : row, of_b = TRANSPOSED ? row : column;
         Real value = sum;
         if constexpr (HAS_SCALE[0])
             value = times(value, (Real)of_a.scale);
@@ -92,26 +94,32 @@ struct Finisher {
             value = fused((Real)1, (Real)of_b.bias, value);
         value = activate(value);
         if constexpr (SATURATE && !IS_INTEGER<StoredD> && StoredD::BITS < Epilogue::BITS)
-            if (fabs(value) > (Real)StoredD::LARGEST && !isinf(value))
-                value = copysign((Real)StoredD::LARGEST, value);
+            value = saturated(value, (Real)StoredD::LARGEST);
         return value;
     }
 
-    __device__ __forceinline__ bool stays_integer() const {
+    METHOD bool stays_integer() const {
         return MAY_STAY_INTEGER && arguments.stays_integer;
     }
 
+    template <class T>
+    METHOD Code<StoredD> code(T sum, Line row, Line column, Code<StoredD> c) const {
+        if constexpr (MAY_STAY_INTEGER)
+            if (stays_integer())
+                return (u32)sum + c;
+        return encode<StoredD>((*this)(sum, row, column, c));
+    }
+
     // All of it, for an element inside D.
-    __device__ __forceinline__ void store(Value<Total> sum, int row, int column, Line of_row,
-                                          Line of_column) const {
+    METHOD void store(Value<Total> sum, int row, int column, Line of_row, Line of_column) const {
         Code<StoredD> c = c_at(row, column);
-        *address(ARRAY_D, row, column) =
-            stays_integer() ? (u32)sum + c : encode<StoredD>((*this)(sum, of_row, of_column, c));
+        *address(ARRAY_D, row, column) = code(sum, of_row, of_column, c);
     }
 };
 
 // Where the sum of one part of a split K waits.
-DEVICE float *part_at(const Arguments &arguments, Batch batch, int part, int row, int column) {
+DEVICE GLOBAL float *part_at(GIVEN Arguments &arguments, Batch batch, int part, int row,
+                             int column) {
     i64 number =
         (batch.index[1] * arguments.batch_extent[0] + batch.index[0]) * arguments.part_count + part;
     return arguments.parts +
@@ -120,20 +128,20 @@ DEVICE float *part_at(const Arguments &arguments, Batch batch, int part, int row
 
 // Adds the parts of a split K in order, or runs in place of all else when alpha or K is 0. Any grid
 // will do.
-extern "C" __global__ void __launch_bounds__(256) tilemma_finish(const Arguments arguments) {
+KERNEL(tilemma_finish, 256, 1) {
     typedef Choose<SPLITS, u32, u64>::Type Index; // only a small D is split
     await_previous_kernel();
     const Index columns = arguments.extent[RIGHT], rows = arguments.extent[LEFT];
     const Index count = columns * rows * arguments.batch_extent[0] * arguments.batch_extent[1];
-    for (Index at = (Index)blockIdx.x * blockDim.x + threadIdx.x; at < count;
-         at += (Index)gridDim.x * blockDim.x) {
+    for (Index at = (Index)BLOCK_INDEX * 256 + THREAD_INDEX; at < count;
+         at += (Index)BLOCK_COUNT * 256) {
         const int row = at / columns % rows, column = at % columns;
         Finisher finish(arguments, batch_at(arguments, at / columns / rows));
         if (SPLITS && arguments.parts) {
             float total = 0;
 #pragma unroll 16
             for (int part = 0; part < arguments.part_count; part++)
-                total = __fadd_rn(total, *part_at(arguments, finish.batch, part, row, column));
+                total += *part_at(arguments, finish.batch, part, row, column);
             finish.store(total, row, column, finish.line<LEFT>(row), finish.line<RIGHT>(column));
         } else {
             finish.store(0, row, column, finish.line<LEFT, false>(row),

@@ -1,20 +1,20 @@
 // Scales that change along K. Each multiplies the sum of a segment, which then joins the total.
 
-constexpr bool HAS_SEGMENTS = SEGMENT_A != 0 || SEGMENT_B != 0;
+CONSTANT bool HAS_SEGMENTS = SEGMENT_A != 0 || SEGMENT_B != 0;
 
 // The scale of one of the kernel's rows (SIDE is LEFT) or columns, at k.
 template <int SIDE>
-DEVICE float segment_scale(const Arguments &arguments, Batch batch, int index, int k) {
+DEVICE float segment_scale(GIVEN Arguments &arguments, Batch batch, int index, int k) {
     typedef typename Choose<SIDE == 0, StoredScaleA, StoredScaleB>::Type Stored;
     constexpr int OUTER = SIDE ? SCALE_BLOCK_B : SCALE_BLOCK_A,
                   DEPTH = SIDE ? SEGMENT_B : SEGMENT_A;
-    const Array &scales = arguments.array[ARRAY_SCALE_A + SIDE];
+    GIVEN Array &scales = arguments.array[ARRAY_SCALE_A + SIDE];
     if constexpr (DEPTH == 0)
         return 1;
     else
         return load<Stored>(
             scales.data,
-            offset_of(scales, batch, min(index, arguments.extent[SIDE] - 1) / OUTER, k / DEPTH));
+            offset_of(scales, batch, lesser(index, arguments.extent[SIDE] - 1) / OUTER, k / DEPTH));
 }
 
 template <int LENGTH> DEVICE bool is_multiple(int k) {
@@ -24,7 +24,7 @@ template <int LENGTH> DEVICE bool is_multiple(int k) {
         return k % LENGTH == 0;
 }
 
-DEVICE bool ends_segment(const Arguments &arguments, int k) {
+DEVICE bool ends_segment(GIVEN Arguments &arguments, int k) {
     return k >= arguments.k || is_multiple<SEGMENT_A>(k) || is_multiple<SEGMENT_B>(k) ||
            is_multiple<PROMOTION>(k);
 }

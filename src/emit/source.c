@@ -1,25 +1,41 @@
 /* A short prelude of constants, types and the instruction's wrapper, and then the kernel's files.
  */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "emit/emit.h"
 #include "emit/wrapper.h"
 
-static void print_format(tlm_type type, tlmi_text *text) {
+typedef struct {
+    const char *preamble, *constant, *files[4];
+} dialect;
+
+static const dialect *dialect_of(const tlmi_variant *variant) {
+    static const dialect cuda = {"", "constexpr", {"dialect_cuda.cuh"}},
+                         hip = {"", "constexpr", {"dialect_hip.cuh"}},
+                         metal = {"#include <metal_stdlib>\n"
+                                  "#pragma clang diagnostic ignored \"-Wc++17-extensions\"\n",
+                                  "constant constexpr",
+                                  {"dialect_metal.cuh", "software_f64.cuh"}};
+    return variant->family == TLM_FAMILY_NVIDIA  ? &cuda
+           : variant->family == TLM_FAMILY_METAL ? &metal
+                                                 : &hip;
+}
+
+static void print_format(tlm_type type, const dialect *in, tlmi_text *text) {
     static const char kinds[][12] = {"IEEE",     "FINITE", "FNUZ",    "NO_NAN",
                                      "EXPONENT", "SIGNED", "UNSIGNED"};
     const tlmi_format *format = &tlmi_formats[type];
+    double largest = tlmi_is_integer(type) || type == TLM_F64 ? 0 : format->largest; /* not used */
     tlmi_print(text,
-               "struct Format_%s { static constexpr Kind KIND = Kind::%s; "
-               "static constexpr int BITS = %d, EXPONENT = %d, FRACTION = %d, BIAS = %d; ",
-               format->name, kinds[format->kind], format->bits, format->exponent_bits,
-               format->fraction_bits, format->bias);
-    /* As a whole number of halves, since printf's decimal point follows the caller's locale. */
-    if (type == TLM_F64)
-        tlmi_print(text, "static constexpr double LARGEST = 1.7976931348623157e308; };\n");
-    else
-        tlmi_print(text, "static constexpr double LARGEST = %.0f. / 2; };\n", 2 * format->largest);
+               "struct Format_%s { static %s Kind KIND = Kind::%s; "
+               "static %s int BITS = %d, EXPONENT = %d, FRACTION = %d, BIAS = %d; ",
+               format->name, in->constant, kinds[format->kind], in->constant, format->bits,
+               format->exponent_bits, format->fraction_bits, format->bias);
+    /* In whole numbers, since printf's decimal point follows the caller's locale. */
+    tlmi_print(text, "static %s float LARGEST = %.0f.f%s; };\n", in->constant, ceil(largest),
+               largest < ceil(largest) ? " - 0.5f" : "");
 }
 
 static void print_types(const tlmi_variant *variant, tlmi_text *text) {
@@ -45,7 +61,7 @@ static void print_types(const tlmi_variant *variant, tlmi_text *text) {
     uint32_t printed = 0;
     for (int i = 0; i < COUNT_OF(roles); i++) {
         if (!(printed & TYPE_BIT(roles[i].type)))
-            print_format(roles[i].type, text);
+            print_format(roles[i].type, dialect_of(variant), text);
         printed |= TYPE_BIT(roles[i].type);
     }
     for (int i = 0; i < COUNT_OF(roles); i++)
@@ -90,12 +106,12 @@ static void print_constants(const tlmi_variant *variant, tlmi_text *text) {
         {"MAY_STAY_INTEGER", variant->may_stay_integer},
         {"BULK_STORE", variant->bulk_store},
         {"CHUNK_BYTES", variant->chunk_bytes},
-        {"HAS_PAIRED_CONVERSION", variant->kernel == KERNEL_HOPPER},
+        {"HAS_PAIRED_CONVERSION", (variant->generation & FROM(SM80, ANY_NVIDIA)) != 0},
         {"HAS_DEPENDENT_LAUNCH", variant->starts_early},
     };
     for (int i = 0; i < COUNT_OF(constants); i++)
-        tlmi_print(text, "[[maybe_unused]] constexpr int %s = %" PRId64 ";\n", constants[i].name,
-                   constants[i].value);
+        tlmi_print(text, "__attribute__((unused)) %s int %s = %" PRId64 ";\n",
+                   dialect_of(variant)->constant, constants[i].name, constants[i].value);
 }
 
 void tlmi_compiler_target(const tlmi_variant *variant, char name[24]) {
@@ -122,6 +138,8 @@ static void print_portable_sums(const tlmi_variant *variant, tlmi_text *text) {
 
 void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
     int left = variant->transposed;
+    const dialect *in = dialect_of(variant);
+    tlmi_print(text, "%s", in->preamble);
     print_types(variant, text);
     print_constants(variant, text);
     if (variant->kernel == KERNEL_HOPPER)
@@ -132,9 +150,13 @@ void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
                                        .columns = variant->instruction_width,
                                        .left_in_registers = variant->widens},
                          text);
-    tlmi_print_file("arguments.h", text);
     tlmi_print_file("codes.hpp", text);
+    for (const char *const *file = in->files; *file; file++)
+        tlmi_print_file(*file, text);
+    tlmi_print_file("arguments.h", text);
     tlmi_print_file("format.cuh", text);
+    if (variant->family != TLM_FAMILY_NVIDIA)
+        tlmi_print_file("functions.cuh", text);
     tlmi_print_file("grid.cuh", text);
     tlmi_print_file("segments.cuh", text);
     tlmi_print_file("epilogue.cuh", text);

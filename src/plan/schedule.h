@@ -20,6 +20,8 @@ typedef struct {
 /* Everything that a kernel's source depends on, so equal bytes mean equal source. */
 typedef struct {
     char architecture[16];
+    tlm_family family;
+    uint32_t generation; /* the target's bit in sets of architectures */
     int32_t kernel, instruction, transposed;
     int32_t tile[2], tile_depth, slices, instruction_width, threads;
     tlm_type stored[VIEW_COUNT], operand[2], loaded[2];

@@ -93,6 +93,8 @@ static void plan_loading(tlm_plan *plan, int side) {
 static void describe_arithmetic(const tlm_plan *plan, tlmi_variant *variant) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
     memcpy(variant->architecture, plan->target.name, sizeof variant->architecture);
+    variant->family = plan->target.family;
+    variant->generation = plan->target.architecture;
     variant->starts_early = (plan->target.architecture & FROM(SM90, ANY_NVIDIA)) != 0;
     variant->kernel = plan->schedule.kernel;
     variant->instruction = arithmetic->instruction;
