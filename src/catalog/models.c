@@ -24,6 +24,7 @@
 #define AMD(step, products, subnormals) {STEP_##step, products, TLM_SUBNORMALS_##subnormals, 24, 0, 23}
 #define ALIGNED(products, kept, floor, result) \
     {STEP_ALIGNED, products, TLM_SUBNORMALS_KEPT, kept, floor, result}
+#define UNPACKED(products) {STEP_UNPACKED, products, TLM_SUBNORMALS_KEPT, 25, -133, 23}
 
 typedef struct {
     uint32_t forms, architectures, operands;
@@ -43,7 +44,7 @@ static const model_row models[] = {
 
     {ANY,          ANY_CPU,    T(F16),   "",            SIMPLE(FMA, 1, KEPT)},
     {FORM(AVX512), ANY,        T(BF16),  "",            SIMPLE(ODD_FIRST, 2, FLUSHED),   ANY_X86},
-    {FORM(AMX),    ANY,        T(BF16),  "",            SIMPLE(TWO_CHAINS, 32, FLUSHED)},
+    {FORM(AMX),    ANY,        T(BF16),  "",            SIMPLE(TWO_CHAINS, 32, FLUSHED), AMX},
     {FORM(MMLA),   ANY,        T(BF16),  "",            SIMPLE(ODD_PAIRS, 4, FLUSHED)},
     {FORM(NEON),   ANY,        T(BF16),  "",            SIMPLE(ODD_PAIRS, 2, FLUSHED)},
 
@@ -53,12 +54,14 @@ static const model_row models[] = {
     {TENSOR,       AMPERE,     T(TF32),  "",            ALIGNED(4, 24, -132, 23),        SM80 | SM89},
     {TENSOR,       SM89,       FP8,      ".f16.",       ALIGNED(16, 13, -132, 13)},
     {TENSOR,       SM89,       FP8,      "",            ALIGNED(16, 13, -132, 13),       SM89},
-    {TENSOR,       HOPPER_ON,  HALVES,   "k8.",         ALIGNED(8, 25, -133, 23)},
+    {TENSOR,       HOPPER_ON,  HALVES,   "k8.",         ALIGNED(8, 25, -133, 23),        SM90},
     {TENSOR,       HOPPER_ON,  HALVES,   "",            ALIGNED(16, 25, -133, 23),       SM90 | SM100},
     {TENSOR,       HOPPER_ON,  T(TF32),  "k4.",         ALIGNED(4, 25, -133, 23),        SM90 | SM100},
     {TENSOR,       HOPPER_ON,  T(TF32),  "",            ALIGNED(8, 25, -133, 23),        SM90},
     {FORM(WGMMA),  SM90,       FP8,      ".f16.",       ALIGNED(32, 13, -133, 13)},
     {FORM(WGMMA),  SM90,       FP8,      "",            ALIGNED(32, 13, -133, 13),       SM90},
+    {FORM(MMA),    SM90 | SM100, FP8,    "k16.",        UNPACKED(16),                    SM90},
+    {FORM(MMA),    SM90 | SM100, FP8,    "",            UNPACKED(32),                    SM90},
     {TENSOR,       SM120,      SMALL,    "block_scale", SIMPLE(UNKNOWN, 1, KEPT)},
     {TENSOR,       SM120,      FP8,      "k16.",        ALIGNED(16, 25, -133, 23)},
     {TENSOR,       SM120,      SMALL,    "",            ALIGNED(32, 25, -133, 23)},

@@ -16,10 +16,11 @@ typedef enum {
     STEP_EXACT,        /* one rounding to nearest even for the whole step */
     STEP_TREE,         /* products are added in pairs, each operation rounding to nearest even */
     /* The rest cut each term below the largest exponent, and add what is left exactly. */
-    STEP_ALIGNED, /* NVIDIA's: toward zero, the result too */
-    STEP_CDNA3,   /* products toward zero, and the sum so far downward */
-    STEP_RDNA3,   /* in ones' complement, against the sign of the sum so far */
-    STEP_RDNA4,   /* downward, in two groups */
+    STEP_ALIGNED,  /* NVIDIA's: toward zero, the result too */
+    STEP_UNPACKED, /* two f16 steps of that kind from zero, on alternate pairs; then an addition */
+    STEP_CDNA3,    /* products toward zero, and the sum so far downward */
+    STEP_RDNA3,    /* in ones' complement, against the sign of the sum so far */
+    STEP_RDNA4,    /* downward, in two groups */
     STEP_COUNT
 } tlmi_step;
 

@@ -40,6 +40,8 @@ static double error_of_cuts(const tlmi_model *model, tlm_type accumulator) {
         result = ldexp(1, -model->result_bits);
     else if (accumulator == TLM_BF16) /* cut from the f32 result */
         result = 2 * result + tlmi_unit_roundoff(TLM_F32);
+    if (model->step == STEP_UNPACKED) /* two steps, and the addition */
+        return ldexp(model->products + 1, -model->kept_bits) + 3 * result;
     int cuts = model->products + (is_nvidia || model->step == STEP_RDNA3 ? 1 : 4);
     return ldexp(cuts, -model->kept_bits) + result;
 }

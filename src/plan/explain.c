@@ -99,6 +99,12 @@ static void print_step(const tlmi_model *model, tlm_type accumulator, tlmi_text 
                    "addition rounding to nearest even",
                    model->products, sum);
         break;
+    case STEP_UNPACKED:
+        tlmi_print(text,
+                   "\neach step of %d products is summed from zero by two f16 instructions, which "
+                   "cut toward zero, and joins the %s sum, to nearest even",
+                   model->products, sum);
+        break;
     default: print_cuts(model, accumulator, text);
     }
 }

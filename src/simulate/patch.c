@@ -1,5 +1,7 @@
 #include "simulate/patch.h"
 
+#include "simulate/steps.h"
+
 int64_t tlmi_patch_count(const tlmi_problem *problem) {
     return divide_up(problem->extent[0], PATCH) * divide_up(problem->extent[1], PATCH) *
            problem->batches;
@@ -20,22 +22,63 @@ tlmi_patch tlmi_patch_at(const tlm_plan *plan, const tlmi_call *call, int64_t in
     return patch;
 }
 
-void tlmi_patch_operand(const tlmi_patch *patch, int side, int64_t k, int count,
-                        double values[PATCH][CHUNK]) {
+int64_t tlmi_sampled_patch(int64_t patches, int64_t sampled, int64_t item) {
+    int64_t stretch = patches / sampled, spare = patches % sampled;
+    if (item == sampled - 1)
+        return patches - 1;
+    return item * stretch + min64(item, spare) +
+           (int64_t)(((uint64_t)item * 0x9e3779b97f4a7c15U >> 32) % (uint64_t)stretch);
+}
+
+/* Along whichever axis is nearer to contiguous. */
+static void load_panel(const tlmi_patch *patch, int side, int64_t k, int count, tlmi_panel values) {
     const tlmi_view *view = &patch->plan->problem.view[side];
-    for (int i = 0; i < patch->extent[side]; i++)
-        tlmi_load_many(view->type, patch->call->data[side],
-                       patch->base[side] + tlmi_offset(view, patch->first[side] + i, k),
-                       view->stride[DEPTH], count, values[i]);
+    const void *data = patch->call->data[side];
+    int64_t first = patch->base[side] + tlmi_offset(view, patch->first[side], k);
+    int lines = patch->extent[side];
+    if (lines < PATCH)
+        memset(values, 0, (size_t)count * sizeof *values);
+    if (lines > 1 && abs64(view->stride[OUTER]) < abs64(view->stride[DEPTH])) {
+        for (int at = 0; at < count; at++)
+            tlmi_load_many(view->type, data, first + at * view->stride[DEPTH], view->stride[OUTER],
+                           lines, values[at]);
+        return;
+    }
+    for (int i = 0; i < lines; i++) {
+        double line[CHUNK];
+        tlmi_load_many(view->type, data, first + i * view->stride[OUTER], view->stride[DEPTH],
+                       count, line);
+        for (int at = 0; at < count; at++)
+            values[at][i] = line[at];
+    }
+}
+
+static double as_read(tlmi_reading reading, tlm_type stored, double x) {
+    if (reading.how == READ_FLUSHED)
+        return tlmi_is_integer(stored) ? x : tlmi_flushed(stored, x);
+    if (reading.how == READ_ROUNDED || !isfinite(x))
+        return tlmi_round(reading.type, x);
+    int last_place = tlmi_exponent_in(reading.type, x) - tlmi_formats[reading.type].fraction_bits;
+    if (reading.how == READ_TIES_AWAY)
+        x += copysign(tlmi_two_to(last_place - 1), x);
+    return tlmi_round(reading.type, tlmi_chop(x, last_place));
+}
+
+void tlmi_patch_operand(const tlmi_patch *patch, int side, int64_t k, int count,
+                        tlmi_panel values) {
+    const tlmi_view *view = patch->plan->problem.view;
+    load_panel(patch, side, k, count, values);
+    for (int at = 0; patch->reading.how != READ_AS_STORED && at < count; at++)
+        for (int i = 0; i < patch->extent[side]; i++)
+            values[at][i] = as_read(patch->reading, view[side].type, values[at][i]);
     if (patch->plan->arithmetic.scaling[side] != SCALING_FOLDED)
         return;
-    int64_t block = patch->plan->problem.view[VIEW_SCALE_A + side].block[DEPTH];
-    double scales[PATCH];
+    double scales[PATCH] = {0};
     for (int at = 0; at < count; at++) {
-        if (at == 0 || (k + at) % block == 0)
+        if (at == 0 || (k + at) % view[VIEW_SCALE_A + side].block[DEPTH] == 0)
             tlmi_patch_scales(patch, side, SCALING_FOLDED, k + at, scales);
         for (int i = 0; i < patch->extent[side]; i++)
-            values[i][at] *= scales[i];
+            values[at][i] *= scales[i];
     }
 }
 

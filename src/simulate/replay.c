@@ -1,25 +1,13 @@
 /* Replays a plan's arithmetic. This is the oracle for every kernel, so it shares no code with one.
  */
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
+#include "simulate/replay.h"
 
-#include "simulate/patch.h"
+#include <stdlib.h>
+
 #include "simulate/simulate.h"
 
-typedef struct {
-    double operand[2][PATCH][CHUNK], scale[2][PATCH];
-    double sum[PATCH][PATCH], total[PATCH][PATCH];
-} scratch;
-
-typedef struct {
-    const tlm_plan *plan;
-    const tlmi_call *call;
-    scratch *scratch;
-} replay;
-
 static bool is_below_planes(double x) {
-    return x != 0 && fabs(x) < ldexp(1, PLANE_FLOOR);
+    return x != 0 && fabs(x) < tlmi_two_to(PLANE_FLOOR);
 }
 
 /* What the instruction reads of a value, or of one plane of it. */
@@ -29,29 +17,31 @@ static double as_operand(const tlmi_arithmetic *arithmetic, int side, int plane,
         return NAN;
     for (; plane > 0; plane--)
         x -= tlmi_round(type, x);
-    return tlmi_round(type, ldexp(x, -arithmetic->fold_shift[side]));
+    return tlmi_round(type, x * tlmi_two_to(-arithmetic->fold_shift[side]));
 }
 
 static void add_chunk(const tlmi_patch *patch, int64_t k, int count, const int plane[2],
-                      scratch *work) {
+                      tlmi_replay *work) {
     const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
+    const tlmi_unit unit = {arithmetic->model,
+                            {arithmetic->operand[0], arithmetic->operand[1]},
+                            arithmetic->accumulator};
+    int issued = tlmi_issued(tlmi_plan_instruction(patch->plan), &unit.model, count);
     for (int side = 0; side < 2; side++) {
-        tlmi_patch_operand(patch, side, k, count, work->operand[side]);
-        if (tlmi_holds(arithmetic->operand[side], patch->plan->problem.view[side].type) &&
+        double (*values)[PATCH] = work->chunk.value[side];
+        tlmi_patch_operand(patch, side, k, count, values);
+        memset(values + count, 0, (size_t)(issued - count) * sizeof *values);
+        if (tlmi_holds(unit.operand[side], patch->plan->problem.view[side].type) &&
             !arithmetic->fold_shift[side])
             continue;
-        for (int i = 0; i < patch->extent[side]; i++)
-            for (double *x = work->operand[side][i]; x < work->operand[side][i] + count; x++)
-                *x = as_operand(arithmetic, side, plane[side], *x);
+        for (int at = 0; at < count; at++)
+            for (int i = 0; i < patch->extent[side]; i++)
+                values[at][i] = as_operand(arithmetic, side, plane[side], values[at][i]);
     }
-    for (int i = 0; i < patch->extent[0]; i++)
-        for (int j = 0; j < patch->extent[1]; j++)
-            work->sum[i][j] =
-                tlmi_model_dot(&arithmetic->model, arithmetic->operand, arithmetic->accumulator,
-                               work->operand[0][i], work->operand[1][j], count, work->sum[i][j]);
+    tlmi_add_chunk(tlmi_host_lanes(), &unit, &work->chunk, patch->extent, issued, work->sum);
 }
 
-static void sum_segment(const tlmi_patch *patch, int64_t start, int64_t end, scratch *work) {
+static void sum_segment(const tlmi_patch *patch, int64_t start, int64_t end, tlmi_replay *work) {
     memset(work->sum, 0, sizeof work->sum);
     for (int product = patch->plan->arithmetic.in_planes ? 0 : PLANE_PRODUCTS - 1;
          product < PLANE_PRODUCTS; product++)
@@ -78,24 +68,27 @@ static double redo(const tlmi_patch *patch, int i, int j) {
     return tlmi_round(TLM_F32, chains[0]);
 }
 
-static void join_segment(const tlmi_patch *patch, int64_t k, scratch *work) {
-    tlm_type total = patch->plan->arithmetic.total, carrier = tlmi_carrier(total);
+static void join_segment(const tlmi_patch *patch, int64_t k, tlmi_replay *work) {
+    tlm_type total = patch->plan->arithmetic.total;
+    double scale[2][PATCH];
     for (int side = 0; side < 2; side++)
-        tlmi_patch_scales(patch, side, SCALING_SEGMENT, k, work->scale[side]);
+        tlmi_patch_scales(patch, side, SCALING_SEGMENT, k, scale[side]);
     for (int i = 0; i < patch->extent[0]; i++)
-        for (int j = 0; j < patch->extent[1]; j++)
-            work->total[i][j] =
-                total ? tlmi_fma(total, tlmi_round(carrier, work->sum[i][j]),
-                                 tlmi_round(carrier, work->scale[0][i] * work->scale[1][j]),
-                                 work->total[i][j])
-                      : work->sum[i][j];
+        for (int j = 0; j < patch->extent[1]; j++) {
+            double sum = work->sum[i][j], both = scale[0][i] * scale[1][j];
+            double *value = &work->value[i][j];
+            *value = !total             ? sum
+                     : total == TLM_F32 ? fmaf((float)sum, (float)both, (float)*value)
+                                        : tlmi_fma(total, sum, both, *value);
+        }
 }
 
-static double finish(const tlmi_patch *patch, const scratch *work, int i, int j) {
+static double finish(const tlmi_patch *patch, double value, double scale_a, double scale_b, int i,
+                     int j) {
     const tlmi_call *call = patch->call;
     const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
     tlm_type type = arithmetic->epilogue;
-    double c = tlmi_patch_value(patch, VIEW_C, i, j), value = work->total[i][j];
+    double c = tlmi_patch_value(patch, VIEW_C, i, j);
     if (call->stays_integer)
         return (int32_t)(uint32_t)(int64_t)(value + c);
     if (arithmetic->in_planes && (!isfinite(value) || is_below_planes(value)))
@@ -104,9 +97,9 @@ static double finish(const tlmi_patch *patch, const scratch *work, int i, int j)
     if (tlmi_unfolding(arithmetic) != 1)
         value = tlmi_fma(type, value, tlmi_unfolding(arithmetic), -0.0);
     if (arithmetic->scaling[0] == SCALING_EPILOGUE)
-        value = tlmi_fma(type, value, work->scale[0][i], -0.0);
+        value = tlmi_fma(type, value, scale_a, -0.0);
     if (arithmetic->scaling[1] == SCALING_EPILOGUE)
-        value = tlmi_fma(type, value, work->scale[1][j], -0.0);
+        value = tlmi_fma(type, value, scale_b, -0.0);
     value = tlmi_fma(type, value, call->alpha, -0.0);
     if (call->data[VIEW_C])
         value = tlmi_fma(type, call->beta, c, value);
@@ -115,34 +108,56 @@ static double finish(const tlmi_patch *patch, const scratch *work, int i, int j)
     return tlmi_round(type, tlmi_activate(patch->plan->problem.activation, value));
 }
 
-static void replay_patch(void *job, int64_t index, int worker) {
-    const replay *self = job;
-    const tlm_plan *plan = self->plan;
-    scratch *work = &self->scratch[worker];
-    tlmi_patch patch = tlmi_patch_at(plan, self->call, index);
-    memset(work->total, 0, sizeof work->total);
-    for (int64_t k = 0, end; k < self->call->k; k = end) {
-        end = tlmi_segment_end(plan, k);
-        sum_segment(&patch, k, end, work);
-        join_segment(&patch, k, work);
+void tlmi_replay_patch(const tlmi_patch *patch, tlmi_replay *work) {
+    double scale[2][PATCH];
+    memset(work->value, 0, sizeof work->value);
+    for (int64_t k = 0, end; k < patch->call->k; k = end) {
+        end = tlmi_segment_end(patch->plan, k);
+        sum_segment(patch, k, end, work);
+        join_segment(patch, k, work);
     }
     for (int side = 0; side < 2; side++)
-        tlmi_patch_scales(&patch, side, SCALING_EPILOGUE, 0, work->scale[side]);
+        tlmi_patch_scales(patch, side, SCALING_EPILOGUE, 0, scale[side]);
+    for (int i = 0; i < patch->extent[0]; i++)
+        for (int j = 0; j < patch->extent[1]; j++)
+            work->value[i][j] = finish(patch, work->value[i][j], scale[0][i], scale[1][j], i, j);
+}
+
+typedef struct {
+    const tlm_plan *plan;
+    const tlmi_call *call;
+    tlmi_replay *scratch;
+} simulation;
+
+static void simulate_patch(void *job, int64_t index, int worker) {
+    const simulation *self = job;
+    const tlm_plan *plan = self->plan;
+    tlmi_replay *work = &self->scratch[worker];
+    tlmi_patch patch = tlmi_patch_at(plan, self->call, index);
+    tlmi_replay_patch(&patch, work);
     for (int i = 0; i < patch.extent[0]; i++)
         for (int j = 0; j < patch.extent[1]; j++)
             tlmi_store(plan->problem.view[VIEW_D].type, self->call->d,
-                       tlmi_patch_offset(&patch, VIEW_D, i, j), finish(&patch, work, i, j),
+                       tlmi_patch_offset(&patch, VIEW_D, i, j), work->value[i][j],
                        plan->arithmetic.saturate);
 }
 
+tlm_status tlmi_require_model(const tlmi_instruction *instruction, const tlmi_target *target) {
+    if (tlmi_evidence_of(instruction, target) != EVIDENCE_UNKNOWN)
+        return TLM_OK;
+    return FAIL(TLM_REFUSED,
+                "there is no model of how %s rounds on %s: its arithmetic is unknown, so its bits "
+                "cannot be simulated",
+                instruction->name, target->name);
+}
+
 tlm_status tlmi_simulate(const tlm_plan *plan, const tlmi_call *call, const tlmi_workers *workers) {
-    if (plan->arithmetic.model.step == STEP_UNKNOWN)
-        return FAIL(TLM_REFUSED, "there is no model of how %s rounds on %s",
-                    tlmi_plan_instruction(plan)->name, plan->target.name);
-    replay job = {plan, call, malloc((size_t)workers->threads * sizeof(scratch))};
+    TRY(tlmi_require_model(tlmi_plan_instruction(plan), &plan->target));
+    simulation job = {plan, call,
+                      aligned_alloc(64, (size_t)workers->threads * sizeof(tlmi_replay))};
     if (!job.scratch)
         return FAIL_NO_MEMORY();
-    tlmi_share(workers, tlmi_patch_count(&plan->problem), replay_patch, &job);
+    tlmi_share(workers, tlmi_patch_count(&plan->problem), simulate_patch, &job);
     free(job.scratch);
     return TLM_OK;
 }

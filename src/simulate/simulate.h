@@ -9,6 +9,26 @@
 double tlmi_model_dot(const tlmi_model *model, const tlm_type operand[2], tlm_type accumulator,
                       const double *a, const double *b, int64_t count, double c);
 
+/* How many products the instruction takes for `count` values of K. The rest are zeros, which can
+ * take the sign off a sum of -0; kernels keep it in chains of single products. */
+static inline int tlmi_issued(const tlmi_instruction *instruction, const tlmi_model *model,
+                              int count) {
+    return model->products > 1 ? (int)round_up(count, instruction->k) : count;
+}
+
+/* Refuses an instruction whose model is unknown. */
+tlm_status tlmi_require_model(const tlmi_instruction *instruction, const tlmi_target *target);
+
+typedef struct {
+    tlm_type stored[2], accumulator;
+    int64_t cases, k;
+    const void *values[2], *c;
+    void *d;
+} tlmi_dots;
+
+tlm_status tlmi_simulate_dots(const tlmi_target *target, const tlm_instruction *given,
+                              const tlmi_dots *dots);
+
 tlm_status tlmi_simulate(const tlm_plan *plan, const tlmi_call *call, const tlmi_workers *workers);
 
 tlm_status tlmi_reference(const tlm_plan *plan, const tlmi_call *call, const tlmi_workers *workers,

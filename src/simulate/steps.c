@@ -76,6 +76,22 @@ static double aligned_step(const tlmi_unit *unit, const double *a, const double 
     return tlmi_chop(sum, tlmi_exponent_in(TLM_F32, sum) - model->result_bits) + 0.0;
 }
 
+/* The assembler unpacks the low two bytes of each register, and then the high two. */
+static double unpacked_step(const tlmi_unit *unit, const double *a, const double *b, double c) {
+    tlmi_unit half = {unit->model, {TLM_F16, TLM_F16}, unit->accumulator};
+    half.model.products /= 2;
+    double sum = 0, left[MOST_PRODUCTS] = {0}, right[MOST_PRODUCTS] = {0};
+    for (int pair = 0; pair < 2; pair++) {
+        for (int k = 0; k < half.model.products; k++) {
+            left[k] = a[k / 2 * 4 + pair * 2 + k % 2];
+            right[k] = b[k / 2 * 4 + pair * 2 + k % 2];
+        }
+        sum = aligned_step(&half, left, right, sum);
+    }
+    sum = tlmi_round(unit->accumulator, sum + c);
+    return isnan(sum) ? tlmi_nan(0x7fffffff) : sum;
+}
+
 static tlmi_step_function *function_of(tlmi_step step) {
     switch (step) {
     case STEP_INTEGER: return integer_step;
@@ -87,6 +103,7 @@ static tlmi_step_function *function_of(tlmi_step step) {
     case STEP_EXACT: return tlmi_exact_step;
     case STEP_TREE: return tlmi_tree_step;
     case STEP_ALIGNED: return aligned_step;
+    case STEP_UNPACKED: return unpacked_step;
     case STEP_CDNA3: return tlmi_cdna3_step;
     case STEP_RDNA3: return tlmi_rdna3_step;
     case STEP_RDNA4: return tlmi_rdna4_step;

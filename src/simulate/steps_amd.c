@@ -64,7 +64,8 @@ double tlmi_cdna3_step(const tlmi_unit *unit, const double *a, const double *b, 
         sum += tlmi_down(part, top - kept);
     }
     top = tlmi_larger(top, c_top);
-    sum = tlmi_down(sum, top - 32) + (groups > 1 && c_top < top - 25 ? 0 : tlmi_down(c, top - kept));
+    sum =
+        tlmi_down(sum, top - 32) + (groups > 1 && c_top < top - 25 ? 0 : tlmi_down(c, top - kept));
     return sum == 0 ? 0 : (float)tlmi_down(sum, tlmi_exponent_in(TLM_F32, sum) - 31);
 }
 
@@ -115,8 +116,8 @@ double tlmi_rdna3_step(const tlmi_unit *unit, const double *a, const double *b, 
     double special = rdna_special(unit, left, right, c);
     if (special != 0 || nothing)
         return special;
-    int grain = tlmi_larger(tlmi_nominal(unit, left, right, count, 1), lead - 2) -
-                unit->model.kept_bits;
+    int grain =
+        tlmi_larger(tlmi_nominal(unit, left, right, count, 1), lead - 2) - unit->model.kept_bits;
     double sum = tlmi_chop(fabs(c), grain);
     for (int k = 0; k < count; k++) {
         double product = left[k] * right[k], size = tlmi_chop(fabs(product), grain);

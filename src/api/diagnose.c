@@ -1,0 +1,28 @@
+/* One instruction's bits, and diagnosis. */
+#include "tilemma/diagnose.h"
+
+#include "api/context.h"
+#include "simulate/simulate.h"
+
+tlm_status tlm_simulate_dot(const tlm_instruction *instruction, tlm_type accumulator, int64_t cases,
+                            int64_t k, const void *a, const void *b, const void *c, void *d) {
+    tlm_instruction given;
+    tlmi_target target;
+    int64_t values;
+    TRY(tlmi_import("the instruction", &given, sizeof given, instruction));
+    TRY(tlmi_check_reserved("the instruction", given.reserved));
+    TRY(tlmi_require_role(given.a, ROLE_OPERAND, "a"));
+    TRY(tlmi_require_role(given.b, ROLE_OPERAND, "b"));
+    TRY(tlmi_require_role(accumulator, ROLE_RESULT, "c"));
+    if (cases < 0 || k < 0 || __builtin_mul_overflow(cases, k, &values))
+        return FAIL(TLM_INVALID,
+                    "the number of cases or k is negative, or their product overflows");
+    if ((values && (!a || !b)) || (cases && (!c || !d)))
+        return FAIL(TLM_INVALID, "the pointer to a, b, c or d is null");
+    TRY(tlmi_find_target(given.target, &target));
+    uint64_t mode = tlmi_enter_float_mode();
+    tlm_status status = tlmi_simulate_dots(
+        &target, &given, &(tlmi_dots){{given.a, given.b}, accumulator, cases, k, {a, b}, c, d});
+    tlmi_leave_float_mode(mode);
+    return status;
+}
