@@ -6,6 +6,7 @@
 /* Each returns the exit status. */
 int run_matmul(const invocation *given);
 int run_simulate(const invocation *given);
+int run_diagnose(const invocation *given);
 int run_explain(const invocation *given);
 int run_emit(const invocation *given);
 int run_targets(const invocation *given);

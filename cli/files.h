@@ -14,7 +14,8 @@ void read_array(const char *specification, tlm_type named, const tlm_type unname
 /* Fails now if the output could not be written later. */
 void check_output(const char *specification);
 
-/* Replaces the file in one step, or leaves it as it was. The array is dense. */
+/* These replace the file in one step, or leave it as it was. The array is dense. */
+void write_file(const char *path, void (*write)(FILE *, const void *), const void *content);
 void write_array(const char *specification, const array *values);
 
 /* ---- What each format provides ---- */

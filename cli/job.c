@@ -48,7 +48,7 @@ static void describe(job *self, const invocation *given) {
         must(tlm_activation_parse(given->value[OPTION_ACTIVATION], &self->op.problem.activation));
 }
 
-void job_from_files(job *self, const invocation *given) {
+void job_from_files(job *self, const invocation *given, const char *result) {
     tlm_type types[3];
     begin(self, given);
     option_types(given, types);
@@ -62,13 +62,16 @@ void job_from_files(job *self, const invocation *given) {
         transpose(self, given, side);
     }
     shape_result(self, types[2]);
+    if (result)
+        read_role(self, D, result, types[2]);
     for (array_role role = SCALE_A; role <= BIAS; role++)
         if (option_for(given, role))
             read_role(self, role, option_for(given, role), TLM_TYPE_NONE);
     transpose(self, given, SCALE_A);
     transpose(self, given, SCALE_B);
     describe(self, given);
-    self->op.arrays[D].data = allocate(array_bytes(&self->op.arrays[D]));
+    if (!result)
+        self->op.arrays[D].data = allocate(array_bytes(&self->op.arrays[D]));
 }
 
 static void make_matrix(array *result, tlm_type type, int64_t rows, int64_t columns,
@@ -204,7 +207,7 @@ json_t *job_json(const job *self) {
     return object;
 }
 
-void job_print(const job *self) {
+void job_print_product(const job *self) {
     const tlm_problem *problem = &self->op.problem;
     printf("product      ");
     for (int axis = 0; axis < problem->batch_rank; axis++)
@@ -213,6 +216,10 @@ void job_print(const job *self) {
     printf("%" PRId64 "x%" PRId64 "x%" PRId64 ", %s x %s -> %s\n", problem->m, problem->n,
            problem->k, tlm_type_name(problem->a->type), tlm_type_name(problem->b->type),
            tlm_type_name(problem->d->type));
+}
+
+void job_print(const job *self) {
+    job_print_product(self);
     printf("instruction  %s on %s\naccumulator  %s\n", self->explanation->instruction,
            self->explanation->target, tlm_type_name(self->explanation->accumulator));
 }

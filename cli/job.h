@@ -15,8 +15,8 @@ typedef struct {
     void *on_device[ARRAYS];
 } job;
 
-/* Reads the matrices, and allocates D. */
-void job_from_files(job *self, const invocation *given);
+/* Reads the matrices. D comes from `result`, or is allocated if that is null. */
+void job_from_files(job *self, const invocation *given, const char *result);
 
 /* Dense, aligned matrices without data. */
 void job_from_shape(job *self, const invocation *given, const int64_t shape[3],
@@ -35,7 +35,8 @@ void job_end(job *self);
 /* The keys that every report of a plan has: target, shape, types, policy and instruction. */
 json_t *job_json(const job *self);
 
-/* "512x768x768 bf16,bf16,f32" */
+/* A line with the shape and types; job_print adds the plan's instruction and accumulator. */
+void job_print_product(const job *self);
 void job_print(const job *self);
 
 /* Checks D, or a sample of it. Adds `check` to the JSON, or prints a line if that is null. */

@@ -19,7 +19,7 @@ static const struct {
     [OPTION_BIAS] = {"bias", "FILE", "N values, added to every row"},
     [OPTION_OUTPUT] = {"output", "FILE", "or -o: D.npy or D.safetensors[:NAME]"},
     [OPTION_DEVICE] = {"device", "DEVICE", "cpu, cpu:TARGET, cuda or cuda:N"},
-    [OPTION_TARGET] = {"target", "TARGET", "host (the default), or one from 'tilemma targets'"},
+    [OPTION_TARGET] = {"target", "TARGET", "host, or one from 'tilemma targets'"},
     [OPTION_SHAPE] = {"shape", "MxNxK", "A is M x K and B is K x N"},
     [OPTION_TYPES] = {"types", "A,B,D", "such as bf16,e4m3,f32; also names untyped .npy data"},
     [OPTION_OUT_TYPE] = {"out-type", "TYPE", "D's type"},
@@ -46,6 +46,7 @@ static const struct {
     [OPTION_PLACE] = {"place", "P[,P,P]", "device (the default), shared, private; fragments for D"},
     [OPTION_SWIZZLE] = {"swizzle", NULL, "A and B are swizzled, and by default in shared memory"},
     [OPTION_PREFIX] = {"prefix", "NAME", "starts the statement's identifiers (default tile_)"},
+    [OPTION_PLOT] = {"plot", "FILE.svg", "draw the map of errors"},
     [OPTION_CHECK] = {"check", NULL, "compare with an f64 reference, under the plan's bound"},
     [OPTION_JSON] = {"json", NULL, "print one JSON object"},
     [OPTION_HELP] = {"help", NULL, "or -h: show this"},
@@ -60,6 +61,9 @@ static void print_help(const command *self, uint64_t accepted) {
             printf("  --%s %s", options[id].name, options[id].value ? options[id].value : "");
         printf("%*s%s\n", 24 - width, "", options[id].help);
     }
+    if (accepted & WITH(PLOT))
+        printf("\n--policy and --target are those of the tolerance alone. Without a target, it "
+               "holds for any.");
     if (self->files)
         printf("\nA matrix is FILE.npy or FILE.safetensors[:NAME].\n");
     else if (accepted & WITH(BIAS))

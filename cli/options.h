@@ -39,6 +39,7 @@ typedef enum {
     OPTION_PLACE,
     OPTION_SWIZZLE,
     OPTION_PREFIX,
+    OPTION_PLOT,
     OPTION_CHECK,
     OPTION_JSON,
     OPTION_HELP,

@@ -1,4 +1,4 @@
-/* Writing an array beside its destination, and renaming it into place. */
+/* Writing a file beside its destination, and renaming it into place. */
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>
@@ -81,18 +81,37 @@ static FILE *open_temporary(const output *self) {
     return fdopen(descriptor, "wb");
 }
 
+static void replace(const output *self, void (*write)(FILE *, const void *), const void *content) {
+    FILE *stream = self->is_special ? fopen(self->path, "wb") : open_temporary(self);
+    if (!stream)
+        cannot_write(self, EXIT_REFUSED);
+    write(stream, content);
+    if (ferror(stream) || fflush(stream) || (!self->is_special && fsync(fileno(stream))) ||
+        fclose(stream) || (!self->is_special && rename(temporary, self->path)))
+        cannot_write(self, EXIT_REFUSED);
+    temporary[0] = 0;
+}
+
+void write_file(const char *path, void (*write)(FILE *, const void *), const void *content) {
+    output self = resolve(path);
+    replace(&self, write, content);
+}
+
+typedef struct {
+    const char *name;
+    const array *values;
+} named_array;
+
+static void write_named(FILE *stream, const void *content) {
+    const named_array *self = content;
+    if (self->name)
+        safetensors_write_header(stream, self->name, self->values);
+    else
+        npy_write_header(stream, self->values);
+    fwrite(self->values->data, 1, (size_t)array_bytes(self->values), stream);
+}
+
 void write_array(const char *specification, const array *values) {
     output self = resolve(specification);
-    FILE *stream = self.is_special ? fopen(self.path, "wb") : open_temporary(&self);
-    if (!stream)
-        cannot_write(&self, EXIT_REFUSED);
-    if (self.name)
-        safetensors_write_header(stream, self.name, values);
-    else
-        npy_write_header(stream, values);
-    fwrite(values->data, 1, (size_t)array_bytes(values), stream);
-    if (ferror(stream) || fflush(stream) || (!self.is_special && fsync(fileno(stream))) ||
-        fclose(stream) || (!self.is_special && rename(temporary, self.path)))
-        cannot_write(&self, EXIT_REFUSED);
-    temporary[0] = 0;
+    replace(&self, write_named, &(named_array){self.name, values});
 }

@@ -29,7 +29,9 @@ typedef struct tlm_cause {
     const char *name;           /* such as "plain f32" or "tf32, truncated" */
     const char *policy;         /* the canonical text of the nearest policy */
     const char *const *targets; /* all that give every replayed bit; ends with a null */
-    int32_t exact;              /* there are such targets */
+    int64_t
+        split; /* 0, or the length of the parts of K that those summed apart, unlike our plans */
+    int32_t exact; /* there are such targets */
     int32_t reserved;
 } tlm_cause;
 
@@ -44,7 +46,7 @@ typedef struct tlm_diagnosis {
     int64_t elements, replayed; /* all are judged, and this many were compared bit for bit */
     double largest_error;       /* against the f64 product */
 
-    int64_t wrong;
+    int64_t wrong, listed;        /* the first 2^20 are listed */
     const int64_t *wrong_indices; /* in rising order */
     const char *where;            /* the wrong elements in words; empty if there are none */
     const char *const *hints;     /* classic faults that would give them; ends with a null */

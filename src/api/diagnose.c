@@ -2,7 +2,7 @@
 #include "tilemma/diagnose.h"
 
 #include "api/context.h"
-#include "simulate/simulate.h"
+#include "diagnose/diagnose.h"
 
 tlm_status tlm_simulate_dot(const tlm_instruction *instruction, tlm_type accumulator, int64_t cases,
                             int64_t k, const void *a, const void *b, const void *c, void *d) {
@@ -23,6 +23,26 @@ tlm_status tlm_simulate_dot(const tlm_instruction *instruction, tlm_type accumul
     uint64_t mode = tlmi_enter_float_mode();
     tlm_status status = tlmi_simulate_dots(
         &target, &given, &(tlmi_dots){{given.a, given.b}, accumulator, cases, k, {a, b}, c, d});
+    tlmi_leave_float_mode(mode);
+    return status;
+}
+
+tlm_status tlm_diagnose(tlm_context *context, const tlm_problem *problem, const tlm_policy *policy,
+                        const char *target, const tlm_arguments *arguments,
+                        tlm_diagnosis **diagnosis) {
+    REQUIRE(diagnosis);
+    *diagnosis = NULL;
+    tlmi_problem canonical;
+    tlm_policy fields;
+    tlmi_target found;
+    TRY(tlmi_problem_import(problem, &canonical));
+    TRY(tlmi_policy_import(policy, &fields));
+    if (target)
+        TRY(tlmi_find_target(target, &found));
+    tlmi_workers workers = tlmi_workers_of(tlmi_context(context));
+    uint64_t mode = tlmi_enter_float_mode();
+    tlm_status status = tlmi_diagnose(&canonical, problem->m, &fields, target ? &found : NULL,
+                                      arguments, &workers, diagnosis);
     tlmi_leave_float_mode(mode);
     return status;
 }

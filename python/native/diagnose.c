@@ -1,0 +1,107 @@
+#include "diagnose.h"
+
+static PyObject *raise_status(tlm_status status) {
+    PyErr_SetString(status == TLM_NO_MEMORY ? PyExc_MemoryError : error_class, tlm_error_message());
+    return NULL;
+}
+
+static bool shapes_fit(const array *a, const array *b, const array *c) {
+    char texts[3][SHAPE_TEXT_BYTES];
+    if (a->rank == c->rank + 1 && b->rank == a->rank &&
+        !memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) &&
+        !memcmp(a->shape, c->shape, (size_t)c->rank * sizeof *c->shape))
+        return true;
+    PyErr_Format(error_class,
+                 "a and b must be cases x K, and c must have a value for each case; their shapes "
+                 "are %s, %s and %s",
+                 shape_text(a, texts[0]), shape_text(b, texts[1]), shape_text(c, texts[2]));
+    return false;
+}
+
+static PyObject *run_dots(PyObject *like, const array given[3], const origin *from,
+                          tlm_instruction instruction) {
+    array result = given[2];
+    array_make_dense(&result);
+    PyObject *made = make_array(like, from, &result);
+    if (!made)
+        return NULL;
+    instruction.a = given[0].type;
+    instruction.b = given[1].type;
+    int64_t k = given[0].shape[result.rank] * (given[0].type == TLM_E2M1X2 ? 2 : 1);
+    PyThreadState *state = PyEval_SaveThread();
+    tlm_status status =
+        (given[0].type == TLM_E2M1X2) != (given[1].type == TLM_E2M1X2)
+            ? TLM_UNAVAILABLE
+            : tlm_simulate_dot(&instruction, result.type, array_count(&result), k, given[0].data,
+                               given[1].data, given[2].data, result.data);
+    PyEval_RestoreThread(state);
+    if (status == TLM_OK)
+        return finish_array(like, from, made);
+    Py_DECREF(made);
+    return status == TLM_UNAVAILABLE
+               ? PyErr_Format(error_class, "a and b must both be e2m1x2, or neither")
+               : raise_status(status);
+}
+
+PyObject *simulate_dot(PyObject *module, PyObject *arguments) {
+    (void)module;
+    static const array_role roles[3] = {A, B, C};
+    PyObject *objects[3], *result = NULL;
+    tlm_instruction instruction = {.size = sizeof instruction};
+    array given[3];
+    origin from[3] = {0};
+    void *stream = NULL;
+    bool taken = PyArg_ParseTuple(arguments, "OOOsz", &objects[0], &objects[1], &objects[2],
+                                  &instruction.target, &instruction.name);
+    for (int i = 0; taken && i < 3; i++)
+        taken = take_array(objects[i], roles[i], &stream, &given[i], &from[i]);
+    if (taken && shapes_fit(&given[0], &given[1], &given[2]))
+        result = run_dots(objects[2], given, &from[2], instruction);
+    for (int i = 0; i < 3; i++)
+        Py_XDECREF(from[i].holder);
+    return result;
+}
+
+/* Takes the reference to the item, and clears the list if either failed. */
+static void append(PyObject **list, PyObject *item) {
+    if (*list && (!item || PyList_Append(*list, item)))
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+static PyObject *list_of(const char *const *texts) {
+    PyObject *list = PyList_New(0);
+    for (; list && *texts; texts++)
+        append(&list, PyUnicode_FromString(*texts));
+    return list;
+}
+
+static PyObject *causes_of(const tlm_cause *const *causes) {
+    PyObject *list = PyList_New(0);
+    for (const tlm_cause *cause; list && (cause = *causes); causes++)
+        append(&list,
+               Py_BuildValue("(sNNsL)", cause->name, PyBool_FromLong(cause->exact),
+                             list_of(cause->targets), cause->policy, (long long)cause->split));
+    return list;
+}
+
+PyObject *diagnosis_of(const operation *op, const tlm_policy *policy, const char *target,
+                       double alpha, double beta) {
+    tlm_arguments arguments = operation_arguments(op, alpha, beta);
+    tlm_diagnosis *found;
+    PyThreadState *state = PyEval_SaveThread();
+    tlm_status status = tlm_diagnose(NULL, &op->problem, policy, target, &arguments, &found);
+    PyEval_RestoreThread(state);
+    if (status != TLM_OK)
+        return raise_status(status);
+    PyObject *fields = Py_BuildValue(
+        "{s:N, s:N, s:s, s:y#, s:L, s:s, s:N, s:d, s:d, s:d, s:L, s:L}", "consistent",
+        PyBool_FromLong(found->consistent), "causes", causes_of(found->causes), "nearest",
+        found->nearest, "wrong", found->wrong_indices,
+        (Py_ssize_t)(found->listed * (int64_t)sizeof(int64_t)), "wrong_count",
+        (long long)found->wrong, "where", found->where, "hints", list_of(found->hints), "atol",
+        found->atol, "rtol", found->rtol, "largest_error", found->largest_error, "elements",
+        (long long)found->elements, "replayed", (long long)found->replayed);
+    tlm_free(found);
+    return fields;
+}

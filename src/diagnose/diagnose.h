@@ -1,0 +1,208 @@
+/* Diagnosis. Candidate arithmetics are replayed on a sample of D and ranked; every element is then
+ * judged by the best; and what is wrong is located, and tried against the classic faults. */
+#ifndef TLMI_DIAGNOSE_H
+#define TLMI_DIAGNOSE_H
+
+#include "base/text.h"
+#include "simulate/reference.h"
+#include "simulate/replay.h"
+#include "simulate/simulate.h"
+#include "tilemma/diagnose.h"
+
+enum { MOST_SAMPLED = 64, MOST_ELEMENTS = 8192, MOST_CANDIDATES = 512, MAP_SIDE = 128 };
+
+/* ---- What an element should be (expected.c) ---- */
+
+typedef struct {
+    double value; /* in f64, after the epilogue */
+    double floor; /* what full-width sums, in any usual order, may be off by */
+    double scale; /* what rounding noise is proportional to */
+    double lost;  /* what flushing subnormal operands can change */
+    bool may_overflow;
+} tlmi_expected;
+
+typedef struct {
+    _Alignas(64) tlmi_evaluation exact;
+    _Alignas(64) tlmi_replay replay;
+    tlmi_expected expected[PATCH * PATCH];
+    double values[2][MOST_ELEMENTS];
+} tlmi_bench;
+
+/* Fills `expected` row by row. The patch's plan is one of full-width sums. */
+void tlmi_expect(const tlmi_patch *patch, tlmi_bench *bench, tlmi_expected *expected);
+
+/* The spacing of a type's values at x. */
+double tlmi_quantum(tlm_type type, double x);
+
+/* How far `value` is from those that are stored as `stored`, with or without saturation. */
+double tlmi_distance(tlm_type type, double stored, double value);
+
+static inline double tlmi_excess(tlm_type type, double stored, const tlmi_expected *expected) {
+    return expected->may_overflow && !isfinite(stored)
+               ? 0
+               : tlmi_distance(type, stored, expected->value);
+}
+
+/* ---- The case, and its sample (sample.c) ---- */
+
+typedef struct {
+    const tlm_plan *plan; /* of full-width sums */
+    const tlmi_call *call;
+    const tlmi_workers *workers;
+    tlmi_bench *benches; /* one for each worker */
+
+    int patches, elements;
+    int64_t patch[MOST_SAMPLED];
+    int first[MOST_SAMPLED + 1]; /* each patch's first element in the arrays of the sample */
+    double stored[MOST_ELEMENTS];
+} tlmi_case;
+
+/* Spreads the sample over D. With `wrong`, a byte an element, half is patches that have some. */
+void tlmi_take_sample(tlmi_case *self, const uint8_t *wrong);
+
+/* A patch of the sample under another plan or call of the same shape. */
+tlmi_patch tlmi_sample_patch(const tlmi_case *self, const tlm_plan *plan, const tlmi_call *call,
+                             tlmi_reading reading, int item);
+
+void tlmi_expect_sample(const tlmi_case *self, const tlm_plan *plan, const tlmi_call *call,
+                        tlmi_reading reading, tlmi_bench *bench, tlmi_expected *expected);
+
+/* Sorts the values, and gives the one that a `share` of them are below, or 0 if there are none. */
+double tlmi_quantile(double *values, int count, double share);
+
+/* ---- Candidates (candidates.c) ---- */
+
+/* Every kind but the first two errs more than full-width sums do, and must earn its place. */
+typedef enum {
+    SUMS_WIDE,
+    SUMS_IN_PLANES,
+    SUMS_ROUNDED_EARLY,
+    SUMS_PROMOTED,
+    SUMS_FAST,
+    SUMS_NARROW
+} tlmi_sums;
+
+typedef struct {
+    tlmi_arithmetic arithmetic;
+    tlmi_reading reading;
+    tlm_type store; /* what the result was rounded to, which D's type holds */
+    tlm_policy policy;
+    uint64_t targets;   /* a bit for each whose plan under the policy is this */
+    bool foreign_split; /* but for a split of K, which another library made */
+
+    /* On the sample: */
+    const tlmi_expected *expected;
+    double cost;  /* the bits that it takes to describe D with this; infinite if it is ruled out */
+    double noise; /* what it may be off by beyond the floor, as a share of an element's scale */
+    int admitted;
+    bool exact, close; /* D is the replay; or is nearer to it than to the f64 product */
+    bool strict;       /* D so nearly is the replay that any other value is wrong */
+} tlmi_candidate;
+
+typedef struct {
+    int count;
+    tlmi_candidate at[MOST_CANDIDATES];
+} tlmi_candidates;
+
+tlmi_sums tlmi_sums_of(const tlmi_candidate *candidate);
+
+/* The case's own full-width sums. */
+tlmi_candidate tlmi_plain_candidate(const tlmi_case *self);
+
+/* Adds what every target does under every policy, with the reading and store of `plain`. */
+void tlmi_add_candidates(const tlmi_case *self, const tlmi_candidate *plain, tlmi_candidates *list);
+
+/* Adds what one target does under one policy, unless the list has it. */
+tlm_status tlmi_add_plan(const tlmi_case *self, const tlmi_candidate *plain,
+                         const tlm_policy *policy, const tlmi_target *target, uint64_t bit,
+                         tlmi_candidates *list);
+
+tlm_plan tlmi_plan_of(const tlmi_case *self, const tlmi_candidate *candidate);
+
+/* The candidate's result for every element of the sample, before the store. */
+void tlmi_replay_sample(const tlmi_case *self, const tlmi_candidate *candidate, tlmi_bench *bench,
+                        double *values);
+
+bool tlmi_stores(const tlmi_candidate *candidate, double value, double stored);
+
+void tlmi_print_name(const tlmi_candidate *candidate, tlmi_text *text);
+
+/* The candidate's own policy if it is exact, and otherwise the usual one for its kind. */
+tlm_policy tlmi_nearest_policy(const tlmi_candidate *candidate);
+
+static inline double tlmi_allowed(const tlmi_candidate *candidate, const tlmi_expected *expected) {
+    return expected->floor + (candidate->noise > 0 ? candidate->noise * expected->scale : 0);
+}
+
+/* ---- Ranking (fit.c, rank.c) ---- */
+
+/* Fills the candidate's figures, given its `expected`. */
+void tlmi_fit(const tlmi_case *self, tlmi_candidate *candidate, tlmi_bench *bench);
+
+enum { READINGS = 8 };
+
+typedef struct {
+    tlmi_expected expected[READINGS][MOST_ELEMENTS]; /* the first is for operands as stored */
+    tlmi_candidate plain;
+    tlmi_candidates list; /* best first */
+} tlmi_ranking;
+
+void tlmi_rank(const tlmi_case *self, tlmi_ranking *ranking);
+
+/* Replays the exact candidates beyond the sample, and ranks again. Returns the elements covered. */
+int64_t tlmi_confirm(const tlmi_case *self, tlmi_candidates *list);
+
+/* ---- Every element (survey.c) ---- */
+
+typedef struct {
+    uint8_t *wrong; /* a byte an element */
+    int64_t wrong_count, cell[2], cells[2];
+    float map[MAP_SIDE * MAP_SIDE];
+    double largest_error, worst_share, worst_value, worst_reference;
+    int64_t worst_index;
+    double atol;
+} tlmi_survey;
+
+/* What a policy's plans may be off by, for the survey to apply to each element. */
+typedef struct {
+    double noise;
+    bool flushes;
+} tlmi_tolerance;
+
+/* Judges by `judge`. The result's `atol` holds if that reads the operands as they are stored. */
+tlm_status tlmi_run_survey(const tlmi_case *self, const tlmi_candidate *judge,
+                           tlmi_tolerance tolerance, tlmi_survey *survey);
+
+/* ---- The tolerance (tolerance.c), faults (faults.c) and places (where.c) ---- */
+
+/* A null target means any. `list` is scratch memory. */
+tlm_status tlmi_find_tolerance(const tlmi_case *self, const tlm_policy *policy,
+                               const tlmi_target *target, const tlmi_expected *expected,
+                               tlmi_candidates *list, tlmi_tolerance *tolerance);
+
+/* Prints a line, after a newline, for each fault that explains what `judge` does not. */
+tlm_status tlmi_print_faults(const tlmi_case *self, const tlmi_candidate *judge, tlmi_text *text);
+
+/* `shape` is the caller's batches, M and N. */
+tlm_status tlmi_print_where(const uint8_t *wrong, const int64_t shape[3], tlmi_text *text);
+
+/* ---- The whole (diagnose.c), and its result (verdict.c) ---- */
+
+typedef struct {
+    tlmi_case evidence;
+    tlmi_ranking ranking;
+    tlmi_candidate judge;
+    tlmi_survey survey;
+    tlmi_text hints;
+    int64_t replayed;
+    double atol, largest_error;
+} tlmi_inquiry;
+
+tlm_status tlmi_write_verdict(const tlmi_inquiry *inquiry, int64_t rows, tlm_diagnosis **diagnosis);
+
+/* `rows` is M as the caller gave it. */
+tlm_status tlmi_diagnose(const tlmi_problem *problem, int64_t rows, const tlm_policy *policy,
+                         const tlmi_target *target, const tlm_arguments *arguments,
+                         const tlmi_workers *workers, tlm_diagnosis **diagnosis);
+
+#endif
