@@ -72,7 +72,8 @@ typedef struct tlm_instruction_info {
     int32_t cycles; /* that an issue occupies an AMD SIMD; 0 elsewhere */
     tlm_subnormals subnormals;
     int32_t matrix_unit;
-    int32_t scaled; /* takes block scales */
+    int32_t scaled;    /* takes block scales */
+    const char *model; /* how its rounding is known: "hardware", "published" or "unknown" */
 } tlm_instruction_info;
 
 /* A GPU's matrix instructions, or a CPU's multiply instructions. Past the last, TLM_UNAVAILABLE. */

@@ -4,6 +4,7 @@
 
 #include "catalog.h"
 #include "core.h"
+#include "diagnose.h"
 #include "matmul.h"
 #include "tile.h"
 

@@ -1,5 +1,5 @@
 /* tilemma._native: Python's arguments, handed to the public API. */
-#include "arrays.h"
+#include "diagnose.h"
 
 /* The first ones are in the order of array_role. */
 enum { OUT_DTYPE = ARRAYS, ALPHA, BETA, ACTIVATION, POLICY, TARGET, KEYWORDS };
@@ -9,7 +9,7 @@ static const char *const keyword_names[KEYWORDS] = {
     "out_dtype", "alpha", "beta",    "activation", "policy", "target"};
 static PyObject *keywords[KEYWORDS];
 
-typedef enum { MULTIPLY, SIMULATE, EXPLAIN } purpose;
+typedef enum { MULTIPLY, SIMULATE, EXPLAIN, DIAGNOSE } purpose;
 
 typedef struct {
     PyObject *given[KEYWORDS]; /* borrowed; null for None */
@@ -97,6 +97,8 @@ static bool take_policy(PyObject *object, tlm_policy *policy) {
 
 static bool take_arrays(call *self, purpose why) {
     bool wants_gradient = false;
+    if (self->beta != 0 && !self->given[C] && why == DIAGNOSE)
+        return rejected("beta is not 0, so c is needed");
     if (self->beta != 0 && !self->given[C] && !(self->given[C] = self->given[D]) && why != EXPLAIN)
         return rejected("beta is not 0, so c or out is needed");
     for (array_role role = A; role < ARRAYS; role++) {
@@ -111,9 +113,9 @@ static bool take_arrays(call *self, purpose why) {
             return false;
         }
     }
-    if (why == SIMULATE && self->from[A].gpu >= 0)
-        return rejected("simulate runs on the CPU, so move the arrays there");
-    if (self->given[D] && self->from[D].read_only)
+    if ((why == SIMULATE || why == DIAGNOSE) && self->from[A].gpu >= 0)
+        return rejected("simulate and diagnose run on the CPU, so move the arrays there");
+    if (self->given[D] && self->from[D].read_only && why != DIAGNOSE)
         return rejected("out is read-only");
     PyObject *checked = wants_gradient && why == MULTIPLY ? call_helper("forbid_gradient", "()")
                                                           : Py_NewRef(Py_None);
@@ -228,7 +230,10 @@ static PyObject *serve(purpose why, PyObject *const *arguments, Py_ssize_t count
     self.stream = self.result = NULL;
     PyObject *result = NULL;
     if (bind(&self, why, arguments, count, names) && prepare(&self, why))
-        result = why == EXPLAIN ? describe(&self) : compute(&self, why);
+        result = why == EXPLAIN ? describe(&self)
+                 : why == DIAGNOSE
+                     ? diagnosis_of(&self.op, &self.policy, self.target, self.alpha, self.beta)
+                     : compute(&self, why);
     for (array_role role = A; role < ARRAYS; role++)
         Py_XDECREF(self.from[role].holder);
     Py_XDECREF(self.result);
@@ -245,6 +250,7 @@ static PyObject *serve(purpose why, PyObject *const *arguments, Py_ssize_t count
 ENTRY(matmul, MULTIPLY)
 ENTRY(simulate, SIMULATE)
 ENTRY(explain, EXPLAIN)
+ENTRY(diagnose, DIAGNOSE)
 
 static PyObject *policy_text(PyObject *module, PyObject *object) {
     (void)module;
@@ -304,6 +310,8 @@ static PyMethodDef methods[] = {
      "simulate(a, b, *, target, " OPERATION ")\n--\n\n"
      "Return the bits that matmul would give on target, such as 'h100', computed on this CPU."},
     {"explain", FAST(explain), "Return the fields of an Explanation."},
+    {"diagnose", FAST(diagnose), "Return the fields of a Diagnosis of out."},
+    {"simulate_dot", simulate_dot, METH_VARARGS, "Return c + a.b for dense arrays."},
     {"policy_text", policy_text, METH_O, "Return a policy's canonical text."},
     {"result_type", result_type, METH_VARARGS,
      "Return the name of the default type for a product of two types."},

@@ -81,6 +81,7 @@ static tlm_instruction_info describe(const tlmi_instruction *row, const tlmi_tar
                                   .cycles =
                                       simds * row->m * row->n * row->k * row->blocks / row->rate,
                                   .subnormals = tlmi_model_of(row, target)->subnormals,
+                                  .model = tlmi_evidence_name(tlmi_evidence_of(row, target)),
                                   .matrix_unit = tlmi_is_matrix_unit(row),
                                   .scaled = (row->flags & SCALED) != 0};
 }
