@@ -25,7 +25,8 @@ template <class T> DEVICE T saturated(T x, T largest) {
                : x;
 }
 
-CONSTANT bool HAS_SCALE[2] = {StoredScaleA::BITS && !SEGMENT_A, StoredScaleB::BITS && !SEGMENT_B};
+CONSTANT bool HAS_SCALE[2] = {StoredScaleA::BITS && !SEGMENT_A && !FOLD_A,
+                              StoredScaleB::BITS && !SEGMENT_B && !FOLD_B};
 CONSTANT bool HAS_BIAS = StoredBias::BITS != 0, HAS_C = StoredC::BITS != 0;
 
 // What all the elements of one row, or of one column, have in common.
@@ -83,6 +84,8 @@ struct Finisher {
     METHOD Real operator()(Value<Total> sum, Line row, Line column, Code<StoredD> c) const {
         const Line of_a = TRANSPOSED ? column : row, of_b = TRANSPOSED ? row : column;
         Real value = sum;
+        if constexpr (FOLD_SHIFT_A + FOLD_SHIFT_B != 0)
+            value = times(value, (Real)(1 << (FOLD_SHIFT_A + FOLD_SHIFT_B)));
         if constexpr (HAS_SCALE[0])
             value = times(value, (Real)of_a.scale);
         if constexpr (HAS_SCALE[1])
@@ -133,8 +136,10 @@ KERNEL(tilemma_finish, 256, 1) {
     await_previous_kernel();
     const Index columns = arguments.extent[RIGHT], rows = arguments.extent[LEFT];
     const Index count = columns * rows * arguments.batch_extent[0] * arguments.batch_extent[1];
-    for (Index at = (Index)BLOCK_INDEX * 256 + THREAD_INDEX; at < count;
-         at += (Index)BLOCK_COUNT * 256) {
+    // Every block gets a share of a small D, since the first ones to start crowd onto a few idle
+    // multiprocessors.
+    for (Index at = ((Index)THREAD_INDEX / 32 * BLOCK_COUNT + BLOCK_INDEX) * 32 + THREAD_INDEX % 32;
+         at < count; at += (Index)BLOCK_COUNT * 256) {
         const int row = at / columns % rows, column = at % columns;
         Finisher finish(arguments, batch_at(arguments, at / columns / rows));
         if (SPLITS && arguments.parts) {

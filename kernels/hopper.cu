@@ -3,20 +3,23 @@
 // each loads half of the tile that they share, for both. A stage is one or more slices of 128 bytes
 // of K, each loaded by a warp of its own: small tiles need that much to hide the barriers' latency.
 
-DEVICE void consume(const Arguments &arguments, const TensorMap &d, Ring ring, int warp) {
+DEVICE void consume(const Arguments &arguments, const TensorMap &d, Ring ring, int warp,
+                    bool stays_integer) {
     const u32 lane = threadIdx.x % 32;
-    Walk walk(arguments);
-    Consumer consumer = {ring, (u32)warp / 4 * SQUARE_BYTES,
-                         in_block(ring.base, lane % walk.blocks) - ring.base, lane < walk.blocks};
-    Storer storer = {arguments, d};
+    const u32 blocks = arguments.pairing ? 2 : 1;
+    Consumer consumer = {ring, Walk(arguments), in_block(ring.base, lane % blocks) - ring.base,
+                         lane < blocks};
+    Storer storer = {arguments, d, stays_integer};
     storer.buffer = ring.end() + warp * 2 * STORE_BUFFER_BYTES;
     storer.spare = storer.buffer + STORE_BUFFER_BYTES;
     await_previous_kernel();
-    for (Tile tile; walk.next(tile);) {
+    for (Tile tile; consumer.walk.next(tile);) {
         int row = tile.row * TILE_ROWS + warp * STORE_ROWS, column = tile.column * TILE_COLUMNS;
+        consumer.left_offset = (warp / 4 * 64 + lines_of<0>(arguments, tile).back) * ROW_BYTES;
+        consumer.right_offset = lines_of<1>(arguments, tile).back * ROW_BYTES;
+        storer.is_last = consumer.walk.is_over();
         compute_tile(arguments, consumer, storer, tile, row, column);
     }
-    storer.send_held(0, HELD_CHUNKS);
     if constexpr (BULK_STORE)
         await_bulk_stores<0>();
 }
@@ -55,6 +58,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     } else {
         if constexpr (CONSUMERS == 2)
             asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-        consume(arguments, d, ring, warp);
+        // Each epilogue gets a loop of its own, since their registers would not fit in one.
+        if (MAY_STAY_INTEGER && arguments.stays_integer)
+            consume(arguments, d, ring, warp, true);
+        else
+            consume(arguments, d, ring, warp, false);
     }
 }

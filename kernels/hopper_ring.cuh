@@ -45,22 +45,36 @@ struct Walk {
     u32 blocks, down, across; // of the cluster
     TileOrder order;
     u32 number, count;
+    Tile coming;
 
     __device__ explicit Walk(const Arguments &arguments)
         : arguments(arguments), blocks(arguments.pairing ? 2 : 1),
           down(arguments.pairing == 2 ? 2 : 1), across(arguments.pairing == 1 ? 2 : 1),
           order{(u32)divide_up(arguments.extent[LEFT], TILE_ROWS * down),
                 (u32)divide_up(arguments.extent[RIGHT], TILE_COLUMNS * across)},
-          number(blockIdx.x / blocks), count(order.count(arguments)) {}
+          number(blockIdx.x / blocks), count(order.count(arguments)) {
+        look_ahead();
+    }
 
-    __device__ bool next(Tile &tile) {
-        if (number >= count)
-            return false;
-        tile = order.at(arguments, number);
-        tile.row = tile.row * down + (cluster_rank() & (down - 1));
-        tile.column = tile.column * across + (cluster_rank() & (across - 1));
+    __device__ __forceinline__ bool is_over() const {
+        return number >= count;
+    }
+
+    // Finding a tile takes several divisions, which are best done while the tensor cores work.
+    __device__ __forceinline__ void look_ahead() {
+        if (is_over())
+            return;
+        coming = order.at(arguments, number);
+        coming.row = coming.row * down + (cluster_rank() & (down - 1));
+        coming.column = coming.column * across + (cluster_rank() & (across - 1));
+    }
+
+    // look_ahead must have been called since the last tile.
+    __device__ __forceinline__ bool next(Tile &tile) {
+        const bool more = !is_over();
+        tile = coming;
         number += gridDim.x / blocks;
-        return true;
+        return more;
     }
 };
 
@@ -69,8 +83,28 @@ struct Range {
 };
 
 DEVICE Range k_range(const Arguments &arguments, Tile tile) {
+    if constexpr (PLANES > 1)
+        return {0, divide_up(arguments.k, TILE_DEPTH) * TILE_DEPTH * PLANES};
     const int first = SPLITS ? tile.part * arguments.part_length : 0;
     return {first, SPLITS ? first + min(arguments.part_length, arguments.k - first) : arguments.k};
+}
+
+// TMA is slow to fill with zeros, so a tile that passes the edge is loaded from `back` lines
+// earlier, and read from that far into its stage. One that only fills out a cluster repeats its
+// neighbour.
+struct Lines {
+    int first, back;
+};
+
+template <int WHICH> DEVICE Lines lines_of(const Arguments &arguments, Tile tile) {
+    constexpr int LINES = WHICH ? TILE_COLUMNS : TILE_ROWS, MOST_BACK = STORE_BYTES / ROW_BYTES;
+    const int extent = arguments.extent[WHICH ? RIGHT : LEFT],
+              first = (WHICH ? tile.column : tile.row) * LINES;
+    const int real = first < extent ? first : first - LINES;
+    if constexpr (!(WHICH ? RIGHT_ALONG_K : LEFT_ALONG_K) || (WIDENS && !WHICH))
+        return {real, 0};
+    const int back = min(min(max(real + LINES - extent, 0) & ~7, real), MOST_BACK);
+    return {real - back, back};
 }
 
 // Calls copy(offset, fast, slow, batch) for each box of this block's part of a tile.
@@ -79,7 +113,7 @@ DEVICE void each_box(const Arguments &arguments, Tile tile, int k, Copy copy) {
     const Array &array = arguments.loaded[WHICH ? RIGHT : LEFT];
     const Batch batch = {{array.batch_stride[0] ? tile.batch.index[0] : 0,
                           array.batch_stride[1] ? tile.batch.index[1] : 0}};
-    const int first = WHICH ? tile.column * TILE_COLUMNS : tile.row * TILE_ROWS;
+    const int first = lines_of<WHICH>(arguments, tile).first;
     const int half = arguments.pairing == 1 + WHICH
                          ? cluster_rank() * (ALONG_K ? arguments.lines[WHICH] : TILE_DEPTH) / 2
                          : 0;
@@ -95,10 +129,8 @@ DEVICE void each_box(const Arguments &arguments, Tile tile, int k, Copy copy) {
 DEVICE void produce(const Arguments &arguments, const TensorMap &left, const TensorMap &right,
                     Ring ring, int slice) {
     Walk walk(arguments);
-    Tile tile;
-    bool more = walk.next(tile);
     await_previous_kernel();
-    for (; more; more = walk.next(tile))
+    for (Tile tile; walk.next(tile); walk.look_ahead())
         for (Range range = k_range(arguments, tile); range.first < range.end;
              range.first += SLICES * TILE_DEPTH, ring.advance()) {
             const int k = range.first + slice * TILE_DEPTH;
@@ -125,9 +157,20 @@ DEVICE void produce(const Arguments &arguments, const TensorMap &left, const Ten
 
 struct Consumer {
     Ring ring;
-    u32 rows_offset; // of this warpgroup's rows in a stage
-    u32 to_signal;   // what moves a barrier's address into the block that this lane signals
+    Walk walk;
+    u32 to_signal; // what moves a barrier's address into the block that this lane signals
     bool signals;
+    u32 left_offset, right_offset; // of this warpgroup's lines in a stage
+
+    __device__ __forceinline__ u64 left(const Ring &place, int slice, int step) const {
+        return descriptor<LEFT_ALONG_K>(place.left(slice) + left_offset, step);
+    }
+
+    __device__ __forceinline__ u64 right(const Ring &place, int slice, int step,
+                                         int piece = 0) const {
+        return descriptor<RIGHT_ALONG_K>(
+            place.right(slice) + right_offset + piece * INSTRUCTION_COLUMNS * ROW_BYTES, step);
+    }
 
     __device__ __forceinline__ void release(u32 empty) const {
         if (signals)

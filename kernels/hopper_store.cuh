@@ -1,5 +1,5 @@
 // From a warp's sums to D. The warp's 16 rows leave in chunks of columns, through two buffers in
-// shared memory. Where registers allow, later chunks wait in them, encoded, and leave during the
+// shared memory. Where registers allow, chunks wait in them, encoded, and leave during the
 // next tile's main loop, so the tensor cores do not wait for memory.
 
 constexpr int STORE_ROWS = 16, STORE_BUFFER_BYTES = STORE_ROWS * ROW_BYTES;
@@ -9,12 +9,12 @@ constexpr int CHUNK_PAIRS =
     CHUNK_COLUMNS / 4; // a thread holds two adjacent columns of two rows in 8
 static_assert(CHUNK_COLUMNS % 8 == 0 && TILE_COLUMNS % CHUNK_COLUMNS == 0, "");
 
-constexpr bool CAN_HOLD =
-    (D_BYTES == 2 || D_BYTES == 4) && BULK_STORE && !PROMOTION && !HAS_SEGMENTS && !HAS_C;
-constexpr int MOST_HELD = 48 / (CHUNK_BYTES / 8); // 48 registers
-constexpr int HELD_CHUNKS = !CAN_HOLD || CHUNKS <= 2 ? 0
-                            : CHUNKS - 2 < MOST_HELD ? CHUNKS - 2
-                                                     : MOST_HELD;
+constexpr bool CAN_HOLD = (D_BYTES == 2 || D_BYTES == 4) && BULK_STORE && !PROMOTION &&
+                          !HAS_SEGMENTS && !HAS_C && !WIDENS;
+constexpr bool IS_PLAIN = !HAS_BIAS && !HAS_SCALE[0] && !HAS_SCALE[1] && ACTIVATION <= RELU;
+constexpr int REGISTERS_FOR_SUMS = IS_PLAIN ? 208 : 192;
+constexpr int MOST_HELD = (REGISTERS_FOR_SUMS - TILE_COLUMNS / 2) / (CHUNK_BYTES / 8);
+constexpr int HELD_CHUNKS = !CAN_HOLD ? 0 : CHUNKS < MOST_HELD ? CHUNKS : MOST_HELD;
 constexpr int EAGER_CHUNKS = CHUNKS - HELD_CHUNKS;
 
 struct alignas(2 * D_BYTES) WidePair {
@@ -25,6 +25,8 @@ typedef Choose<D_BYTES <= 2, u32, WidePair>::Type Pair;
 template <class F> DEVICE auto pair_of(Real first, Real second) {
     if constexpr (F::BITS <= 16)
         return encode_pair<F>(first, second);
+    else if constexpr (sizeof(Real) == 4) // a NaN comes out of arithmetic, and so has the one code
+        return WidePair{tlm::bit_cast<Code<F>>(first), tlm::bit_cast<Code<F>>(second)};
     else
         return WidePair{encode<F>(first), encode<F>(second)};
 }
@@ -44,16 +46,23 @@ DEVICE Line from_lane(Line line, int lane) {
 struct Storer {
     const Arguments &arguments;
     const TensorMap &map;
+    const bool stays_integer;
     u32 buffer, spare; // the one to use next, and the other
+    bool is_last;      // this tile has no next to leave during
     int row, column;
     Batch batch;
-    bool holding;
+    u32 holding; // the bit of the next held chunk; given a number, the compiler indexes them in
+                 // memory
     Pair held[HELD_CHUNKS ? HELD_CHUNKS : 1][CHUNK_PAIRS];
 
     // TMA's swizzle: the number of a 16-byte piece is mixed with the number of its 128-byte line.
     __device__ __forceinline__ u32 place(int line, int byte) const {
         u32 offset = line * CHUNK_BYTES + byte;
         return buffer + (offset ^ (offset >> 3 & (CHUNK_BYTES - 16)));
+    }
+
+    __device__ __forceinline__ u32 place_of_pair(int i) const {
+        return place(threadIdx.x % 32 / 4 + i % 2 * 8, (i / 2 * 8 + threadIdx.x % 4 * 2) * D_BYTES);
     }
 
     template <class P> __device__ __forceinline__ void stage(const P (&pairs)[CHUNK_PAIRS]) const {
@@ -66,34 +75,41 @@ struct Storer {
                         place(lane % 16, i * 8 + lane / 16 * 16)),
                     "r"(pairs[i]), "r"(pairs[i + 1]), "r"(pairs[i + 2]), "r"(pairs[i + 3])
                     : "memory");
+        } else if constexpr (D_BYTES == 4) {
+#pragma unroll
+            for (int i = 0; i < CHUNK_PAIRS; i++)
+                asm volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(place_of_pair(i)),
+                             "r"(pairs[i].first), "r"(pairs[i].second)
+                             : "memory");
         } else {
             typedef typename Choose<D_BYTES == 1, u16, P>::Type Stored;
 #pragma unroll
             for (int i = 0; i < CHUNK_PAIRS; i++)
-                *(Stored *)__cvta_shared_to_generic(
-                    place(lane / 4 + i % 2 * 8, (i / 2 * 8 + lane % 4 * 2) * D_BYTES)) = pairs[i];
+                *(Stored *)__cvta_shared_to_generic(place_of_pair(i)) = pairs[i];
         }
     }
 
-    // For a D whose pitch or alignment TMA cannot take. Lanes run along a row.
+    // For a D whose pitch or alignment TMA cannot take. Lanes run along a row, but down a column
+    // for widened weights, whose rows are usually D's columns.
     __device__ __forceinline__ void copy_out(int first_column) const {
         Finisher finish(arguments, batch);
         const i64 *stride = arguments.array[ARRAY_D].stride;
         Code<StoredD> *corner = finish.address(ARRAY_D, row, first_column);
 #pragma unroll 8
         for (int at = threadIdx.x % 32; at < STORE_ROWS * CHUNK_COLUMNS; at += 32) {
-            int i = at / CHUNK_COLUMNS, j = at % CHUNK_COLUMNS;
+            const int i = WIDENS ? at % STORE_ROWS : at / CHUNK_COLUMNS,
+                      j = WIDENS ? at / STORE_ROWS : at % CHUNK_COLUMNS;
             if (finish.contains(row + i, first_column + j))
                 corner[i * stride[LEFT] + j * stride[RIGHT]] =
                     *(const Code<StoredD> *)__cvta_shared_to_generic(place(i, j * D_BYTES));
         }
     }
 
-    __device__ __forceinline__ void send(int chunk, const Pair (&pairs)[CHUNK_PAIRS]) {
+    template <class Fill> __device__ __forceinline__ void send(int chunk, Fill fill_buffer) {
         if constexpr (BULK_STORE)
             await_bulk_stores<1>();
         __syncwarp();
-        stage(pairs);
+        fill_buffer();
         if constexpr (BULK_STORE)
             publish_to_bulk();
         __syncwarp();
@@ -106,17 +122,21 @@ struct Storer {
         spare = used;
     }
 
-    // Sends the held chunks whose turn falls from `first` to `last`.
-    __device__ __forceinline__ void send_held(int first, int last) {
+    __device__ __forceinline__ void send_held() {
+        send(EAGER_CHUNKS + __ffs(holding) - 1, [&] {
 #pragma unroll
-        for (int i = 0; i < HELD_CHUNKS; i++)
-            if (holding && first <= i + 1 && i + 1 <= last)
-                send(EAGER_CHUNKS + i, held[i]);
+            for (int i = 0; i < HELD_CHUNKS; i++)
+                if (holding >> i & 1)
+                    stage(held[i]);
+        });
+        holding = holding << 1 & ((1U << HELD_CHUNKS) - 1);
     }
 
     // sum_at(i) is the thread's sum i, in the order of the instruction's registers.
     template <bool STAYS_INTEGER, class SumAt>
     __device__ __forceinline__ void finish_chunks(const Finisher &finish, SumAt sum_at) {
+        constexpr int EAGER =
+            STAYS_INTEGER || sizeof(Real) == 4 ? EAGER_CHUNKS : CHUNKS; // f64 needs the registers
         const int lane = threadIdx.x % 32, y = row + lane / 4, x = column + lane % 4 * 2;
         const Line rows[2] = {finish.line<LEFT>(y), finish.line<LEFT>(y + 8)};
         Line columns[(TILE_COLUMNS + 31) / 32]; // read side by side, and passed around by shuffles
@@ -125,8 +145,8 @@ struct Storer {
             columns[i] = finish.line<RIGHT>(column + i * 32 + lane);
 #pragma unroll
         for (int chunk = 0; chunk < CHUNKS; chunk++) {
-            Pair eager[CHUNK_PAIRS],
-                *pairs = chunk < EAGER_CHUNKS ? eager : held[chunk - EAGER_CHUNKS];
+            Pair eager[CHUNK_PAIRS];
+            Pair(&pairs)[CHUNK_PAIRS] = chunk < EAGER ? eager : held[chunk - EAGER_CHUNKS];
 #pragma unroll
             for (int i = 0; i < CHUNK_PAIRS; i += 2) {
                 const int pair = chunk * CHUNK_PAIRS + i, across = pair * 4;
@@ -146,9 +166,10 @@ struct Storer {
                                              finish(sums[1], rows[half], second, c[1]));
                 }
             }
-            if (chunk < EAGER_CHUNKS)
-                send(chunk, eager);
+            if ((chunk < EAGER || is_last) && row < arguments.extent[LEFT])
+                send(chunk, [&] { stage(pairs); });
         }
+        holding = EAGER < CHUNKS && !is_last && row < arguments.extent[LEFT];
     }
 
     template <class SumAt>
@@ -157,11 +178,10 @@ struct Storer {
         row = first_row;
         column = first_column;
         batch = of_batch;
-        holding = row < arguments.extent[LEFT];
         Finisher finish(arguments, batch);
-        if (holding && finish.stays_integer())
+        if (stays_integer)
             finish_chunks<MAY_STAY_INTEGER>(finish, sum_at);
-        else if (holding)
+        else
             finish_chunks<false>(finish, sum_at);
     }
 };

@@ -51,23 +51,29 @@ struct SegmentScales {
     }
 };
 
-struct Summer : Consumer {
+// Whether two partial sums fit in registers beside the totals.
+constexpr bool TAKES_TURNS = SLICES == 1 && TILE_COLUMNS <= 128;
+
+struct Summer {
+    Ring &ring;
+    Walk &walk;
+    const Consumer &consumer;
+
     template <int COUNT = STEPS>
     __device__ __forceinline__ void issue(Fragment &sums, int slice, int piece, bool continues,
                                           int first = 0) const {
 #pragma unroll
         for (int step = 0; step < COUNT; step++)
-            multiply_accumulate(
-                sums, descriptor<LEFT_ALONG_K>(ring.left(slice) + rows_offset, first + step),
-                descriptor<RIGHT_ALONG_K>(
-                    ring.right(slice) + piece * INSTRUCTION_COLUMNS * ROW_BYTES, first + step),
-                continues || step > 0);
+            multiply_accumulate(sums, consumer.left(ring, slice, first + step),
+                                consumer.right(ring, slice, first + step, piece),
+                                continues || step > 0);
     }
 
     // One stage's instructions are queued behind the last's, which is released when it ends.
     __device__ __forceinline__ void sum(int stages, Fragment &sums, Storer &storer) {
+        const int pace = max(stages / (HELD_CHUNKS + 2), 1); // stages between two held chunks
         u32 previous = 0;
-        for (int i = 0; i < stages; i++, ring.advance()) {
+        for (int i = 0, due = 0; i < stages; i++, ring.advance()) {
             barrier_wait(ring.full(), ring.phase);
             begin_products();
 #pragma unroll
@@ -76,14 +82,19 @@ struct Summer : Consumer {
             commit_products();
             await_products<1>();
             if (i > 0)
-                release(previous);
+                consumer.release(previous);
             previous = ring.empty();
-            if (i <= HELD_CHUNKS)
-                storer.send_held(i, i + 1 < stages ? i : HELD_CHUNKS);
+            if (i < due)
+                continue;
+            if (i == 0)
+                walk.look_ahead();
+            for (bool more = true; more && storer.holding; more = i + 1 == stages)
+                storer.send_held();
+            due = storer.holding ? min(i + pace, stages - 1) : stages;
         }
         await_products<0>();
         pin(sums);
-        release(previous);
+        consumer.release(previous);
     }
 
     // Segments may end inside a slice, or span several. The slices past K are only released.
@@ -107,7 +118,49 @@ struct Summer : Consumer {
                 if (!continues)
                     scales.join(sums, totals);
             }
-            release(ring.empty());
+            consumer.release(ring.empty());
+        }
+    }
+
+    // Queues a stage's sum, and returns the stage's barrier.
+    __device__ __forceinline__ u32 begin_turn(Fragment &sums) {
+        const u32 empty = ring.empty();
+        barrier_wait(ring.full(), ring.phase);
+        begin_products();
+        issue(sums, 0, 0, false);
+        commit_products();
+        ring.advance();
+        return empty;
+    }
+
+    template <int PENDING, class Totals>
+    __device__ __forceinline__ void end_turn(Fragment &sums, u32 empty, Totals &totals) const {
+        await_products<PENDING>();
+        pin(sums);
+        consumer.release(empty);
+#pragma unroll
+        for (int at = 0; at < INSTRUCTION_COLUMNS / 2; at++)
+            totals[at] = __fadd_rn(totals[at], sums[at]);
+    }
+
+    // One stage's sum is added to the totals while the tensor cores make the next.
+    template <class Totals>
+    __device__ __forceinline__ void promote_in_turns(int stages, Totals &totals) {
+        Fragment even, odd;
+        u32 of_even = begin_turn(even);
+        walk.look_ahead();
+        for (; stages > 2; stages -= 2) {
+            const u32 of_odd = begin_turn(odd);
+            end_turn<1>(even, of_even, totals);
+            of_even = begin_turn(even);
+            end_turn<1>(odd, of_odd, totals);
+        }
+        if (stages == 2) {
+            const u32 of_odd = begin_turn(odd);
+            end_turn<1>(even, of_even, totals);
+            end_turn<0>(odd, of_odd, totals);
+        } else {
+            end_turn<0>(even, of_even, totals);
         }
     }
 
@@ -126,7 +179,7 @@ struct Summer : Consumer {
                 await_products<0>();
                 pin(sums);
                 if (piece == PIECES - 1)
-                    release(ring.empty());
+                    consumer.release(ring.empty());
 #pragma unroll
                 for (int at = 0; at < INSTRUCTION_COLUMNS / 2; at++) {
                     float &total = totals[piece * INSTRUCTION_COLUMNS / 2 + at];
@@ -136,6 +189,7 @@ struct Summer : Consumer {
                 }
             }
         }
+        walk.look_ahead();
     }
 };
 
@@ -152,27 +206,30 @@ DEVICE void store_part(const Arguments &arguments, Tile tile, int row, int colum
     }
 }
 
-DEVICE void compute_tile(const Arguments &arguments, Consumer &state, Storer &storer, Tile tile,
+DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer &storer, Tile tile,
                          int row, int column) {
-    Summer consumer = {state};
+    Summer summer = {consumer.ring, consumer.walk, consumer};
     const Range range = k_range(arguments, tile);
     const int stages = divide_up(range.end - range.first, SLICES * TILE_DEPTH);
     if constexpr (HAS_SEGMENTS) {
         float totals[TILE_COLUMNS / 2] = {};
-        consumer.join_segments(arguments, row, column, tile.batch, totals);
+        summer.join_segments(arguments, row, column, tile.batch, totals);
+        consumer.walk.look_ahead();
         storer.store(row, column, tile.batch, [&](int i) { return totals[i]; });
     } else if constexpr (PROMOTION != 0) {
         float totals[TILE_COLUMNS / 2] = {};
-        consumer.promote(stages, totals);
+        if constexpr (TAKES_TURNS)
+            summer.promote_in_turns(stages, totals);
+        else
+            summer.promote(stages, totals);
         storer.store(row, column, tile.batch, [&](int i) { return totals[i]; });
     } else {
         Fragment sums;
-        consumer.sum(stages, sums, storer);
+        summer.sum(stages, sums, storer);
         if constexpr (SPLITS)
             store_part(arguments, tile, row, column, sums);
         else
             storer.store(row, column, tile.batch,
                          [&](int i) { return element<Accumulator>(sums, i); });
     }
-    state.ring = consumer.ring;
 }

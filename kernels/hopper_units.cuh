@@ -108,9 +108,9 @@ constexpr int SQUARE_BYTES = 64 * ROW_BYTES;
 
 template <bool ALONG_K> DEVICE u64 descriptor(u32 tile, int step) {
     constexpr u64 SWIZZLE_128 = 1ULL << 62, NEXT_EIGHT_ROWS = (u64)(8 * ROW_BYTES / 16) << 32;
-    constexpr u64 NEXT_SQUARE = (ALONG_K ? 1 : SQUARE_BYTES / 16) << 16;
-    return (SWIZZLE_128 | NEXT_EIGHT_ROWS | NEXT_SQUARE | (tile & 0x3ffff) >> 4) +
-           step * (ALONG_K ? 32 : 16 * ROW_BYTES) / 16;
+    constexpr u32 NEXT_SQUARE = (ALONG_K ? 1 : SQUARE_BYTES / 16) << 16;
+    return SWIZZLE_128 | NEXT_EIGHT_ROWS |
+           (((tile & 0x3ffff) >> 4) + (NEXT_SQUARE + step * (ALONG_K ? 32 : 16 * ROW_BYTES) / 16));
 }
 
 DEVICE void begin_products() {

@@ -3,11 +3,10 @@
 CONSTANT bool HAS_SEGMENTS = SEGMENT_A != 0 || SEGMENT_B != 0;
 
 // The scale of one of the kernel's rows (SIDE is LEFT) or columns, at k.
-template <int SIDE>
+template <int SIDE, int DEPTH = SIDE ? SEGMENT_B : SEGMENT_A>
 DEVICE float segment_scale(GIVEN Arguments &arguments, Batch batch, int index, int k) {
     typedef typename Choose<SIDE == 0, StoredScaleA, StoredScaleB>::Type Stored;
-    constexpr int OUTER = SIDE ? SCALE_BLOCK_B : SCALE_BLOCK_A,
-                  DEPTH = SIDE ? SEGMENT_B : SEGMENT_A;
+    constexpr int OUTER = SIDE ? SCALE_BLOCK_B : SCALE_BLOCK_A;
     GIVEN Array &scales = arguments.array[ARRAY_SCALE_A + SIDE];
     if constexpr (DEPTH == 0)
         return 1;

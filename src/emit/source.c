@@ -94,6 +94,12 @@ static void print_constants(const tlmi_variant *variant, tlmi_text *text) {
         {"SPLITS", variant->splits},
         {"SEGMENT_A", variant->segment[0]},
         {"SEGMENT_B", variant->segment[1]},
+        {"FOLD_A", variant->fold[0]},
+        {"FOLD_B", variant->fold[1]},
+        {"FOLD_SHIFT_A", variant->fold_shift[0]},
+        {"FOLD_SHIFT_B", variant->fold_shift[1]},
+        {"PLANES", variant->planes},
+        {"PLANE_FLOOR", PLANE_FLOOR},
         {"UNIT_ROWS", tlmi_instructions[variant->instruction].m},
         {"UNIT_DEPTH", tlmi_instructions[variant->instruction].k},
         {"SCALE_BLOCK_A", variant->scale_block[0]},
@@ -136,6 +142,16 @@ static void print_portable_sums(const tlmi_variant *variant, tlmi_text *text) {
     tlmi_print_file("portable_unit.cuh", text);
 }
 
+static void print_planes(tlmi_text *text) {
+    tlmi_print(text, "constexpr int REDO_CHAINS = %d, PLANE_PRODUCTS = %d, PLANE_ORDER[][2] = {",
+               REDO_CHAINS, PLANE_PRODUCTS);
+    for (int i = 0; i < PLANE_PRODUCTS; i++)
+        tlmi_print(text, "%s{%d, %d}", i ? ", " : "", tlmi_plane_order[i][0],
+                   tlmi_plane_order[i][1]);
+    tlmi_print(text, "};\n");
+    tlmi_print_file("hopper_planes.cuh", text);
+}
+
 void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
     int left = variant->transposed;
     const dialect *in = dialect_of(variant);
@@ -166,7 +182,12 @@ void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
         tlmi_print_file("hopper_units.cuh", text);
         tlmi_print_file("hopper_store.cuh", text);
         tlmi_print_file("hopper_ring.cuh", text);
-        tlmi_print_file(variant->widens ? "hopper_widen.cuh" : "hopper_sums.cuh", text);
+        if (variant->widens)
+            tlmi_print_file("hopper_weights.cuh", text);
+        if (variant->planes > 1)
+            print_planes(text);
+        else
+            tlmi_print_file(variant->widens ? "hopper_widen.cuh" : "hopper_sums.cuh", text);
         tlmi_print_file("hopper.cu", text);
     } else {
         print_portable_sums(variant, text);

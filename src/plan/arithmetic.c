@@ -3,12 +3,13 @@
 #include <string.h>
 
 #include "catalog/select.h"
-#include "plan/plan.h"
+#include "plan/hopper.h"
 
 typedef enum {
     ALLOWED,
     UNRELATED, /* of no use for these types, and not worth a word */
     NEEDS_TF32,
+    NEEDS_SPLIT,
     NEEDS_NARROW,
     OTHER_ACCUMULATOR,
     OTHER_FP8,
@@ -23,6 +24,7 @@ typedef enum {
 
 static const char reasons[][88] = {
     [NEEDS_TF32] = "would round f32 operands to tf32, which needs tf32_matmuls=on",
+    [NEEDS_SPLIT] = "would sum products of narrower planes, which needs f32_split=on",
     [NEEDS_NARROW] = "sums in a narrow type, which the policy does not ask for",
     [OTHER_ACCUMULATOR] = "does not sum in the accumulator that the types and policy call for",
     [OTHER_FP8] = "reads the other fp8 dialect (OCP and FNUZ differ in bias and NaN)",
@@ -37,6 +39,26 @@ static const char *reason_for(const tlm_plan *plan, verdict found) {
     return found == SUMS_SHORT ? tlmi_objects_to_sum(&plan->policy, true)
            : found == FLUSHES  ? tlmi_objects_to_subnormals(&plan->policy, TLM_SUBNORMALS_FLUSHED)
                                : reasons[found];
+}
+
+/* Only Hopper's kernel has planes. They triple the length of K, which it counts in 32 bits. */
+static bool can_split(const tlm_plan *plan, const tlmi_instruction *instruction) {
+    tlmi_triple types = tlmi_plan_types(plan);
+    return instruction->form == FORM_WGMMA && instruction->a_types == TYPE_BIT(TLM_BF16) &&
+           types.a == TLM_F32 && types.b == TLM_F32 && !plan->policy.tf32_matmuls &&
+           !tlmi_has_scaling(&plan->arithmetic, SCALING_SEGMENT) &&
+           plan->problem.k <= INT32_MAX / (PLANES + 1);
+}
+
+/* The shift with which a side's block scales fold into `operand`, or -1 if they stay outside it. */
+static int fold_shift(const tlm_plan *plan, const tlmi_instruction *instruction, int side,
+                      tlm_type operand) {
+    const tlmi_view *view = plan->problem.view;
+    if (plan->arithmetic.scaling[side] != SCALING_SEGMENT ||
+        view[VIEW_SCALE_A + side].type != TLM_E8M0 || instruction->form != FORM_WGMMA ||
+        operand != TLM_BF16)
+        return -1;
+    return tlmi_fold_shift(operand, view[side].type);
 }
 
 static verdict judge_types(const tlm_plan *plan, const tlmi_instruction *instruction,
@@ -60,6 +82,10 @@ static verdict judge_types(const tlm_plan *plan, const tlmi_instruction *instruc
     if (instruction->a_types == TYPE_BIT(TLM_TF32) && types.a == TLM_F32 && types.b == TLM_F32) {
         operand[0] = operand[1] = TLM_TF32;
         return plan->policy.tf32_matmuls ? ALLOWED : NEEDS_TF32;
+    }
+    if (can_split(plan, instruction)) {
+        operand[0] = operand[1] = TLM_BF16;
+        return plan->policy.f32_split ? ALLOWED : NEEDS_SPLIT;
     }
     return instruction->a_types & TYPE_BIT(tlmi_other_dialect(types.a)) &&
                    instruction->b_types & TYPE_BIT(tlmi_other_dialect(types.b))
@@ -93,7 +119,8 @@ static verdict judge(const tlm_plan *plan, const tlmi_instruction *instruction,
     if (kernel == KERNEL_COUNT)
         return NO_KERNEL;
     for (int side = 0; side < 2; side++) {
-        if (plan->arithmetic.scaling[side] != SCALING_SEGMENT)
+        if (plan->arithmetic.scaling[side] != SCALING_SEGMENT ||
+            fold_shift(plan, instruction, side, operand[side]) >= 0)
             continue;
         if (kernel == KERNEL_PORTABLE_UNIT ||
             (kernel == KERNEL_HOPPER && total_of(plan) != TLM_F32))
@@ -142,6 +169,9 @@ static bool suits_plan(const void *plan, tlmi_choice *candidate) {
     if (judge(plan, candidate->use.instruction, operand) != ALLOWED)
         return false;
     candidate->conversions = (operand[0] != types.a) + (operand[1] != types.b);
+    for (int side = 0; side < 2; side++) /* a fold saves more than its conversion costs */
+        candidate->conversions -=
+            fold_shift(plan, candidate->use.instruction, side, operand[side]) >= 0;
     return true;
 }
 
@@ -177,45 +207,46 @@ static tlm_status choose_epilogue(tlm_plan *plan) {
 /* A long K under a D too small to occupy the multiprocessors is cut into parts. A few rows of a
  * wide D occupy them with narrow tiles instead. */
 static int64_t choose_split(const tlm_plan *plan) {
-    enum { TILE = 128, FEW_ROWS = 64, WIDE = 2048, SHORTEST_PART = 2048, FEWEST_PARTS = 4 };
+    enum { GRAIN = 128, FEW_ROWS = 64, WIDE = 2048, SHORTEST_PART = 2048, FEWEST_PARTS = 4 };
     const tlmi_problem *problem = &plan->problem;
     int64_t m = problem->extent[0], n = problem->extent[1];
     if (plan->policy.batch_invariant || tlmi_plan_instruction(plan)->form != FORM_WGMMA ||
         plan->arithmetic.accumulator != TLM_F32 || tlmi_is_empty(problem) ||
         (min64(m, n) <= FEW_ROWS && max64(m, n) >= WIDE))
         return 0;
-    int64_t tiles = divide_up(m, TILE) * divide_up(n, TILE) * problem->batches;
+    int64_t tiles =
+        divide_up(m, HOPPER_SPLIT_ROWS) * divide_up(n, HOPPER_SPLIT_COLUMNS) * problem->batches;
     int64_t parts = min64(plan->target.multiprocessors / tiles, problem->k / SHORTEST_PART);
-    bool small_tiles_serve =
-        2 * divide_up(m, TILE / 2) * divide_up(n, TILE / 2) * problem->batches >
-        plan->target.multiprocessors;
-    return parts < FEWEST_PARTS || small_tiles_serve ? 0
-                                                     : round_up(divide_up(problem->k, parts), TILE);
+    return parts < FEWEST_PARTS ? 0 : round_up(divide_up(problem->k, parts), GRAIN);
 }
 
 tlm_status tlmi_choose_arithmetic(tlm_plan *plan) {
     tlmi_arithmetic *arithmetic = &plan->arithmetic;
-    bool block_scaled = false;
     for (int side = 0; side < 2; side++) {
         tlmi_view_id id = VIEW_SCALE_A + side;
         if (plan->problem.view[id].type)
             arithmetic->scaling[side] = tlmi_view_extent(&plan->problem, id, DEPTH) > 1
                                             ? SCALING_SEGMENT
                                             : SCALING_EPILOGUE;
-        block_scaled |= arithmetic->scaling[side] == SCALING_SEGMENT;
     }
     arithmetic->accumulator = tlmi_accumulator(
         &plan->policy, plan->target.family, tlmi_native_f16(&plan->target), tlmi_plan_types(plan));
     TRY(choose_epilogue(plan));
     if (!choose_instruction(plan))
         return refuse(plan);
-    tlmi_triple types = tlmi_plan_types(plan);
-    if (plan->policy.f32_split && plan->target.family != TLM_FAMILY_CPU && types.a == TLM_F32 &&
-        types.b == TLM_F32 && arithmetic->operand[0] == TLM_F32)
-        return FAIL(TLM_REFUSED, "f32_split has no kernel on %s yet; without it, f32 runs on FMA",
-                    plan->target.name);
+    for (int side = 0; side < 2; side++) {
+        int shift = fold_shift(plan, tlmi_plan_instruction(plan), side, arithmetic->operand[side]);
+        if (shift >= 0) {
+            arithmetic->scaling[side] = SCALING_FOLDED;
+            arithmetic->fold_shift[side] = shift;
+        }
+    }
+    bool block_scaled = tlmi_has_scaling(arithmetic, SCALING_SEGMENT);
+    arithmetic->in_planes = can_split(plan, tlmi_plan_instruction(plan));
     arithmetic->model = *tlmi_model_of(tlmi_plan_instruction(plan), &plan->target);
-    arithmetic->promotion = tlmi_promotion(&plan->policy, tlmi_sums_short(&arithmetic->model));
+    arithmetic->promotion =
+        arithmetic->in_planes ? PLANE_SEGMENT
+                              : tlmi_promotion(&plan->policy, tlmi_sums_short(&arithmetic->model));
     if (!block_scaled && !arithmetic->promotion)
         arithmetic->split = choose_split(plan);
     if (block_scaled || arithmetic->promotion || arithmetic->split)

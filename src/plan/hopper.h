@@ -6,14 +6,24 @@
 
 enum {
     HOPPER_SHARED_BYTES = 227 * 1024,
-    HOPPER_ROW_BYTES = 128, /* of a tile in shared memory: the width of the swizzle */
-    HOPPER_STORE_ROWS = 16  /* each warp stores its own rows */
+    HOPPER_ROW_BYTES = 128,       /* of a tile in shared memory: the width of the swizzle */
+    HOPPER_WIDEST_PROMOTED = 192, /* a total and a partial sum must both fit in registers */
+    HOPPER_WIDENED_ROWS = 256,
+    HOPPER_SPLIT_ROWS = 64,
+    HOPPER_SPLIT_COLUMNS = 128,
+    HOPPER_STORE_ROWS = 16 /* each warp stores its own rows */
 };
+
+/* Whether a side is narrow weights that, against this many rows of the other, are better widened in
+ * registers than copied wider first. */
+bool tlmi_hopper_widens(const tlm_plan *plan, int side, int64_t rows);
 
 bool tlmi_hopper_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling);
 
-/* An estimate that only has to rank tilings. */
-double tlmi_hopper_cycles(const tlm_plan *plan, tlmi_tiling tiling);
+tlmi_tiling tlmi_hopper_cheapest(const tlm_plan *plan);
+
+/* The slices of K in a stage. */
+int tlmi_hopper_slices(const tlmi_variant *variant, const int32_t tile[2]);
 
 /* Completes the schedule from its tiling. */
 void tlmi_hopper_finish(tlm_plan *plan);

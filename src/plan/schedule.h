@@ -31,6 +31,8 @@ typedef struct {
     int32_t starts_early; /* may be launched before the stream's previous kernel has ended */
     tlm_type accumulator, total, epilogue;
     int32_t activation, saturate, may_stay_integer;
+    int32_t planes;
+    int32_t fold[2], fold_shift[2];     /* a folded scale's block along K, or 0 */
     int32_t scale_block[2], segment[2]; /* a scale's block: across K, and along it if it changes */
 } tlmi_variant;
 

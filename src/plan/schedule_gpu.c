@@ -38,7 +38,8 @@ static void plan_copy(tlm_plan *plan, int side) {
     tlmi_view copy = {.type = type, .alignment = WORKSPACE_ALIGNMENT, .block = {1, 1}};
     copy.stride[fast] = 1;
     copy.stride[!fast] =
-        round_up(tlmi_view_extent(problem, side, fast), HOPPER_ROW_BYTES / tlmi_bytes(type));
+        round_up(tlmi_view_extent(problem, side, fast), HOPPER_ROW_BYTES / tlmi_bytes(type)) *
+        gpu->variant.planes;
     int64_t elements = copy.stride[!fast] * tlmi_view_extent(problem, side, !fast);
     for (int axis = 0; axis < GPU_BATCH_RANK; axis++)
         if (problem->view[side].batch_stride[axis]) {
@@ -49,23 +50,6 @@ static void plan_copy(tlm_plan *plan, int side) {
     gpu->variant.converted[side] = true;
     gpu->workspace_offset[side] = gpu->workspace_bytes;
     gpu->workspace_bytes += (size_t)round_up(elements * tlmi_bytes(type), WORKSPACE_ALIGNMENT);
-}
-
-/* Narrow weights against few rows are read once, as they are, rather than copied wider first. */
-static bool widens_in_registers(const tlm_plan *plan, int side) {
-    enum { MOST_ROWS = 256 };
-    const tlmi_problem *problem = &plan->problem;
-    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
-    tlm_type type = problem->view[side].type;
-    int64_t segment = arithmetic->scaling[side] == SCALING_SEGMENT
-                          ? problem->view[VIEW_SCALE_A + side].block[DEPTH]
-                          : 128;
-    return plan->schedule.kernel == KERNEL_HOPPER && tlmi_bytes(arithmetic->operand[side]) == 2 &&
-           (type == TLM_E4M3 || type == TLM_E5M2 || (type == TLM_E2M1X2 && problem->k % 2 == 0)) &&
-           bulk_addressable(problem, side, DEPTH) &&
-           problem->extent[!side] <= min64(MOST_ROWS, problem->extent[side]) &&
-           !arithmetic->split && arithmetic->scaling[!side] != SCALING_SEGMENT &&
-           (segment == 32 || segment == 64 || segment == 128);
 }
 
 static void plan_loading(tlm_plan *plan, int side) {
@@ -81,7 +65,8 @@ static void plan_loading(tlm_plan *plan, int side) {
         gpu->variant.loaded_along_k[side] = true;
     } else if (plan->schedule.kernel == KERNEL_HOPPER) {
         /* wgmma transposes only 16-bit operands. TMA rounds f32 to tf32 as it loads. */
-        gpu->variant.loaded_along_k[side] = along_k || tlmi_bytes(operand) != 2;
+        gpu->variant.loaded_along_k[side] =
+            along_k || tlmi_bytes(operand) != 2 || plan->arithmetic.in_planes;
         bool same = view->type == operand || (view->type == TLM_F32 && operand == TLM_TF32);
         if (!same ||
             !bulk_addressable(problem, side, gpu->variant.loaded_along_k[side] ? DEPTH : OUTER))
@@ -107,7 +92,11 @@ static void describe_arithmetic(const tlm_plan *plan, tlmi_variant *variant) {
         variant->scale_block[side] = scale->stride[OUTER] ? (int32_t)scale->block[OUTER] : 1;
         if (arithmetic->scaling[side] == SCALING_SEGMENT)
             variant->segment[side] = (int32_t)scale->block[DEPTH];
+        if (arithmetic->scaling[side] == SCALING_FOLDED)
+            variant->fold[side] = (int32_t)scale->block[DEPTH];
+        variant->fold_shift[side] = arithmetic->fold_shift[side];
     }
+    variant->planes = arithmetic->in_planes ? PLANES : 1;
     variant->promotion = (int32_t)arithmetic->promotion;
     variant->splits = arithmetic->split != 0;
     variant->total = arithmetic->total ? arithmetic->total : arithmetic->accumulator;
@@ -149,11 +138,12 @@ static double portable_cycles(const tlm_plan *plan, tlmi_tiling tiling) {
 }
 
 static tlmi_tiling cheapest_tiling(const tlm_plan *plan) {
+    if (plan->schedule.kernel == KERNEL_HOPPER)
+        return tlmi_hopper_cheapest(plan);
     tlmi_tiling best = {0}, tiling;
     double least = INFINITY;
     for (int index = 0; tlmi_tiling_at(plan, index, &tiling); index++) {
-        double cycles = plan->schedule.kernel == KERNEL_HOPPER ? tlmi_hopper_cycles(plan, tiling)
-                                                               : portable_cycles(plan, tiling);
+        double cycles = portable_cycles(plan, tiling);
         if (cycles < least) {
             least = cycles;
             best = tiling;
@@ -177,7 +167,9 @@ tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced) {
     memset(gpu, 0, sizeof *gpu);
     plan->schedule.transposed = tlmi_prefers_transposed(problem);
     for (int side = 0; side < 2; side++)
-        if (widens_in_registers(plan, side)) {
+        if (plan->schedule.kernel == KERNEL_HOPPER &&
+            tlmi_hopper_widens(plan, side, problem->extent[!side]) &&
+            bulk_addressable(problem, side, DEPTH) && !plan->arithmetic.split) {
             variant->widens = true;
             plan->schedule.transposed = side;
         }

@@ -61,7 +61,6 @@ def test_describes_the_whole_operation(command):
     ("target", "policy", "words"),
     [
         ("sm_91", "", "unknown target 'sm_91'"),
-        ("sm_90", "f32_split=on", "f32_split has no kernel"),
         ("sm_90:fast", "", "no feature 'fast'"),
         ("x86-avx2", "require_matrix_unit=on", "require_matrix_unit"),
         ("sm_90", "require_matrix_unit=on", "tf32_matmuls=on"),

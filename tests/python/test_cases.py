@@ -68,8 +68,6 @@ ONE = np.ones(1, np.float32)
     ],
 )
 def test_one_dot_product(multiply, device, side, row, column, options, expected):
-    if device != "cpu" and options.get("policy") == "f32_split=on":
-        pytest.skip("GPUs refuse f32_split")
     found = multiply(np.tile(row, (side, 1)), np.tile(column, (side, 1)).T, **options)
     np.testing.assert_array_equal(found.astype(float), np.full((side, side), expected))
 

@@ -1,7 +1,6 @@
 #include "gpu_trials.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static trial trials[1024];
 static int added;
@@ -93,6 +92,7 @@ static void add_instructions(void) {
         hopper(TLM_F16, TLM_F16, TLM_F32, ""),
         hopper(TLM_F16, TLM_F16, TLM_F16, "fp16_arithmetic=narrow"),
         hopper(TLM_F32, TLM_F32, TLM_F32, "tf32_matmuls=on"),
+        hopper(TLM_F32, TLM_F32, TLM_F32, "f32_split=on"),
         hopper(TLM_F16, TLM_BF16, TLM_F32, ""),
         hopper(TLM_E4M3, TLM_E5M2, TLM_F32, ""),
         hopper(TLM_E5M2, TLM_E4M3, TLM_F32, "fp8_arithmetic=narrow"),
@@ -186,7 +186,7 @@ static void add_splits(void) {
         self.beta = i / 3 ? 0.5 : 0;
         self.bias = TLM_F32;
         self.no_product = i == 5;
-        add_widest(self, i % 3);
+        add(self);
     }
 }
 
@@ -206,7 +206,43 @@ static void add_widening(void) {
         if (i < 2)
             add_every_tiling(self);
         else
-            add_widest(self, i % 4);
+            add_widest(self, i % 2);
+    }
+}
+
+static void add_planes(void) {
+    trial self = hopper(TLM_F32, TLM_F32, TLM_F32, "f32_split=on");
+    self.m = 133;
+    self.n = 140;
+    self.k = 200;
+    add_every_tiling(self);
+    for (layout how = 0; how < LAYOUTS; how++) { /* C is D, where elements are summed again */
+        self.a_layout = self.b_layout = self.d_layout = how;
+        self.values = how % 2 ? SPREAD : SPECIAL;
+        self.batch[0] = 2;
+        self.beta = 0.5;
+        self.in_place = true;
+        add_widest(self, 0);
+    }
+}
+
+/* In registers for few rows, and in the conversion pass for many, or for other layouts and blocks.
+ */
+static void add_folds(void) {
+    for (int i = 0; i < 12; i++) {
+        trial self = hopper(i < 10 ? TLM_BF16 : TLM_E2M3, TLM_E2M1X2, TLM_F32, "");
+        self.m = i < 6 ? 9 : 270;
+        self.n = 300;
+        self.k = 1100;
+        self.values = i % VALUE_KINDS;
+        self.scale[1] = (trial_scale){TLM_E8M0, i == 5 ? 3 : 1, i == 4 ? 64 : i == 7 ? 20 : 32};
+        if (i >= 10)
+            self.scale[0] = self.scale[1];
+        if (i == 8) {
+            self.b = TLM_E2M1;
+            self.b_layout = ROWS;
+        }
+        add_widest(self, 0);
     }
 }
 
@@ -238,6 +274,8 @@ const trial *gpu_trials(int *count) {
         add_segments();
         add_splits();
         add_widening();
+        add_planes();
+        add_folds();
         add_odd_widths();
     }
     *count = added;
@@ -247,7 +285,5 @@ const trial *gpu_trials(int *count) {
 trial random_gpu_trial(uint64_t seed) {
     trial self = random_trial(seed, 300);
     self.device = "cuda";
-    if (!strcmp(self.policy, "f32_split=on")) /* which GPUs refuse */
-        self.policy = "";
     return self;
 }

@@ -125,6 +125,12 @@ static double draw(tlm_type type, int id, value_kind kind, uint64_t *state) {
     uint64_t bits = next_random(state);
     double unit = (double)(next_random(state) >> 11) * 0x1p-52 - 1;
     int range = (int)min64(tlmi_formats[type].bias, 70);
+    if (type == TLM_E8M0 && kind == SPECIAL && bits % 512 == 0)
+        return NAN;
+    if (type == TLM_E8M0 && (kind == SPREAD || kind == TINY)) /* out to both ends of the range */
+        return kind == TINY
+                   ? ldexp(1, (int)(bits % 8) - 127)
+                   : ldexp(1, bits % 256 ? (int)(bits % 17) - 8 : 127 - (int)(bits >> 8 & 3));
     if (id == VIEW_SCALE_A || id == VIEW_SCALE_B)
         return ldexp(1.5 + unit / 2, (int)(bits % 5) - 3) *
                (type != TLM_E8M0 && bits & 64 ? -1 : 1);
