@@ -1,12 +1,13 @@
 /* tilemma diagnose. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "commands.h"
 #include "files.h"
 #include "job.h"
 #include "plot.h"
 
-enum { MOST_PRINTED_CAUSES = 3, MOST_JSON_ELEMENTS = 1000 };
+enum { MOST_PRINTED_CAUSES = 3, MOST_JSON_ELEMENTS = 1000, INDENT = 13, LINE_WIDTH = 92 };
 
 static json_t *list_of(const char *const *texts) {
     json_t *list = json_array();
@@ -50,17 +51,38 @@ static json_t *diagnosis_json(const job *self, const tlm_diagnosis *found) {
     return object;
 }
 
+static void print_word(const char *before, const char *word, int *column) {
+    if (*column + (int)strlen(word) > LINE_WIDTH)
+        *column = printf("\n%*s", INDENT - 1, "");
+    *column += printf(" %s%s", before, word);
+}
+
+/* A few targets are followed by their cards. */
+static void print_targets(const char *const *targets) {
+    int column = printf("%*sthe bits are exactly those of", INDENT, "");
+    bool few = !targets[1] || !targets[2];
+    for (; *targets; targets++) {
+        print_word("", *targets, &column);
+        int cards = 0;
+        tlm_target_info info = {.size = sizeof info};
+        for (int index = 0; few && tlm_card_name(index); index++)
+            if (tlm_target_query(tlm_card_name(index), &info) == TLM_OK &&
+                !strcmp(info.name, *targets))
+                print_word(cards++ ? "" : "(", tlm_card_name(index), &column);
+        column += printf("%s", cards ? ")" : "");
+    }
+    printf("\n");
+}
+
 static void print_cause(const char *label, const tlm_cause *cause) {
-    printf("%-13s%s", label, cause->name);
+    printf("%-*s%s", INDENT, label, cause->name);
     if (*cause->policy)
         printf(" (nearest policy: %s)", cause->policy);
-    if (cause->exact)
-        printf("\n%-13sthe bits are exactly those of", "");
-    for (const char *const *target = cause->targets; *target; target++)
-        printf(" %s", *target);
-    if (cause->split)
-        printf(", with K split into parts of %" PRId64, cause->split);
     printf("\n");
+    if (cause->exact)
+        print_targets(cause->targets);
+    if (cause->split)
+        printf("%*swith K split into parts of %" PRId64 "\n", INDENT, "", cause->split);
 }
 
 static void print_wrong(const job *self, const tlm_diagnosis *found) {
@@ -85,7 +107,7 @@ static void print_diagnosis(const job *self, const invocation *given, const tlm_
     for (int i = 0; i < MOST_PRINTED_CAUSES && found->causes[i]; i++)
         print_cause(i ? "or" : "cause", found->causes[i]);
     if (found->causes[0] && !found->causes[0]->exact)
-        printf("%-13sno target's own order of k gives exactly these bits\n", "");
+        printf("%*sin an order of k that is no target's own\n", INDENT, "");
     if (found->replayed < found->elements)
         printf("replayed     a sample of %" PRId64 " elements; all %" PRId64
                " were judged against f64\n",

@@ -67,10 +67,14 @@ static int draw_heading(FILE *stream, const tlm_diagnosis *found) {
     text[0] = 0;
     for (int i = 0; cause && cause->targets[i] && length < (int)sizeof text - 32; i++)
         length += sprintf(text + length, "%s%s", i ? " " : "", cause->targets[i]);
+    if (cause && cause->split && length < (int)sizeof text - 64)
+        sprintf(text + length, ", with K split into parts of %" PRId64, cause->split);
     y = draw_sentence(stream, y, "The bits are exactly those of ", text);
-    snprintf(text, sizeof text,
-             "Each cell is the worst of %" PRId64 "x%" PRId64 " elements of D, judged as %s.",
-             found->cell_rows, found->cell_columns, found->nearest);
+    char cell[64] = "an element";
+    if (found->cell_rows * found->cell_columns > 1)
+        sprintf(cell, "the worst of %" PRId64 "x%" PRId64 " elements", found->cell_rows,
+                found->cell_columns);
+    snprintf(text, sizeof text, "Each cell is %s of D, judged as %s.", cell, found->nearest);
     return draw_sentence(stream, y, "", text);
 }
 

@@ -40,6 +40,8 @@ void tlmi_replay_sample(const tlmi_case *self, const tlmi_candidate *candidate, 
 bool tlmi_stores(const tlmi_candidate *candidate, double value, double stored) {
     tlm_type type = candidate->store;
     value = tlmi_decode(type, tlmi_encode(type, value, candidate->policy.saturate));
+    if (candidate->reading.how == READ_FLUSHED && !candidate->targets && stored == 0)
+        value = tlmi_is_integer(type) ? value : tlmi_flushed(type, value);
     return value == stored || (isnan(value) && isnan(stored));
 }
 

@@ -96,7 +96,7 @@ typedef struct {
     double noise; /* what it may be off by beyond the floor, as a share of an element's scale */
     int admitted;
     bool exact, close; /* D is the replay; or is nearer to it than to the f64 product */
-    bool strict;       /* D so nearly is the replay that any other value is wrong */
+    bool strict;       /* D so nearly is the replay that an element far from that is wrong */
 } tlmi_candidate;
 
 typedef struct {
@@ -139,7 +139,7 @@ static inline double tlmi_allowed(const tlmi_candidate *candidate, const tlmi_ex
 /* Fills the candidate's figures, given its `expected`. */
 void tlmi_fit(const tlmi_case *self, tlmi_candidate *candidate, tlmi_bench *bench);
 
-enum { READINGS = 8 };
+enum { READINGS = 9 };
 
 typedef struct {
     tlmi_expected expected[READINGS][MOST_ELEMENTS]; /* the first is for operands as stored */

@@ -8,7 +8,7 @@
 static tlmi_expected expect_element(const tlmi_patch *patch, tlmi_element element, double peak) {
     const tlmi_call *call = patch->call;
     const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
-    tlm_type sum = arithmetic->accumulator == TLM_F64 ? TLM_F64 : TLM_F32;
+    tlm_type sum = arithmetic->accumulator == TLM_F64 && !patch->reading.type ? TLM_F64 : TLM_F32;
     bool flushes = patch->reading.how == READ_FLUSHED;
     /* Twice f64's, since the reference has as much. */
     double roundoff = call->stays_integer ? 0 : sum == TLM_F64 ? 0x1p-52 : 0x1p-24;
@@ -26,6 +26,9 @@ static tlmi_expected expect_element(const tlmi_patch *patch, tlmi_element elemen
         return expected;
     /* C or the bias may have been the sum's first term. */
     expected.floor = estimate.error + fmin(share, k * roundoff) * addends;
+    tlm_type d = patch->plan->problem.view[VIEW_D].type;
+    if (flushes && !tlmi_is_integer(d) && fabs(estimate.value) < tlmi_smallest_normal(d))
+        expected.floor += fabs(estimate.value);
     expected.scale = size * gain + addends;
     expected.lost = lost * element.largest_scale * gain;
     return expected;

@@ -24,25 +24,55 @@ static bool is_troubled(const trial *self, int at) {
            tlmi_allowed(self->judge, expected);
 }
 
+/* Sums over the wrong elements, of errors as shares of their scales. */
+typedef struct {
+    double before, after; /* D's error squared, from the right value and from the faulty one */
+    double change, along; /* the fault's effect squared, and times D's error */
+    double size;          /* the right value squared */
+    int count;
+} regression;
+
+static void add_point(regression *self, double stored, double right, double faulty, double scale) {
+    double error = (stored - right) / scale, change = (faulty - right) / scale;
+    if (!isfinite(error) || !isfinite(change))
+        return;
+    self->before += error * error;
+    self->after += (error - change) * (error - change);
+    self->change += change * change;
+    self->along += error * change;
+    self->size += right / scale * right / scale;
+    self->count++;
+}
+
+/* Whether D's error holds the fault's effect, once, under a little noise of some other kind. */
+static bool shows_through_noise(const regression *self) {
+    return fabs(self->along - self->change) < 0.2 * self->change &&
+           self->after < 0.8 * self->before && self->after < 0.01 * self->size &&
+           self->change * self->count > 100 * self->after && self->count >= 16;
+}
+
 /* Zero unless `faulty` accounts for most of what is wrong, and otherwise the bits that it gains. A
  * few elements can come near by chance, so they must come very near. */
 static double score(const trial *self) {
     tlm_type type = self->judge->store;
     int troubled = 0, hits = 0;
     double gain = 0;
+    regression line = {0};
     for (int at = 0; at < self->evidence->elements; at++) {
         if (!is_troubled(self, at))
             continue;
-        double before = tlmi_excess(type, self->evidence->stored[at], &self->judge->expected[at]);
-        double after = tlmi_excess(type, self->stored[at], &self->faulty[at]);
-        double allowed = tlmi_allowed(self->judge, &self->faulty[at]);
-        double grain = tlmi_quantum(type, self->stored[at]);
+        const tlmi_expected *right = &self->judge->expected[at], *faulty = &self->faulty[at];
+        double stored = self->evidence->stored[at], before = tlmi_excess(type, stored, right);
+        double after = tlmi_excess(type, self->stored[at], faulty);
+        double allowed = tlmi_allowed(self->judge, faulty), grain = tlmi_quantum(type, stored);
         troubled++;
-        hits += after <= allowed || after + grain < before / 4;
+        hits += after <= allowed || (isfinite(before) && after + grain < before / 4);
         if (after < before)
             gain += fmin(log2((before + grain) / (fmax(after, allowed) + grain)), 32);
+        add_point(&line, stored, right->value, faulty->value, right->scale);
     }
-    return 5 * hits >= 3 * troubled && (hits >= 16 || gain >= 12) ? gain + 1 : 0;
+    bool explains = 5 * hits >= 3 * troubled && (hits >= 16 || gain >= 12);
+    return explains || shows_through_noise(&line) ? fmax(gain, 0) + 1 : 0;
 }
 
 /* Scores the changed problem, and changes it back. */

@@ -92,8 +92,8 @@ static void add_element(tlmi_candidate *candidate, noise own, const tlmi_expecte
     sums->as_product += excess == 0 ? 0 : CORRECTION + bits_for(excess, quantum);
     double spread = own.mean * expected->scale;
     double as_noise = bits_for(spread, quantum) + (excess == 0 ? 0 : M_LOG2E * excess / spread);
-    sums->as_noise +=
-        fmin(as_noise, bits_for(excess, quantum) + (excess > expected->floor ? OUTLIER : 1));
+    bool is_usual = excess <= expected->floor && tlmi_sums_of(candidate) <= SUMS_IN_PLANES;
+    sums->as_noise += fmin(as_noise, bits_for(excess, quantum) + (is_usual ? 1 : OUTLIER));
     if (expected->scale > 0) {
         sums->level += fmin(excess / expected->scale, own.usual * MARGIN);
         sums->measured++;
@@ -115,7 +115,7 @@ void tlmi_fit(const tlmi_case *self, tlmi_candidate *candidate, tlmi_bench *benc
         add_element(candidate, own, &candidate->expected[at], replay[at], self->stored[at], &sums);
     candidate->exact = sums.matched == self->elements;
     candidate->close = candidate->exact || sums.as_replay < 0.7 * sums.as_product;
-    candidate->strict = is_loose && candidate->close && sums.near >= 0.99 * self->elements;
+    candidate->strict = is_loose && candidate->close && sums.near >= 0.95 * self->elements;
     candidate->cost = fmin(sums.as_replay, sums.as_noise);
     /* RDNA's truncation to bf16 drifts so far that its size alone would excuse anything. */
     bool drifts = tlmi_cuts_terms(&arithmetic->model) && arithmetic->accumulator == TLM_BF16;

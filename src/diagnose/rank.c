@@ -10,7 +10,8 @@ static const struct {
 } readings[READINGS] = {{{READ_AS_STORED, TLM_TYPE_NONE}, -1}, {{READ_FLUSHED, TLM_TYPE_NONE}, 0},
                         {{READ_ROUNDED, TLM_F32}, -1},         {{READ_ROUNDED, TLM_TF32}, -1},
                         {{READ_TIES_AWAY, TLM_TF32}, 3},       {{READ_TRUNCATED, TLM_TF32}, 3},
-                        {{READ_ROUNDED, TLM_BF16}, -1},        {{READ_ROUNDED, TLM_F16}, -1}};
+                        {{READ_ROUNDED, TLM_BF16}, -1},        {{READ_TRUNCATED, TLM_BF16}, 6},
+                        {{READ_ROUNDED, TLM_F16}, -1}};
 
 /* Products that are replayed beyond the sample, and the longest K whose splits are searched. */
 enum { CONFIRMED_PRODUCTS = 1 << 29, LONGEST_SPLIT_SEARCH = 1 << 15 };
@@ -66,7 +67,7 @@ static void observe_store(const tlmi_case *self, tlmi_candidate *plain) {
     int beyond = 0, held[COUNT_OF(narrower)] = {0};
     for (int at = 0; at < self->elements; at++) {
         double stored = self->stored[at];
-        beyond += tlmi_excess(type, stored, &plain->expected[at]) > plain->expected[at].floor;
+        beyond += stored != 0 && tlmi_excess(type, stored, &plain->expected[at]) > plain->expected[at].floor;
         for (int i = 0; i < COUNT_OF(narrower); i++)
             held[i] += isnan(stored) || tlmi_round(narrower[i], stored) == stored;
         if (fabs(stored) == tlmi_formats[type].largest && !tlmi_is_integer(type) &&
@@ -154,6 +155,19 @@ static void sort(tlmi_candidates *list) {
     }
 }
 
+/* Where the best leaves more than a few elements unexplained, one that leaves none goes first. */
+static void prefer_complete(tlmi_candidates *list, int elements) {
+    if (elements - list->at[0].admitted <= max64(4, elements / 400))
+        return;
+    for (int i = 1; i < list->count; i++)
+        if (list->at[i].admitted == elements && isfinite(list->at[i].cost)) {
+            for (int earlier = 0; earlier < i; earlier++)
+                list->at[earlier].cost = INFINITY;
+            sort(list);
+            return;
+        }
+}
+
 void tlmi_rank(const tlmi_case *self, tlmi_ranking *ranking) {
     ranker job = {.evidence = self, .ranking = ranking};
     tlmi_candidates *list = &ranking->list;
@@ -175,6 +189,7 @@ void tlmi_rank(const tlmi_case *self, tlmi_ranking *ranking) {
     tlmi_share(self->workers, list->count, fit_candidate, &job);
     ranking->plain = list->at[0];
     sort(list);
+    prefer_complete(list, self->elements);
     if (list->at[0].exact || list->at[0].admitted < self->elements ||
         self->call->k > LONGEST_SPLIT_SEARCH)
         return;

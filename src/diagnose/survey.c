@@ -52,9 +52,9 @@ static bool is_wrong(const surveyor *self, const tlmi_expected *expected, double
     double excess = tlmi_excess(judge->store, stored, expected);
     if (tlmi_stores(judge, replay, stored) || (!isfinite(replay) && !isfinite(stored)))
         return false;
-    if (self->strict)
-        return tlmi_distance(judge->store, stored, replay) > expected->floor &&
-               excess > expected->floor;
+    if (self->strict) /* one rounding that went the other way is no fault */
+        return fmin(tlmi_distance(judge->store, stored, replay), excess) >
+               expected->floor + judge->noise * expected->scale / 3;
     double own = isfinite(replay) ? 2 * fabs(replay - expected->value) : 0;
     return excess > fmax(tlmi_allowed(judge, expected), own + expected->floor);
 }

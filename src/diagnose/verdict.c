@@ -67,7 +67,7 @@ static tlm_status add_cause(const tlmi_inquiry *inquiry, const tlmi_candidate *c
             continue;
         if (!other->targets && cause.targets)
             *other = cause;
-        if (!cause.targets)
+        if (!(cause.targets & ~other->targets))
             return TLM_OK;
         if (!strcmp(bytes + other->policy, bytes + cause.policy) && other->split == cause.split) {
             other->targets |= cause.targets;
@@ -79,16 +79,28 @@ static tlm_status add_cause(const tlmi_inquiry *inquiry, const tlmi_candidate *c
     return TLM_OK;
 }
 
+/* Beside the best, a cause must fit nearly as well, and must not merely repeat it. */
+static bool is_worth_telling(const tlmi_candidate *candidate, const tlmi_candidate *best,
+                             int elements) {
+    bool matches = candidate->exact && candidate->targets;
+    if (candidate->admitted < elements || candidate->cost > best->cost + PLAUSIBLE * elements)
+        return false;
+    return matches || (!(best->exact && best->targets) && (candidate->exact || !best->exact) &&
+                       candidate->reading.how != READ_FLUSHED);
+}
+
 static tlm_status write_draft(const tlmi_inquiry *inquiry, int64_t rows, draft *self) {
     const tlmi_problem *problem = &inquiry->evidence.plan->problem;
     const tlmi_candidates *list = &inquiry->ranking.list;
-    int elements = inquiry->evidence.elements;
+    uint64_t told = 0;
     for (int i = 0; !inquiry->survey.wrong_count && i < list->count; i++) {
         const tlmi_candidate *candidate = &list->at[i];
-        if (i == 0 || (candidate->admitted == elements &&
-                       candidate->cost <= list->at[0].cost + PLAUSIBLE * elements &&
-                       (candidate->exact || !list->at[0].exact)))
-            TRY(add_cause(inquiry, candidate, self));
+        uint64_t targets = candidate->exact ? candidate->targets : 0;
+        if (i && (!is_worth_telling(candidate, list->at, inquiry->evidence.elements) ||
+                  (targets && !(targets & ~told) && candidate->expected != list->at[0].expected)))
+            continue;
+        TRY(add_cause(inquiry, candidate, self));
+        told |= targets;
     }
     self->nearest =
         self->count ? self->causes[0].name : add_name(inquiry, &inquiry->judge, &self->text);

@@ -39,8 +39,8 @@ static void print_lines(const places *self, int axis, int64_t least, tlmi_text *
                  text);
 }
 
-static void print_elements(const places *self, tlmi_text *text) {
-    for (int64_t index = 0, named = 0; named < min64(self->count, MOST_NAMED); index++) {
+static void print_elements(const places *self, int64_t count, tlmi_text *text) {
+    for (int64_t index = 0, named = 0; named < count; index++) {
         int64_t row = index / self->extent[1];
         if (!self->wrong[index])
             continue;
@@ -60,11 +60,9 @@ static bool print_whole_lines(const places *self, tlmi_text *text) {
         for (int64_t at = 0; at < self->extent[axis]; at++)
             full[axis] += self->in_line[axis][at] >= least[axis];
     }
-    if (full[0] == self->extent[0] && full[1] == self->extent[1])
-        return false;
     for (unsigned axes = 1; axes < 4; axes++) {
-        bool holds =
-            !(axes & 1 && full[0] == self->extent[0]) && !(axes & 2 && full[1] == self->extent[1]);
+        bool holds = !(axes & 1 && full[0] == self->extent[0]) &&
+                     !(axes & 2 && full[1] == self->extent[1]);
         for (int64_t row = 0; holds && row < self->batches * self->extent[0]; row++)
             for (int64_t column = 0; column < self->extent[1]; column++)
                 holds &= !self->wrong[row * self->extent[1] + column] ||
@@ -100,16 +98,8 @@ static int64_t count_tiles(const places *self, int64_t side, int64_t corner[2]) 
     return tiles;
 }
 
-static bool print_tiles(const places *self, tlmi_text *text) {
-    int64_t lines[2] = {0, 0}, corner[2] = {0, 0};
-    for (int axis = 0; axis < 2; axis++)
-        for (int64_t at = 0; at < self->extent[axis]; at++)
-            lines[axis] += self->in_line[axis][at] > 0;
-    if (lines[0] == self->extent[0] && lines[1] == self->extent[1] &&
-        5 * self->count >= 3 * self->batches_hit * lines[0] * lines[1]) {
-        tlmi_print(text, "throughout");
-        return true;
-    }
+static bool print_tiles(const places *self, const int64_t lines[2], tlmi_text *text) {
+    int64_t corner[2] = {0, 0};
     if (5 * self->count >= 3 * self->batches_hit * lines[0] * lines[1]) {
         tlmi_print(text, "in the tile of ");
         print_lines(self, 0, 1, text);
@@ -133,14 +123,22 @@ static bool print_tiles(const places *self, tlmi_text *text) {
 static void describe(const places *self, tlmi_text *text) {
     if (self->count <= MOST_NAMED) {
         tlmi_print(text, "at ");
-        print_elements(self, text);
+        print_elements(self, self->count, text);
         return;
     }
-    if (!print_whole_lines(self, text) && !print_tiles(self, text)) {
-        tlmi_print(text, "scattered over ");
-        print_lines(self, 0, 1, text);
-        tlmi_print(text, " and ");
-        print_lines(self, 1, 1, text);
+    int64_t lines[2] = {0, 0};
+    bool everywhere = 2 * self->count > self->batches_hit * self->extent[0] * self->extent[1];
+    for (int axis = 0; axis < 2; axis++) {
+        for (int64_t at = 0; at < self->extent[axis]; at++)
+            lines[axis] += self->in_line[axis][at] > 0;
+        everywhere &= 10 * lines[axis] > 9 * self->extent[axis];
+    }
+    if (everywhere) {
+        tlmi_print(text, "throughout");
+    } else if (!print_whole_lines(self, text) && !print_tiles(self, lines, text)) {
+        tlmi_print(text, "scattered over %" PRId64 " row%s and %" PRId64 " column%s, first at ",
+                   lines[0], lines[0] > 1 ? "s" : "", lines[1], lines[1] > 1 ? "s" : "");
+        print_elements(self, 1, text);
     }
     if (self->batches_hit < self->batches) {
         tlmi_print(text, ", in ");
