@@ -22,20 +22,21 @@ static json_t *list_types(uint32_t types, char text[LIST_BYTES]) {
 static json_t *describe(const tlm_instruction_info *info) {
     char a[LIST_BYTES], b[LIST_BYTES], shape[48], types[3 * LIST_BYTES], registers[48];
     json_t *object = json_pack(
-        "{s:s, s:i, s:i, s:i, s:i, s:o, s:o, s:s, s:i, s:[iii], s:i, s:i, s:s, s:b, s:b}", "name",
-        info->name, "m", info->m, "n", info->n, "k", info->k, "blocks", info->blocks, "a_types",
-        list_types(info->a_types, a), "b_types", list_types(info->b_types, b), "accumulator",
-        tlm_type_name(info->accumulator), "wave", info->lanes, "registers", info->a_registers,
-        info->b_registers, info->d_registers, "rate", info->rate, "cycles", info->cycles,
-        "subnormals", subnormal_names[info->subnormals], "matrix_unit", info->matrix_unit, "scaled",
-        info->scaled);
+        "{s:s, s:i, s:i, s:i, s:i, s:o, s:o, s:s, s:i, s:[iii], s:i, s:i, s:s, s:s, s:b, s:b}",
+        "name", info->name, "m", info->m, "n", info->n, "k", info->k, "blocks", info->blocks,
+        "a_types", list_types(info->a_types, a), "b_types", list_types(info->b_types, b),
+        "accumulator", tlm_type_name(info->accumulator), "wave", info->lanes, "registers",
+        info->a_registers, info->b_registers, info->d_registers, "rate", info->rate, "cycles",
+        info->cycles, "subnormals", subnormal_names[info->subnormals], "model", info->model,
+        "matrix_unit", info->matrix_unit, "scaled", info->scaled);
     snprintf(shape, sizeof shape, "%dx%dx%d", info->m, info->n, info->k);
     snprintf(types, sizeof types, "%s,%s,%s", a, b, tlm_type_name(info->accumulator));
     snprintf(registers, sizeof registers, "%d,%d,%d", info->a_registers, info->b_registers,
              info->d_registers);
     if (!json_output)
-        printf("%-11s %6d %5d %-9s %6d %-10s %-22s %s\n", shape, info->blocks, info->lanes,
-               registers, info->rate, subnormal_names[info->subnormals], types, info->name);
+        printf("%-11s %6d %5d %-9s %6d %-10s %-9s %-22s %s\n", shape, info->blocks, info->lanes,
+               registers, info->rate, subnormal_names[info->subnormals], info->model, types,
+               info->name);
     return object;
 }
 
@@ -72,8 +73,8 @@ int run_instructions(const invocation *given) {
     for (int i = 0; (status = tlm_instruction_at(wanted.target, wanted.wave, i, &info)) == TLM_OK;
          i++) {
         if (!json_output && i == 0)
-            printf("%-11s %6s %5s %-9s %6s %-10s %-22s %s\n", "shape", "blocks", "lanes",
-                   "registers", "rate", "subnormals", "types", "instruction");
+            printf("%-11s %6s %5s %-9s %6s %-10s %-9s %-22s %s\n", "shape", "blocks", "lanes",
+                   "registers", "rate", "subnormals", "model", "types", "instruction");
         json_array_append_new(list, describe(&info));
     }
     must(status == TLM_UNAVAILABLE ? TLM_OK : status);

@@ -15,9 +15,10 @@ static void read_role(job *self, array_role role, const char *specification, tlm
                                      role == SCALE_A || role == SCALE_B ? TLM_E8M0 : TLM_TYPE_NONE,
                                  [2] = role > B ? TLM_BF16 : TLM_TYPE_NONE};
     tlm_type d = self->op.arrays[D].type, as_d[3] = {0};
-    if (role == C && tlm_type_bits(d) <= 16)
+    if ((role == C && tlm_type_bits(d) <= 16) || (role == D && d == TLM_BF16))
         as_d[tlm_type_bits(d) / 8] = d;
-    read_array(specification, named, role == C ? as_d : unnamed, &self->op.arrays[role]);
+    read_array(specification, named, role == C || role == D ? as_d : unnamed,
+               &self->op.arrays[role]);
 }
 
 static void begin(job *self, const invocation *given) {

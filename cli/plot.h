@@ -2,7 +2,6 @@
 #define CLI_PLOT_H
 
 #include "report.h"
-#include "tilemma/diagnose.h"
 
 /* Draws the diagnosis's map of errors as SVG. Replaces the file in one step, or leaves it. */
 void write_plot(const char *path, const tlm_problem *problem, const tlm_diagnosis *found);

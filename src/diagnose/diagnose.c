@@ -12,9 +12,9 @@ static const tlmi_candidate *choose_judge(const tlmi_inquiry *self) {
 
 /* Noise of an unknown order can hide a fault, which then explains D far better. */
 static tlm_status look_behind_noise(tlmi_inquiry *self) {
-    if (tlmi_sums_of(&self->judge) <= SUMS_IN_PLANES || self->judge.close)
+    if (tlmi_sums_of(&self->judge) <= SUMS_IN_PLANES || self->judge.strict || self->judge.exact)
         return TLM_OK;
-    TRY(tlmi_print_faults(&self->evidence, &self->ranking.plain, &self->hints));
+    TRY(tlmi_print_faults(&self->evidence, &self->ranking.plain, &self->judge, &self->hints));
     if (self->hints.length)
         self->judge = self->ranking.plain;
     return TLM_OK;
@@ -73,7 +73,7 @@ static tlm_status inquire(tlmi_inquiry *self, const tlm_policy *policy, const tl
     tlmi_expect_sample(evidence, evidence->plan, evidence->call, self->judge.reading,
                        evidence->benches, expected);
     self->judge.expected = expected;
-    return tlmi_print_faults(evidence, &self->judge, &self->hints);
+    return tlmi_print_faults(evidence, &self->judge, NULL, &self->hints);
 }
 
 tlm_status tlmi_diagnose(const tlmi_problem *problem, int64_t rows, const tlm_policy *policy,

@@ -43,6 +43,11 @@ static inline double tlmi_excess(tlm_type type, double stored, const tlmi_expect
                : tlmi_distance(type, stored, expected->value);
 }
 
+/* The bits that it takes to give a distance, in a type's spacings. */
+static inline double tlmi_bits_for(double distance, double quantum) {
+    return fmin(log2(1 + 2 * distance / quantum), 32);
+}
+
 /* ---- The case, and its sample (sample.c) ---- */
 
 typedef struct {
@@ -94,6 +99,7 @@ typedef struct {
     const tlmi_expected *expected;
     double cost;  /* the bits that it takes to describe D with this; infinite if it is ruled out */
     double noise; /* what it may be off by beyond the floor, as a share of an element's scale */
+    double miss;  /* the bits, summed over elements, of D's distance from the replay */
     int admitted;
     bool exact, close; /* D is the replay; or is nearer to it than to the f64 product */
     bool strict;       /* D so nearly is the replay that an element far from that is wrong */
@@ -180,8 +186,11 @@ tlm_status tlmi_find_tolerance(const tlmi_case *self, const tlm_policy *policy,
                                const tlmi_target *target, const tlmi_expected *expected,
                                tlmi_candidates *list, tlmi_tolerance *tolerance);
 
-/* Prints a line, after a newline, for each fault that explains what `judge` does not. */
-tlm_status tlmi_print_faults(const tlmi_case *self, const tlmi_candidate *judge, tlmi_text *text);
+/* Prints a line, after a newline, for each fault that explains what `judge` does not, in any part
+ * of D. With a `rival`, it must do so in all of D, and come clearly nearer than that one's replay.
+ */
+tlm_status tlmi_print_faults(const tlmi_case *self, const tlmi_candidate *judge,
+                             const tlmi_candidate *rival, tlmi_text *text);
 
 /* `shape` is the caller's batches, M and N. */
 tlm_status tlmi_print_where(const uint8_t *wrong, const int64_t shape[3], tlmi_text *text);

@@ -6,8 +6,9 @@
 
 typedef struct {
     const tlmi_case *evidence;
-    const tlmi_candidate *judge;
-    tlm_plan plan; /* these two are what a fault changes */
+    const tlmi_candidate *judge, *rival;
+    bool everywhere; /* a fault must not spoil the elements that are right */
+    tlm_plan plan;   /* these two are what a fault changes */
     tlmi_call call;
     tlmi_expected faulty[MOST_ELEMENTS];
     double stored[MOST_ELEMENTS];
@@ -55,22 +56,28 @@ static bool shows_through_noise(const regression *self) {
  * few elements can come near by chance, so they must come very near. */
 static double score(const trial *self) {
     tlm_type type = self->judge->store;
-    int troubled = 0, hits = 0;
-    double gain = 0;
+    int troubled = 0, hits = 0, spoiled = 0;
+    double gain = 0, miss = 0;
     regression line = {0};
     for (int at = 0; at < self->evidence->elements; at++) {
-        if (!is_troubled(self, at))
-            continue;
         const tlmi_expected *right = &self->judge->expected[at], *faulty = &self->faulty[at];
         double stored = self->evidence->stored[at], before = tlmi_excess(type, stored, right);
         double after = tlmi_excess(type, self->stored[at], faulty);
         double allowed = tlmi_allowed(self->judge, faulty), grain = tlmi_quantum(type, stored);
+        miss += tlmi_bits_for(after, grain);
+        if (!is_troubled(self, at)) {
+            spoiled += after > allowed;
+            continue;
+        }
         troubled++;
         hits += after <= allowed || (isfinite(before) && after + grain < before / 4);
         if (after < before)
             gain += fmin(log2((before + grain) / (fmax(after, allowed) + grain)), 32);
         add_point(&line, stored, right->value, faulty->value, right->scale);
     }
+    if ((self->everywhere && 2 * spoiled > troubled) ||
+        (self->rival && miss + 0.7 * troubled + 3 * sqrt(troubled) > self->rival->miss))
+        return 0;
     bool explains = 5 * hits >= 3 * troubled && (hits >= 16 || gain >= 12);
     return explains || shows_through_noise(&line) ? fmax(gain, 0) + 1 : 0;
 }
@@ -210,7 +217,10 @@ static void try_stores(trial *self, tlmi_text *text) {
             self->stored[count++] = ratio;
     }
     double factor = tlmi_quantile(self->stored, count, 0.5);
-    if (try_values(self, 1, 0.5) > 0)
+    self->everywhere = true; /* any small error across a tie looks like truncation */
+    bool truncates = try_values(self, 1, 0.5) > 0;
+    self->everywhere = self->rival != NULL;
+    if (truncates)
         tlmi_print(text, "\na truncating store: D was cut toward zero to %s, and not rounded",
                    tlmi_name(self->judge->store));
     else if (count && factor == 0 && try_values(self, 0, 0) > 0)
@@ -222,12 +232,14 @@ static void try_stores(trial *self, tlmi_text *text) {
 }
 
 tlm_status tlmi_print_faults(const tlmi_case *evidence, const tlmi_candidate *judge,
-                             tlmi_text *text) {
+                             const tlmi_candidate *rival, tlmi_text *text) {
     trial *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_NO_MEMORY();
     self->evidence = evidence;
     self->judge = judge;
+    self->rival = rival;
+    self->everywhere = rival != NULL;
     reset(self);
     size_t length = text->length;
     if (self->call.k) {

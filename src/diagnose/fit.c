@@ -6,14 +6,15 @@
 /* Bits that it takes to mark an element as an exception to each description. */
 enum { CORRECTION = 3, OUTLIER = 8 };
 
-/* A candidate may be off by this many times the error that 99% of its replay is within. */
+/* A candidate may be off by this many times the error that 99% of its replay is within, and
+ * a rough one by half as many times its largest. */
 #define MARGIN 4.0
 
-/* Its replay's mean error, times this, is the most that D's may be. */
+/* Its replay's mean error, times this, is the most that D's may be, chance aside. */
 #define LEVEL_MARGIN 1.5
 
 typedef struct {
-    double mean, usual; /* as shares of the elements' scales; 99% are within the second */
+    double mean, usual, largest; /* as shares of the elements' scales; 99% are within the second */
 } noise;
 
 static noise measure_noise(const tlmi_case *self, const tlmi_candidate *candidate,
@@ -26,13 +27,10 @@ static noise measure_noise(const tlmi_case *self, const tlmi_candidate *candidat
             shares[count++] = share;
     }
     noise found = {.usual = tlmi_quantile(shares, count, 0.99)};
+    found.largest = count ? shares[count - 1] : 0;
     for (int at = 0; at < count; at++)
         found.mean += fmin(shares[at], found.usual) / count;
     return found;
-}
-
-static double bits_for(double distance, double quantum) {
-    return fmin(log2(1 + 2 * distance / quantum), 32);
 }
 
 typedef struct {
@@ -61,6 +59,8 @@ static bool is_widespread(const tlmi_case *self, const tlmi_candidate *candidate
             }
         }
     }
+    if (all.count < 16) /* too few to tell */
+        return true;
     tally clean = {0};
     for (int item = 0; item < self->patches; item++)
         for (const tally *line = lines[item]; line < lines[item] + 2 * PATCH; line++)
@@ -88,12 +88,14 @@ static void add_element(tlmi_candidate *candidate, noise own, const tlmi_expecte
     sums->matched += matches;
     sums->near += off <= expected->floor;
     candidate->admitted += matches || excess <= tlmi_allowed(candidate, expected);
-    sums->as_replay += matches ? 0 : CORRECTION + bits_for(off, quantum);
-    sums->as_product += excess == 0 ? 0 : CORRECTION + bits_for(excess, quantum);
+    candidate->miss += tlmi_bits_for(off, quantum);
+    sums->as_replay += matches ? 0 : CORRECTION + tlmi_bits_for(off, quantum);
+    sums->as_product += excess == 0 ? 0 : CORRECTION + tlmi_bits_for(excess, quantum);
     double spread = own.mean * expected->scale;
-    double as_noise = bits_for(spread, quantum) + (excess == 0 ? 0 : M_LOG2E * excess / spread);
+    double as_noise =
+        tlmi_bits_for(spread, quantum) + (excess == 0 ? 0 : M_LOG2E * excess / spread);
     bool is_usual = excess <= expected->floor && tlmi_sums_of(candidate) <= SUMS_IN_PLANES;
-    sums->as_noise += fmin(as_noise, bits_for(excess, quantum) + (is_usual ? 1 : OUTLIER));
+    sums->as_noise += fmin(as_noise, tlmi_bits_for(excess, quantum) + (is_usual ? 1 : OUTLIER));
     if (expected->scale > 0) {
         sums->level += fmin(excess / expected->scale, own.usual * MARGIN);
         sums->measured++;
@@ -110,17 +112,22 @@ void tlmi_fit(const tlmi_case *self, tlmi_candidate *candidate, tlmi_bench *benc
     bool is_loose = tlmi_sums_of(candidate) > SUMS_IN_PLANES;
     account sums = {0};
     candidate->noise = is_loose || tlmi_cuts_terms(&arithmetic->model) ? MARGIN * own.usual : 0;
+    if (is_loose)
+        candidate->noise = fmax(candidate->noise, MARGIN / 2 * own.largest);
+    candidate->miss = 0;
     candidate->admitted = 0;
     for (int at = 0; at < self->elements; at++)
         add_element(candidate, own, &candidate->expected[at], replay[at], self->stored[at], &sums);
     candidate->exact = sums.matched == self->elements;
     candidate->close = candidate->exact || sums.as_replay < 0.7 * sums.as_product;
-    candidate->strict = is_loose && candidate->close && sums.near >= 0.95 * self->elements;
+    candidate->strict =
+        is_loose && sums.as_replay < 0.2 * sums.as_product && sums.near >= 0.95 * self->elements;
     candidate->cost = fmin(sums.as_replay, sums.as_noise);
     /* RDNA's truncation to bf16 drifts so far that its size alone would excuse anything. */
     bool drifts = tlmi_cuts_terms(&arithmetic->model) && arithmetic->accumulator == TLM_BF16;
     if (is_loose && !candidate->close &&
-        (drifts || sums.level > LEVEL_MARGIN * own.mean * sums.measured ||
+        (drifts ||
+         sums.level > (LEVEL_MARGIN * sums.measured + 4 * sqrt(sums.measured)) * own.mean ||
          !is_widespread(self, candidate, replay)))
         candidate->cost = INFINITY;
     /* Where flushing shows, it is the cause, and another candidate has that name. */

@@ -67,7 +67,8 @@ static void observe_store(const tlmi_case *self, tlmi_candidate *plain) {
     int beyond = 0, held[COUNT_OF(narrower)] = {0};
     for (int at = 0; at < self->elements; at++) {
         double stored = self->stored[at];
-        beyond += stored != 0 && tlmi_excess(type, stored, &plain->expected[at]) > plain->expected[at].floor;
+        beyond += stored != 0 &&
+                  tlmi_excess(type, stored, &plain->expected[at]) > plain->expected[at].floor;
         for (int i = 0; i < COUNT_OF(narrower); i++)
             held[i] += isnan(stored) || tlmi_round(narrower[i], stored) == stored;
         if (fabs(stored) == tlmi_formats[type].largest && !tlmi_is_integer(type) &&
@@ -155,17 +156,17 @@ static void sort(tlmi_candidates *list) {
     }
 }
 
-/* Where the best leaves more than a few elements unexplained, one that leaves none goes first. */
-static void prefer_complete(tlmi_candidates *list, int elements) {
-    if (elements - list->at[0].admitted <= max64(4, elements / 400))
+/* Rules out the candidates before the first that leaves at most `most` elements unexplained, and
+ * costs at most `margin` more than the best. */
+static void prefer_complete(tlmi_candidates *list, int elements, int most, double margin) {
+    int first = 0;
+    while (first < list->count && elements - list->at[first].admitted > most)
+        first++;
+    if (first == list->count || !(list->at[first].cost - list->at[0].cost < margin))
         return;
-    for (int i = 1; i < list->count; i++)
-        if (list->at[i].admitted == elements && isfinite(list->at[i].cost)) {
-            for (int earlier = 0; earlier < i; earlier++)
-                list->at[earlier].cost = INFINITY;
-            sort(list);
-            return;
-        }
+    for (int earlier = 0; earlier < first; earlier++)
+        list->at[earlier].cost = INFINITY;
+    sort(list);
 }
 
 void tlmi_rank(const tlmi_case *self, tlmi_ranking *ranking) {
@@ -189,7 +190,10 @@ void tlmi_rank(const tlmi_case *self, tlmi_ranking *ranking) {
     tlmi_share(self->workers, list->count, fit_candidate, &job);
     ranking->plain = list->at[0];
     sort(list);
-    prefer_complete(list, self->elements);
+    /* Many misfits call for another arithmetic, and a few only if that fits about as well. */
+    int few = (int)max64(min64(4, self->elements / 16), self->elements / 400);
+    prefer_complete(list, self->elements, few, INFINITY);
+    prefer_complete(list, self->elements, 0, 24 + 0.15 * self->elements);
     if (list->at[0].exact || list->at[0].admitted < self->elements ||
         self->call->k > LONGEST_SPLIT_SEARCH)
         return;

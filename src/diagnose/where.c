@@ -61,8 +61,8 @@ static bool print_whole_lines(const places *self, tlmi_text *text) {
             full[axis] += self->in_line[axis][at] >= least[axis];
     }
     for (unsigned axes = 1; axes < 4; axes++) {
-        bool holds = !(axes & 1 && full[0] == self->extent[0]) &&
-                     !(axes & 2 && full[1] == self->extent[1]);
+        bool holds =
+            !(axes & 1 && full[0] == self->extent[0]) && !(axes & 2 && full[1] == self->extent[1]);
         for (int64_t row = 0; holds && row < self->batches * self->extent[0]; row++)
             for (int64_t column = 0; column < self->extent[1]; column++)
                 holds &= !self->wrong[row * self->extent[1] + column] ||
