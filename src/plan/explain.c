@@ -127,6 +127,11 @@ static void print_model(const tlm_plan *plan, tlmi_text *text) {
 
 static void print_segments(const tlm_plan *plan, tlmi_text *text) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    if (arithmetic->chains)
+        tlmi_print(text,
+                   "\nK is dealt out to %d such sums, %d at a time, which are added pairwise, to "
+                   "nearest even (batch_invariant=on avoids it)",
+                   arithmetic->chains, arithmetic->chain_depth);
     if (arithmetic->split)
         tlmi_print(text,
                    "\nK is split into parts of %" PRId64

@@ -38,6 +38,10 @@ typedef struct {
     tlm_type total;    /* the type of the joined segments; none if K is not cut */
     int64_t promotion; /* 0 for none */
     int64_t split;     /* 0 for none; these segments are summed side by side */
+    /* If not 0, a segment is dealt out in rounds to this many chains, `chain_depth` values to each,
+     * and zeros fill its last round. Each chain is summed as above. The upper half of the chains is
+     * then added to the lower until one is left, to nearest even. */
+    int chains, chain_depth;
     tlmi_scaling scaling[2];
     int fold_shift[2]; /* the epilogue first multiplies by 2 to the sum of these */
     bool in_planes;    /* the operands are f32_split's planes */

@@ -41,7 +41,53 @@ static void add_chunk(const tlmi_patch *patch, int64_t k, int count, const int p
     tlmi_add_chunk(tlmi_host_lanes(), &unit, &work->chunk, patch->extent, issued, work->sum);
 }
 
+static void sum_chain(const tlmi_patch *patch, int64_t start, int64_t end, int chain,
+                      tlmi_replay *work) {
+    const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
+    const tlmi_unit unit = {arithmetic->model,
+                            {arithmetic->operand[0], arithmetic->operand[1]},
+                            arithmetic->accumulator};
+    const int depth = arithmetic->chain_depth, round = arithmetic->chains * depth;
+    memset(work->sum, 0, sizeof work->sum);
+    for (int filled = 0; start < end; start += round) {
+        int64_t k = start + (int64_t)chain * depth;
+        int count = (int)max64(min64(depth, end - k), 0);
+        for (int side = 0; side < 2; side++) {
+            double (*values)[PATCH] = work->chunk.value[side] + filled;
+            if (count)
+                tlmi_patch_operand(patch, side, k, count, values);
+            memset(values + count, 0, (size_t)(depth - count) * sizeof *values);
+        }
+        filled += depth;
+        if (filled == CHUNK || start + round >= end) {
+            tlmi_add_chunk(tlmi_host_lanes(), &unit, &work->chunk, patch->extent, filled, work->sum);
+            filled = 0;
+        }
+    }
+}
+
+/* The sum of every `stride`th chain from `first` on. */
+static void sum_chains(const tlmi_patch *patch, int64_t start, int64_t end, int first, int stride,
+                       tlmi_replay *work) {
+    if (stride == patch->plan->arithmetic.chains) {
+        sum_chain(patch, start, end, first, work);
+        return;
+    }
+    double lower[PATCH][PATCH];
+    sum_chains(patch, start, end, first, 2 * stride, work);
+    memcpy(lower, work->sum, sizeof lower);
+    sum_chains(patch, start, end, first + stride, 2 * stride, work);
+    for (int i = 0; i < patch->extent[0]; i++)
+        for (int j = 0; j < patch->extent[1]; j++)
+            work->sum[i][j] =
+                tlmi_fma(patch->plan->arithmetic.accumulator, 1, lower[i][j], work->sum[i][j]);
+}
+
 static void sum_segment(const tlmi_patch *patch, int64_t start, int64_t end, tlmi_replay *work) {
+    if (patch->plan->arithmetic.chains) {
+        sum_chains(patch, start, end, 0, 1, work);
+        return;
+    }
     memset(work->sum, 0, sizeof work->sum);
     for (int product = patch->plan->arithmetic.in_planes ? 0 : PLANE_PRODUCTS - 1;
          product < PLANE_PRODUCTS; product++)
