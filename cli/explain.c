@@ -51,6 +51,10 @@ int run_emit(const invocation *given) {
     must(tlm_emit(self.plan, &source));
     if (json_output) {
         json_t *object = job_json(&self);
+        char *launch;
+        must(tlm_emit_launch(self.plan, &launch));
+        json_object_set_new(object, "launch", json_loads(launch, 0, NULL));
+        tlm_free(launch);
         json_object_set_new(object, "source", json_string(source));
         print_json(object);
     } else {

@@ -18,7 +18,7 @@ static const struct {
     [OPTION_C] = {"c", "FILE", "the matrix that beta multiplies"},
     [OPTION_BIAS] = {"bias", "FILE", "N values, added to every row"},
     [OPTION_OUTPUT] = {"output", "FILE", "or -o: D.npy or D.safetensors[:NAME]"},
-    [OPTION_DEVICE] = {"device", "DEVICE", "cpu, cpu:TARGET, cuda or cuda:N"},
+    [OPTION_DEVICE] = {"device", "DEVICE", "cpu, cpu:TARGET, cuda[:N] or hip[:N]"},
     [OPTION_TARGET] = {"target", "TARGET", "host, or one from 'tilemma targets'"},
     [OPTION_SHAPE] = {"shape", "MxNxK", "A is M x K and B is K x N"},
     [OPTION_TYPES] = {"types", "A,B,D", "such as bf16,e4m3,f32; also names untyped .npy data"},

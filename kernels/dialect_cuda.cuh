@@ -64,12 +64,20 @@ DEVICE unsigned to_pair(float first, float second, bool bf16) {
     return codes;
 }
 
-// Of two pairs of f16.
+// Of two pairs of f16. Only a dialect that keeps their subnormals needs it.
+CONSTANT bool KEEPS_F16_SUBNORMALS = true;
 DEVICE unsigned times_pairs(unsigned a, unsigned b) {
     unsigned product;
     asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(product) : "r"(a), "r"(b));
     return product;
 }
+
+template <class T> DEVICE T read_global(const unsigned char *from) {
+    return *(const T *)from;
+}
+
+// Marks the end of one step of a main loop, for a compiler that would undo its pipelining.
+DEVICE void end_step() {}
 
 // Orders the block's accesses to shared memory.
 DEVICE void block_barrier() {

@@ -40,9 +40,21 @@ DEVICE unsigned short to_f16(float value) {
     return tlm::Float<0, 5, 10, 15>::encode(value);
 }
 
+CONSTANT bool KEEPS_F16_SUBNORMALS = true;
 DEVICE unsigned times_pairs(unsigned a, unsigned b) {
     typedef _Float16 Pair __attribute__((ext_vector_type(2)));
     return __builtin_bit_cast(unsigned, __builtin_bit_cast(Pair, a) * __builtin_bit_cast(Pair, b));
+}
+
+// At any alignment.
+template <class T> DEVICE T read_global(const unsigned char *from) {
+    T value;
+    __builtin_memcpy(&value, from, sizeof value);
+    return value;
+}
+
+DEVICE void end_step() {
+    __builtin_amdgcn_sched_barrier(0);
 }
 
 // A fence for shared memory alone lets global loads stay in flight. Clang has it from version 19.
@@ -59,3 +71,4 @@ DEVICE void block_barrier() {
 }
 
 DEVICE void await_previous_kernel() {}
+template <int PENDING> DEVICE void await_copies() {}

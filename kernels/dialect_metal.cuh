@@ -41,12 +41,18 @@ DEVICE unsigned short to_f16(float value) {
     return tlm::Float<0, 5, 10, 15>::encode(value);
 }
 
-DEVICE unsigned times_pairs(unsigned a, unsigned b) {
-    return as_type<unsigned>(as_type<half2>(a) * as_type<half2>(b));
+CONSTANT bool KEEPS_F16_SUBNORMALS = false;
+unsigned times_pairs(unsigned a, unsigned b);
+
+template <class T> DEVICE T read_global(GLOBAL const unsigned char *from) {
+    return *(GLOBAL const T *)from;
 }
+
+DEVICE void end_step() {}
 
 DEVICE void block_barrier() {
     metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup);
 }
 
 DEVICE void await_previous_kernel() {}
+template <int PENDING> DEVICE void await_copies() {}

@@ -1,114 +1,72 @@
-// The portable family: a tile of D a block. Operands of any type and stride are widened on their
-// way into shared memory, one block of K ahead of the arithmetic. `Sums` is the arithmetic.
+// The portable family: a tile of D a block, on the instruction that the namespace `unit` wraps.
+// Slabs of K pass through a ring of stages in shared memory, with one barrier each. While a wave
+// multiplies one step of a slab, it reads the next step's operands and stages part of a later slab.
 
-constexpr int FETCHES = TILE_ROWS * TILE_DEPTH / THREADS;
-static_assert(TILE_ROWS == TILE_COLUMNS, "");
+CONSTANT int STEPS = TILE_DEPTH / UNIT_DEPTH;
+static_assert(STEPS % 2 == 0 && STAGES >= 2 && THREADS == WAVES_DOWN * WAVES_ACROSS * WAVE, "");
 
-template <class F, bool ALONG_K> struct Fetcher {
-    static constexpr int WIDTH = ALONG_K ? TILE_DEPTH : TILE_ROWS, BAND = THREADS / WIDTH;
-    const Array &array;
-    int outer, depth; // of this thread's first element in the tile
-    int outers_left;
-    bool whole; // no row of the tile is past the edge
-    i64 offset;
-    Code<F> codes[FETCHES];
-
-    __device__ Fetcher(const Arguments &arguments, int side, Batch batch, int first)
-        : array(arguments.loaded[side]), outer(ALONG_K ? threadIdx.x / WIDTH : threadIdx.x % WIDTH),
-          depth(ALONG_K ? threadIdx.x % WIDTH : threadIdx.x / WIDTH),
-          outers_left(arguments.extent[side] - first - outer),
-          whole(arguments.extent[side] - first >= TILE_ROWS),
-          offset(offset_of(array, batch, first + outer, depth)) {}
-
-    __device__ __forceinline__ void fetch(int k_left) {
-        const i64 stride = BAND * array.stride[!ALONG_K];
-        if (whole && k_left >= TILE_DEPTH) {
+DEVICE void multiply_whole_slabs(OWN Ring &ring, Work work, OWN Sums &sums) {
+    ring.begin(work);
 #pragma unroll
-            for (int i = 0; i < FETCHES; i++)
-                codes[i] = load_code<F>(array.data, offset + i * stride);
-        } else {
+    for (int slab = 0; slab < STAGES - 1; slab++) {
+        ring.advance(slab * Ring::STAGE_BYTES, work, slab, 0, 1);
+        Ring::await_slab(slab == STAGES - 2);
+    }
+    Step steps[2];
+    u32 stage = 0, spare = (STAGES - 1) * Ring::STAGE_BYTES;
+    sums.read(steps[0], ring, stage, 0, 0);
+#pragma unroll 1
+    for (int slab = 0; slab < work.whole; slab++) {
 #pragma unroll
-            for (int i = 0; i < FETCHES; i++) {
-                bool inside = (ALONG_K ? i * BAND : 0) < outers_left &&
-                              depth + (ALONG_K ? 0 : i * BAND) < k_left;
-                codes[i] = inside ? load_code<F>(array.data, offset + i * stride) : 0;
+        for (int step = 0; step < STEPS; step++) {
+            if (step == STEPS - 1) {
+                Ring::await_slab(true);
+                spare = stage;
+                stage = stage == (STAGES - 1) * Ring::STAGE_BYTES ? 0 : stage + Ring::STAGE_BYTES;
             }
+            sums.read(steps[~step & 1], ring, stage, slab + (step + 1) / STEPS,
+                      (step + 1) % STEPS * UNIT_DEPTH);
+            ring.advance(spare, work, slab + STAGES - 1, step, STEPS - 1);
+            sums.multiply(steps[step & 1]);
+            if constexpr (HAS_TOTALS)
+                if (Sums::may_join(step * UNIT_DEPTH))
+                    sums.join<Value<Total>>(ring, work, slab, step * UNIT_DEPTH);
+            end_step();
         }
-        offset += TILE_DEPTH * array.stride[1];
     }
+}
 
-    // Past the end of K one side has +0 and the other -0, whose product changes no sum, even -0.
-    __device__ __forceinline__ void deliver(Panel<ALONG_K> &panel, int k_left, Sum padding) const {
-#pragma unroll
-        for (int i = 0; i < FETCHES; i++)
-            panel.at(depth + (ALONG_K ? 0 : i * BAND), outer + (ALONG_K ? i * BAND : 0)) =
-                decode<F>(codes[i]);
-        if (k_left >= TILE_DEPTH)
-            return;
-#pragma unroll
-        for (int i = 0; i < FETCHES; i++)
-            if (depth + (ALONG_K ? 0 : i * BAND) >= k_left)
-                panel.at(depth + (ALONG_K ? 0 : i * BAND), outer + (ALONG_K ? i * BAND : 0)) =
-                    padding;
+DEVICE void multiply_rest(OWN Ring &ring, Work work, OWN Sums &sums) {
+    ring.stage_rest(work);
+    block_barrier();
+#pragma unroll 1
+    for (int k = 0; k < work.end - work.first - work.whole * TILE_DEPTH; k += UNIT_DEPTH) {
+        Step step;
+        sums.read(step, ring, 0, work.whole, k);
+        sums.multiply(step);
+        if constexpr (HAS_TOTALS)
+            sums.join<Value<Total>>(ring, work, work.whole, k);
     }
-};
+}
 
-extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Sum) == 4 && !HAS_SEGMENTS ? 2 : 1)
-    tilemma_matmul(const Arguments arguments) {
-    extern __shared__ __align__(16) u8 memory[];
-    const auto left = (Panel<LEFT_ALONG_K> *)memory;
-    const auto right = (Panel<RIGHT_ALONG_K> *)(left + 2);
-    TileOrder order = {(u32)divide_up(arguments.extent[LEFT], TILE_ROWS),
-                       (u32)divide_up(arguments.extent[RIGHT], TILE_COLUMNS)};
-    const Tile tile = order.at(arguments, blockIdx.x);
-    const int first_row = tile.row * TILE_ROWS, first_column = tile.column * TILE_COLUMNS;
-    Fetcher<LoadedLeft, LEFT_ALONG_K> lefts(arguments, LEFT, tile.batch, first_row);
-    Fetcher<LoadedRight, RIGHT_ALONG_K> rights(arguments, RIGHT, tile.batch, first_column);
-    Sums sums = {};
-    Value<Total> totals[HAS_SEGMENTS ? Sums::COUNT : 1] = {};
+KERNEL(tilemma_matmul, THREADS, 1) {
+    DECLARE_SHARED_MEMORY;
+    const TileOrder order = {(u32)divide_up(arguments.extent[LEFT], TILE_ROWS),
+                             (u32)divide_up(arguments.extent[RIGHT], TILE_COLUMNS)};
+    Work work = {order.at(arguments, BLOCK_INDEX), 0, arguments.k, 0, THREAD_INDEX};
+    if constexpr (SPLITS) {
+        work.first = work.tile.part * arguments.part_length;
+        work.end = work.first + lesser(work.end - work.first, (int)arguments.part_length);
+    }
+    Ring ring(arguments, memory, work);
+    Sums sums(work.index);
+    const bool overhangs =
+        work.end == arguments.k && (ring.left.overhangs() || ring.right.overhangs());
+    work.whole = (work.end - work.first - overhangs) / TILE_DEPTH;
     await_previous_kernel();
-
-    // Delivers the block of K that has k_left values from its start on, and fetches the next.
-    auto advance = [&](int buffer, int k_left) {
-        lefts.deliver(left[buffer], k_left, (Sum)0.0);
-        rights.deliver(right[buffer], k_left, (Sum)-0.0);
-        lefts.fetch(k_left - TILE_DEPTH);
-        rights.fetch(k_left - TILE_DEPTH);
-    };
-    lefts.fetch(arguments.k);
-    rights.fetch(arguments.k);
-    advance(0, arguments.k);
-    for (int first = 0, buffer = 0; first < arguments.k; first += TILE_DEPTH, buffer ^= 1) {
-        const int k_left = arguments.k - first;
-        __syncthreads();
-#pragma unroll(HAS_SEGMENTS ? 1 : TILE_DEPTH)
-        for (int k = 0; k < TILE_DEPTH; k += Sums::DEPTH) {
-            if (k == TILE_DEPTH / 2)
-                advance(buffer ^ 1, k_left - TILE_DEPTH);
-            sums.multiply(left[buffer], right[buffer], k);
-            if constexpr (HAS_SEGMENTS) {
-                if (k >= k_left || !ends_segment(arguments, first + k + Sums::DEPTH))
-                    continue;
-#pragma unroll
-                for (int i = 0; i < Sums::COUNT; i++) {
-                    Value<Total> of_row = segment_scale<LEFT>(arguments, tile.batch,
-                                                              first_row + Sums::row(i), first + k);
-                    Value<Total> of_column = segment_scale<RIGHT>(
-                        arguments, tile.batch, first_column + Sums::column(i), first + k);
-                    totals[i] =
-                        fused((Value<Total>)sums.at(i), times(of_row, of_column), totals[i]);
-                }
-                sums = {};
-            }
-        }
-    }
-
-    Finisher finish(arguments, tile.batch);
-#pragma unroll
-    for (int i = 0; i < Sums::COUNT; i++) {
-        int y = first_row + Sums::row(i), x = first_column + Sums::column(i);
-        if (finish.contains(y, x))
-            finish.store(HAS_SEGMENTS ? totals[i * HAS_SEGMENTS] : (Value<Total>)sums.at(i), y, x,
-                         finish.line<LEFT>(y), finish.line<RIGHT>(x));
-    }
+    if (work.whole)
+        multiply_whole_slabs(ring, work, sums);
+    if (work.first + work.whole * TILE_DEPTH < work.end)
+        multiply_rest(ring, work, sums);
+    store_tile(arguments, memory, work, sums);
 }

@@ -1,61 +1,70 @@
-// The portable kernel's sums, on each lane's own multiply-add.
+// Each lane's own multiply-add, in the form of a matrix instruction that takes one value of K. The
+// lanes of a wave make a grid of four rows, and each multiplies 16 bytes of A by 16 bytes of B.
 
-constexpr int SPAN = 16;                // threads along each side of the tile
-constexpr int RUN = 16 / sizeof(Sum);   // a thread reads this many adjacent values at once
-constexpr int SHARE = TILE_ROWS / SPAN; // a thread's rows, and its columns
-static_assert(THREADS == SPAN * SPAN && SHARE % RUN == 0, "");
+namespace unit {
 
-// The padding keeps stores along K out of each other's banks.
-template <bool ALONG_K> struct Panel {
-    Sum values[TILE_DEPTH][TILE_ROWS + RUN];
+enum { SHARE = 128 / HeldLeft::BITS, LANES_ACROSS = WAVE / 4 };
+static_assert(ISSUE_ROWS == 4 * SHARE && ISSUE_COLUMNS == LANES_ACROSS * SHARE, "");
 
-    __device__ __forceinline__ Sum &at(int k, int outer) {
-        return values[k][outer];
+template <int AXIS> struct Operand {
+    typedef Code<HeldLeft> Word;
+    Word r[SHARE];
+    enum {
+        SLOTS = SHARE,
+        BITS = HeldLeft::BITS,
+        SLOT_BITS = BITS,
+        FIRST_BIT = 0,
+        RUN = SHARE,
+        RUN_AXIS = AXIS
+    };
+
+    DEVICE int row(u32 lane, int slot) {
+        return AXIS ? 0 : lane / LANES_ACROSS * SHARE + slot;
+    }
+    DEVICE int column(u32 lane, int slot) {
+        return AXIS ? lane % LANES_ACROSS * SHARE + slot : 0;
+    }
+};
+typedef Operand<0> A;
+typedef Operand<1> B;
+
+struct D {
+    typedef Code<HeldLeft> Word;
+    Word r[SHARE * SHARE];
+    enum { SLOTS = SHARE * SHARE, SLOT_BITS = HeldLeft::BITS, RUN = SHARE, RUN_AXIS = 1 };
+
+    DEVICE int row(int lane, int slot) {
+        return A::row(lane, slot / SHARE);
+    }
+    DEVICE int column(int lane, int slot) {
+        return B::column(lane, slot % SHARE);
     }
 };
 
-struct alignas(16) Run {
-    Sum value[RUN];
-};
-
-template <class T> DEVICE T multiply_add(T a, T b, T sum) {
-    if constexpr (IS_INTEGER<Accumulator>)
-        return (u32)sum + (u32)(a * b);
-    else
-        return fused(a, b, sum);
+// Rounded to odd, so that rounding it to 16 bits is as good as rounding once. The product of two
+// 16-bit values is exact, and so is the error of adding it.
+DEVICE float fused_to_odd(float a, float b, float c) {
+    const float sum = fused(a, b, c), product = times(a, b), of_c = sum - product;
+    const float error = (product - (sum - of_c)) + (c - of_c);
+    if (!(error < 0 || error > 0) || sum == 0)
+        return sum;
+    return tlm::bit_cast<float>((tlm::bit_cast<u32>(sum) - ((error < 0) != (sum < 0))) | 1);
 }
 
-struct Sums {
-    static constexpr int DEPTH = 1, COUNT = SHARE * SHARE;
-    Sum values[SHARE][SHARE];
+template <class F, class T> DEVICE D::Word multiply_add(T a, T b, D::Word code) {
+    if constexpr (IS_INTEGER<F>)
+        return code + (u32)(a * b);
+    else if constexpr (F::BITS == 16)
+        return encode<F>(fused_to_odd(a, b, decode<F>(code)));
+    else
+        return tlm::bit_cast<Code<F>>(fused(a, b, decode<F>(code)));
+}
 
-    DEVICE int place(int thread, int index) {
-        return index / RUN * SPAN * RUN + thread * RUN + index % RUN;
-    }
-    // A warp covers 4 x 8 threads, which halves what it reads from shared memory.
-    DEVICE int row(int i) {
-        return place(threadIdx.x / 64 * 4 + threadIdx.x % 32 / 8, i / SHARE);
-    }
-    DEVICE int column(int i) {
-        return place(threadIdx.x / 32 % 2 * 8 + threadIdx.x % 8, i % SHARE);
-    }
-    __device__ __forceinline__ Sum at(int i) const {
-        return values[i / SHARE][i % SHARE];
-    }
+DEVICE void multiply_accumulate(OWN D &d, OWN const A &a, OWN const B &b) {
+#pragma unroll
+    for (int i = 0; i < D::SLOTS; i++)
+        d.r[i] = multiply_add<Accumulator>(decode<HeldLeft>(a.r[i / SHARE]),
+                                           decode<HeldRight>(b.r[i % SHARE]), d.r[i]);
+}
 
-    __device__ __forceinline__ void multiply(Panel<LEFT_ALONG_K> &left, Panel<RIGHT_ALONG_K> &right,
-                                             int k) {
-        Run a[SHARE / RUN], b[SHARE / RUN];
-#pragma unroll
-        for (int i = 0; i < SHARE / RUN; i++) {
-            a[i] = *(const Run *)&left.at(k, row(i * RUN * SHARE));
-            b[i] = *(const Run *)&right.at(k, column(i * RUN));
-        }
-#pragma unroll
-        for (int i = 0; i < SHARE; i++)
-#pragma unroll
-            for (int j = 0; j < SHARE; j++)
-                values[i][j] = multiply_add(a[i / RUN].value[i % RUN], b[j / RUN].value[j % RUN],
-                                            values[i][j]);
-    }
-};
+} // namespace unit

@@ -75,7 +75,7 @@ typedef struct tlm_arguments {
     const void *a, *b, *c;
     void *d;
     const void *bias, *scale_a, *scale_b;
-    void *stream;    /* a CUstream or cudaStream_t; null is the default stream */
+    void *stream;    /* a cudaStream_t or hipStream_t; null is the default stream */
     void *workspace; /* see tlm_kernel_workspace; any alignment */
     size_t workspace_size;
 } tlm_arguments;
@@ -105,7 +105,7 @@ TLM_API void tlm_context_destroy(tlm_context *context);
 /* Applies to later calls and later prepared kernels. 0 follows the affinity mask. */
 TLM_API tlm_status tlm_context_set_threads(tlm_context *context, int32_t threads);
 
-/* ---- Devices: "cpu", "cpu:TARGET" for a lesser instruction set, "cuda" and "cuda:N" ---- */
+/* ---- Devices: "cpu", "cpu:TARGET" for a lesser instruction set, "cuda[:N]" and "hip[:N]" ---- */
 
 typedef struct tlm_device_info {
     size_t size;
@@ -166,6 +166,9 @@ TLM_API tlm_status tlm_explain(const tlm_plan *plan, tlm_explanation **explanati
 
 /* A GPU plan's source, which needs no header and says how to launch it. Release with tlm_free. */
 TLM_API tlm_status tlm_emit(const tlm_plan *plan, char **source);
+
+/* How to launch that source, as the JSON that docs/gpus.md describes. Release with tlm_free. */
+TLM_API tlm_status tlm_emit_launch(const tlm_plan *plan, char **json);
 
 /* Stores in D, in host memory, the bits that the plan's target gives. */
 TLM_API tlm_status tlm_simulate(tlm_context *context, const tlm_plan *plan,

@@ -6,7 +6,7 @@
 #include "cpu/pool.h"
 #include "gpu/gpu.h"
 
-enum { MOST_GPUS = 64, MOST_ARENAS = 64 };
+enum { MOST_GPUS = 128, MOST_ARENAS = 64 };
 
 typedef struct {
     tlmi_gpu *gpu; /* null for the CPU */

@@ -12,12 +12,18 @@ tlm_status tlmi_find_target(const char *text, tlmi_target *target) {
     return TLM_OK;
 }
 
-static tlm_status find_gpu(tlm_context *context, int ordinal, tlmi_device *device) {
-    tlmi_gpu *gpu = context->gpus[ordinal];
+static const tlmi_runtime *const runtimes[] = {&tlmi_cuda, &tlmi_hip};
+
+enum { MOST_ORDINALS = MOST_GPUS / COUNT_OF(runtimes) };
+
+/* A context's slots are the first runtime's devices, and then the next's. */
+static tlm_status find_gpu(tlm_context *context, int slot, tlmi_device *device) {
+    tlmi_gpu *gpu = context->gpus[slot];
+    int ordinal = slot % MOST_ORDINALS;
     if (!gpu) {
         tlmi_gpu *opened;
-        TRY(tlmi_gpu_open(ordinal, &opened));
-        if (atomic_compare_exchange_strong(&context->gpus[ordinal], &gpu, opened))
+        TRY(tlmi_gpu_open(runtimes[slot / MOST_ORDINALS], ordinal, &opened));
+        if (atomic_compare_exchange_strong(&context->gpus[slot], &gpu, opened))
             gpu = opened;
         else
             tlmi_gpu_close(opened);
@@ -39,11 +45,15 @@ tlm_status tlmi_find_device(tlm_context *context, const char *text, tlmi_device 
         return TLM_OK;
     }
     int ordinal = rest ? tlmi_word_number(tlmi_whole_word(rest)) : 0;
-    if (ordinal >= 0 && ordinal < MOST_GPUS && tlmi_word_is(kind, "cuda"))
-        return find_gpu(context, ordinal, device);
-    if (ordinal >= 0 && tlmi_word_is(kind, "hip"))
-        return FAIL(TLM_REFUSED, "this version of Tilemma cannot run on hip devices");
-    return FAIL(TLM_INVALID, "unknown device '%.100s'; use cpu, cpu:TARGET, cuda or cuda:N", text);
+    for (int i = 0; i < COUNT_OF(runtimes); i++)
+        if (ordinal >= 0 && ordinal < MOST_ORDINALS && tlmi_word_is(kind, runtimes[i]->name))
+            return find_gpu(context, i * MOST_ORDINALS + ordinal, device);
+    if (tlmi_word_is(kind, "metal"))
+        return FAIL(
+            TLM_REFUSED,
+            "Metal is source only: emit a kernel for the target metal, and load it yourself");
+    return FAIL(TLM_INVALID, "unknown device '%.100s'; use cpu, cpu:TARGET, cuda[:N] or hip[:N]",
+                text);
 }
 
 static tlm_status describe(const tlm_context *context, const tlmi_device *device,
@@ -51,7 +61,8 @@ static tlm_status describe(const tlm_context *context, const tlmi_device *device
     const tlmi_target *target = &device->target;
     tlm_device_info found = {.native_f16 = tlmi_native_f16(target)};
     if (device->gpu) {
-        snprintf(found.name, sizeof found.name, "cuda:%d", device->ordinal);
+        snprintf(found.name, sizeof found.name, "%s:%d", device->gpu->runtime->name,
+                 device->ordinal);
         snprintf(found.target, sizeof found.target, "%s:sms=%d", target->name,
                  target->multiprocessors);
         memcpy(found.description, device->gpu->description, sizeof found.description);
@@ -74,12 +85,21 @@ tlm_status tlm_device_query(tlm_context *context, const char *device, tlm_device
     return describe(context, &found, info);
 }
 
+/* A GPU that is not one of the targets is left out. */
 tlm_status tlm_device_at(tlm_context *context, int32_t index, tlm_device_info *info) {
-    if (index < 0 || index > MOST_GPUS)
-        return FAIL(TLM_UNAVAILABLE, "there is no device %d", index);
-    char name[32];
-    snprintf(name, sizeof name, "cuda:%d", index - 1);
-    return tlm_device_query(context, index ? name : "cpu", info);
+    if (!index)
+        return tlm_device_query(context, "cpu", info);
+    context = tlmi_context(context);
+    for (int i = 0, passed = 0, count; i < COUNT_OF(runtimes) && index > 0; i++) {
+        tlmi_device found;
+        if (runtimes[i]->count(&count) != TLM_OK)
+            continue;
+        for (int ordinal = 0; ordinal < min64(count, MOST_ORDINALS); ordinal++)
+            if (find_gpu(context, i * MOST_ORDINALS + ordinal, &found) == TLM_OK &&
+                ++passed == index)
+                return describe(context, &found, info);
+    }
+    return FAIL(TLM_UNAVAILABLE, "there is no device %d", index);
 }
 
 typedef enum { ALLOCATE, RELEASE, COPY } memory_operation;
@@ -102,15 +122,14 @@ static tlm_status serve_on_host(memory_request *request) {
     return TLM_OK;
 }
 
-static tlm_status serve_on_gpu(const cuda_driver *driver, memory_request *request) {
+static tlm_status serve_on_gpu(const tlmi_runtime *runtime, memory_request *request) {
     if (request->operation == ALLOCATE)
-        return CUDA(driver, cuMemAlloc_v2, &request->memory, request->bytes);
+        return runtime->allocate(request->bytes, &request->memory);
     if (request->operation == RELEASE)
-        return request->memory ? CUDA(driver, cuMemFree_v2, request->memory) : TLM_OK;
+        return request->memory ? runtime->release(request->memory) : TLM_OK;
     if (request->bytes)
-        TRY(CUDA(driver, cuMemcpyAsync, request->memory, request->source, request->bytes,
-                 request->stream));
-    return CUDA(driver, cuStreamSynchronize, request->stream);
+        TRY(runtime->copy(request->memory, request->source, request->bytes, request->stream));
+    return runtime->wait(request->stream);
 }
 
 static tlm_status serve(tlm_context *context, const char *name, memory_request *request) {
@@ -118,10 +137,10 @@ static tlm_status serve(tlm_context *context, const char *name, memory_request *
     TRY(tlmi_find_device(tlmi_context(context), name, &device));
     if (!device.gpu)
         return serve_on_host(request);
-    bool pushed;
-    TRY(tlmi_gpu_enter(device.gpu, &pushed));
-    tlm_status status = serve_on_gpu(device.gpu->driver, request);
-    tlmi_gpu_leave(device.gpu, pushed);
+    int before;
+    TRY(tlmi_gpu_enter(device.gpu, &before));
+    tlm_status status = serve_on_gpu(device.gpu->runtime, request);
+    tlmi_gpu_leave(device.gpu, before);
     return status;
 }
 

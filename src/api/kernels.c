@@ -9,10 +9,10 @@ static tlm_status prepare_on_gpu(tlm_kernel *kernel) {
     kernel->workspace = schedule->workspace_bytes;
     if (tlmi_is_empty(&kernel->plan.problem))
         return TLM_OK;
-    bool pushed;
-    TRY(tlmi_gpu_enter(kernel->gpu, &pushed));
+    int before;
+    TRY(tlmi_gpu_enter(kernel->gpu, &before));
     tlm_status status = tlmi_gpu_load(kernel->gpu, &schedule->variant, &kernel->module);
-    tlmi_gpu_leave(kernel->gpu, pushed);
+    tlmi_gpu_leave(kernel->gpu, before);
     return status;
 }
 
@@ -88,18 +88,19 @@ static tlm_status run_on_cpu(const tlm_kernel *kernel, const tlmi_call *call, bo
 
 static tlm_status run_on_gpu(const tlm_kernel *kernel, tlmi_call *call, bool may_allocate) {
     tlmi_gpu *gpu = kernel->gpu;
-    bool borrows = kernel->workspace && call->k && !call->workspace, pushed;
+    bool borrows = kernel->workspace && call->k && !call->workspace;
+    int before;
     if (borrows && !may_allocate)
         return FAIL(TLM_INVALID, "this kernel needs a workspace of %zu bytes", kernel->workspace);
-    TRY(tlmi_gpu_enter(gpu, &pushed));
+    TRY(tlmi_gpu_enter(gpu, &before));
     tlm_status status =
         borrows ? tlmi_gpu_borrow(gpu, call->stream, kernel->workspace, &call->workspace) : TLM_OK;
     if (status == TLM_OK) {
         status = tlmi_gpu_run(gpu, kernel->module, &kernel->plan, call);
         if (borrows)
-            gpu->driver->cuMemFreeAsync(call->workspace, call->stream);
+            tlmi_gpu_give_back(gpu, call->stream, call->workspace);
     }
-    tlmi_gpu_leave(gpu, pushed);
+    tlmi_gpu_leave(gpu, before);
     return status;
 }
 

@@ -39,15 +39,29 @@ tlm_status tlm_explain(const tlm_plan *plan, tlm_explanation **explanation) {
     return tlmi_explain(plan, explanation);
 }
 
-tlm_status tlm_emit(const tlm_plan *plan, char **source) {
-    REQUIRE(source);
-    *source = NULL;
+static tlm_status require_gpu_plan(const tlm_plan *plan) {
     REQUIRE(plan);
     if (plan->target.family == TLM_FAMILY_CPU)
         return FAIL(TLM_REFUSED,
                     "%s is a CPU, whose kernels are built in; only GPU targets have "
                     "source to emit",
                     plan->target.name);
+    return TLM_OK;
+}
+
+tlm_status tlm_emit_launch(const tlm_plan *plan, char **json) {
+    REQUIRE(json);
+    *json = NULL;
+    TRY(require_gpu_plan(plan));
+    tlmi_text text = {0};
+    tlmi_emit_launch_json(plan, &text);
+    return tlmi_text_finish(&text, json);
+}
+
+tlm_status tlm_emit(const tlm_plan *plan, char **source) {
+    REQUIRE(source);
+    *source = NULL;
+    TRY(require_gpu_plan(plan));
     tlmi_text text = {0};
     tlmi_emit_launch(plan, &text);
     tlmi_emit_source(&plan->schedule.gpu.variant, &text);

@@ -54,8 +54,9 @@ typedef struct {
     tlm_family family;
     tlmi_verified verified;
     int multiprocessors;
-    int cache_kib;   /* a CPU core's second level */
-    int tensor_rate; /* nominal f16 multiply-adds a cycle, for a multiprocessor's mma.sync */
+    int cache_kib;        /* a CPU core's second level */
+    int tensor_rate;      /* nominal f16 multiply-adds a cycle, for a multiprocessor's mma.sync */
+    uint32_t passed_over; /* forms, a bit each, that tests and benchmarks keep from the planner */
 } tlmi_target;
 
 /* Null past the last. CPUs come first, each group in rising order. */

@@ -263,6 +263,14 @@ const tlmi_instruction tlmi_instructions[] = {
     ROW("fma.rn.f32", ANY_NVIDIA, LANE_FMA, 1, 1, 1, T(f32), T(f32), f32, 64),
     ROW("fma.rn.f64", ANY_NVIDIA, LANE_FMA, 1, 1, 1, T(f64), T(f64), f64, 1),
     ROW("mad.lo.s32", ANY_NVIDIA, LANE_FMA, 1, 1, 1, ANY_INT8, ANY_INT8, s32, 64),
+    ROW("v_fma_f32", ANY_CDNA | ANY_RDNA, LANE_FMA, 1, 1, 1, T(f32), T(f32), f32, 64),
+    ROW("v_fma_f64", ANY_CDNA | ANY_RDNA, LANE_FMA, 1, 1, 1, T(f64), T(f64), f64, 2),
+    ROW("v_mad_i32_i24", ANY_CDNA | ANY_RDNA, LANE_FMA, 1, 1, 1, ANY_INT8, ANY_INT8, s32, 64),
+    ROW("fma", METAL, LANE_FMA, 1, 1, 1, T(f32), T(f32), f32, 64),
+    ROW("f64 fma in software", METAL, LANE_FMA, 1, 1, 1, T(f64), T(f64), f64, 1),
+    ROW("i32 multiply and add", METAL, LANE_FMA, 1, 1, 1, ANY_INT8, ANY_INT8, s32, 32),
+    ROW("fma rounded to f16", ANY_GPU, LANE_FMA, 1, 1, 1, T(f32), T(f32), f16, 4),
+    ROW("fma rounded to bf16", ANY_GPU, LANE_FMA, 1, 1, 1, T(f32), T(f32), bf16, 4),
 };
 /* clang-format on */
 

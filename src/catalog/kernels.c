@@ -25,18 +25,20 @@ const tlmi_kernel_row tlmi_kernels[KERNEL_COUNT] = {
     [KERNEL_NEON_F64]    = CPU("neon-f64",    NEON,     T(F64),  T(F64), 1, F64,       5,  8),
     [KERNEL_HOPPER] = {.name = "hopper", .architectures = SM90, .form = FORM_WGMMA,
                        .operands = T(F16) | T(BF16) | T(TF32) | FP8 | INT8, .accumulators = ~0U},
-    [KERNEL_PORTABLE] = {.name = "portable", .architectures = FROM(SM75, ANY_NVIDIA),
-                         .form = FORM_LANE_FMA, .operands = ~0U, .accumulators = ~0U},
-    [KERNEL_PORTABLE_UNIT] = {.name = "portable-unit", .architectures = SM90 | SM100, .form = FORM_MMA,
-                              .operands = T(F64), .accumulators = T(F64), .depth = 8},
+    [KERNEL_PORTABLE] = {.name = "portable", .architectures = ANY_GPU, .form = FORM_LANE_FMA,
+                         .operands = ~0U, .accumulators = ~0U},
+    [KERNEL_PORTABLE_UNIT] = {.name = "portable-unit", .architectures = ANY_GPU, .form = FORM_MMA,
+                              .operands = ~0U, .accumulators = ~0U},
 };
 /* clang-format on */
 
 tlmi_kernel_id tlmi_kernel_for(const tlmi_instruction *instruction, const tlmi_target *target) {
+    /* One kernel issues every matrix instruction that belongs to a single wave. */
+    tlmi_form form = instruction->form >= FORM_MFMA ? FORM_MMA : instruction->form;
     tlmi_kernel_id id = 0;
     for (; id < KERNEL_COUNT; id++) {
         const tlmi_kernel_row *kernel = &tlmi_kernels[id];
-        if (kernel->form == instruction->form && kernel->architectures & target->architecture &&
+        if (kernel->form == form && kernel->architectures & target->architecture &&
             kernel->operands & instruction->a_types &&
             kernel->accumulators & TYPE_BIT(instruction->accumulator) &&
             (!kernel->depth || kernel->depth == instruction->k))

@@ -36,6 +36,7 @@ typedef struct {
 /* The first row that matches an instruction's form, target, A type and name applies. */
 static const model_row models[] = {
     {ANY,          ANY,        INTEGERS, "",            SIMPLE(INTEGER, 1, KEPT),        AT_HAND},
+    {ANY,          METAL,      T(F64),   "",            SIMPLE(FMA, 1, KEPT)},
     {ANY,          METAL,      ANY,      "",            SIMPLE(UNKNOWN, 1, UNKNOWN)},
     {FORM(MFMA),   GFX950,     IEEE,     "",            SIMPLE(UNKNOWN, 1, KEPT)},
     {FORM(MFMA),   GFX950,     ANY,      "",            SIMPLE(UNKNOWN, 1, UNKNOWN)},

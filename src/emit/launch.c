@@ -1,106 +1,236 @@
-/* The comment at the head of emitted source. */
+/* How to launch emitted source: as the comment at its head, and as JSON. */
 #include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "emit/emit.h"
 #include "plan/hopper.h"
 #include "plan/launch.h"
 
-static void print_array(const char *field, int index, const char *what, const Array *array,
-                        tlmi_text *text) {
-    tlmi_print(text, "//     %s[%d] = {%s, {%lld, %lld}, {%lld, %lld}}\n", field, index, what,
-               array->stride[0], array->stride[1], array->batch_stride[0], array->batch_stride[1]);
+/* A member of Arguments, or one element of it. */
+typedef struct {
+    char name[40];
+    size_t offset;
+    const char *type;
+    const char *source; /* what a pointer or a factor is; null for a number */
+    int64_t value;      /* the number, or a pointer's offset in bytes */
+} field;
+
+typedef struct {
+    int count;
+    field fields[96];
+} field_list;
+
+static const char *language_of(const tlm_plan *plan) {
+    tlm_family family = plan->target.family;
+    return family == TLM_FAMILY_NVIDIA ? "cuda" : family == TLM_FAMILY_METAL ? "metal" : "hip";
 }
 
-static void print_arguments(const tlm_plan *plan, tlmi_text *text) {
+static field *add(field_list *list, field next) {
+    list->fields[list->count] = next;
+    return &list->fields[list->count++];
+}
+
+static void add_array(field_list *list, const char *name, size_t offset, const Array *array,
+                      const char *source, size_t byte) {
+    field *next = add(list, (field){"", offset, "pointer", source, (int64_t)byte});
+    snprintf(next->name, sizeof next->name, "%s.data", name);
+    for (int i = 0; i < 4; i++) {
+        const i64 *stride = i < 2 ? &array->stride[i] : &array->batch_stride[i - 2];
+        next = add(list, (field){"", offset + (size_t)((const char *)stride - (const char *)array),
+                                 "i64", NULL, *stride});
+        snprintf(next->name, sizeof next->name, "%s.%sstride[%d]", name, i < 2 ? "" : "batch_",
+                 i % 2);
+    }
+}
+
+/* Everything that may be other than zero. */
+static void list_fields(const tlm_plan *plan, field_list *list) {
     const tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
-    Arguments arguments;
-    tlmi_kernel_arguments(plan, &arguments);
-    tlmi_print(text, "// Set these fields of Arguments (defined below), with alpha and beta, and "
-                     "zero the rest:\n");
-    for (int id = 0; id < VIEW_COUNT; id++)
+    Arguments given;
+    char name[16];
+    tlmi_kernel_arguments(plan, &given);
+    list->count = 0;
+    for (int id = 0; id < VIEW_COUNT; id++) {
+        snprintf(name, sizeof name, "array[%d]", id);
         if (plan->problem.view[id].type)
-            print_array("array", id, tlmi_view_names[id], &arguments.array[id], text);
-    for (int side = 0; side < 2; side++)
-        print_array("loaded", side,
-                    gpu->variant.converted[side] ? "its copy" : tlmi_view_names[side],
-                    &arguments.loaded[side], text);
-    tlmi_print(
-        text,
-        "//     extent = {%d, %d}, k = %d, batch_extent = {%d, %d}, group = %d, pairing = %d\n",
-        arguments.extent[0], arguments.extent[1], arguments.k, arguments.batch_extent[0],
-        arguments.batch_extent[1], arguments.group, arguments.pairing);
-    if (gpu->stages)
-        tlmi_print(text, "//     lines = {%d, %d}, stages = %d\n", arguments.lines[0],
-                   arguments.lines[1], arguments.stages);
-    for (int side = 0; side < 2; side++)
-        if (gpu->variant.converted[side])
-            tlmi_print(
-                text,
-                "// The copy of %s is at byte %zu of a workspace of %zu bytes, aligned to 256.\n",
-                tlmi_view_names[side], gpu->workspace_offset[side], gpu->workspace_bytes);
+            add_array(list, name, offsetof(Arguments, array) + id * sizeof(Array), &given.array[id],
+                      tlmi_view_names[id], 0);
+    }
+    for (int side = 0; side < 2; side++) {
+        bool copied = gpu->variant.converted[side];
+        snprintf(name, sizeof name, "loaded[%d]", side);
+        add_array(list, name, offsetof(Arguments, loaded) + side * sizeof(Array),
+                  &given.loaded[side], copied ? "workspace" : tlmi_view_names[side],
+                  copied ? gpu->workspace_offset[side] : 0);
+    }
+#define FIELD(member, type, source, value)                                                         \
+    add(list, (field){#member, offsetof(Arguments, member), type, source, value})
+#define NUMBER(member) FIELD(member, "i32", NULL, given.member)
     if (gpu->variant.splits)
-        tlmi_print(text,
-                   "//     part_count = %d, part_length = %d, and unless alpha is 0, parts is byte "
-                   "%zu of a\n"
-                   "//     workspace of %zu bytes, aligned to 256.\n",
-                   arguments.part_count, arguments.part_length, gpu->parts_offset,
-                   gpu->workspace_bytes);
-    if (plan->problem.batch_rank > GPU_BATCH_RANK)
+        FIELD(parts, "pointer", "workspace", (int64_t)gpu->parts_offset);
+    FIELD(alpha, "f64", "alpha", 0);
+    FIELD(beta, "f64", "beta", 0);
+    if (plan->arithmetic.may_stay_integer)
+        FIELD(stays_integer, "i32", "stays_integer", 0);
+    NUMBER(extent[0]), NUMBER(extent[1]), NUMBER(k);
+    NUMBER(batch_extent[0]), NUMBER(batch_extent[1]);
+    NUMBER(group), NUMBER(pairing), NUMBER(lines[0]), NUMBER(lines[1]), NUMBER(stages);
+    NUMBER(part_count), NUMBER(part_length);
+#undef NUMBER
+#undef FIELD
+}
+
+/* The members of a JSON object, which serve in the comment too. */
+static void print_map(const tlm_plan *plan, int which, tlmi_text *text) {
+    tlmi_tensor_map map = tlmi_hopper_map(plan, which);
+    tlmi_print(text,
+               "\"address\": \"%s[%d].data\", \"type\": \"%s\", \"extents\": [%" PRIu64 ", %" PRIu64
+               ", %" PRIu64 ", %" PRIu64 "], \"byte_strides\": [%" PRIu64 ", %" PRIu64 ", %" PRIu64
+               "], \"box\": [%u, %u, 1, 1], \"swizzle\": %d",
+               map.id == VIEW_D ? "array" : "loaded", map.id, tlmi_name(map.type), map.extent[0],
+               map.extent[1], map.extent[2], map.extent[3], map.stride_bytes[0],
+               map.stride_bytes[1], map.stride_bytes[2], map.box[0], map.box[1],
+               map.swizzle_bytes > 16 ? map.swizzle_bytes : 0);
+}
+
+/* ---- The comment ---- */
+
+static void comment_fields(const tlm_plan *plan, tlmi_text *text) {
+    field_list list;
+    list_fields(plan, &list);
+    tlmi_print(text, "// Every kernel takes an Arguments (defined below)%s. Zero it, and set",
+               plan->target.family == TLM_FAMILY_METAL ? " as buffer 0" : " by value");
+    size_t line = 0;
+    for (const field *next = list.fields; next < list.fields + list.count; next++) {
+        if (!next->source && !next->value)
+            continue;
+        if (!line || text->length - line > 70 || !strcmp(next->type, "pointer") ||
+            !strcmp(next->name, "alpha")) {
+            line = text->length;
+            tlmi_print(text, "\n//    ");
+        }
+        tlmi_print(text, " %s = %s", next->name, next->source ? next->source : "");
+        if (next->value)
+            tlmi_print(text, "%s%" PRId64, next->source ? " + " : "", next->value);
+        tlmi_print(text, ";");
+    }
+    tlmi_print(text, "\n");
+}
+
+static void comment_conditions(const tlm_plan *plan, tlmi_text *text) {
+    const tlmi_problem *problem = &plan->problem;
+    tlmi_print(text, "// A, B and D must be aligned to %d, %d and %d bytes.\n",
+               problem->view[VIEW_A].alignment, problem->view[VIEW_B].alignment,
+               problem->view[VIEW_D].alignment);
+    if (problem->view[VIEW_C].type)
+        tlmi_print(text, "// If beta is 0, leave C null.\n");
+    if (plan->arithmetic.may_stay_integer)
+        tlmi_print(text, "// stays_integer is 1 if alpha is 1 and beta is 0 or 1.\n");
+    if (plan->schedule.gpu.workspace_bytes)
+        tlmi_print(text, "// The workspace has %zu bytes, and is aligned to %d.\n",
+                   plan->schedule.gpu.workspace_bytes, WORKSPACE_ALIGNMENT);
+    if (problem->batch_rank > GPU_BATCH_RANK)
         tlmi_print(text,
                    "// Launch once for each index of the outer batch axes, moving the pointers.\n");
 }
 
-static void print_map(const tlm_plan *plan, int which, tlmi_text *text) {
-    static const char names[][8] = {"left", "right", "d"};
-    if (which > RIGHT && !plan->schedule.gpu.variant.bulk_store) {
-        tlmi_print(text, "//     d: not used\n");
-        return;
+static void comment_launches(const tlm_plan *plan, bool has_product, tlmi_text *text) {
+    tlmi_launch launches[ENTRY_COUNT];
+    int count = tlmi_launches(plan, has_product, launches);
+    for (const tlmi_launch *next = launches; next < launches + count; next++) {
+        int maps = next->maps;
+        tlmi_print(text, "//     %s(Arguments%s), on %" PRId64 " blocks of %d threads",
+                   tlmi_entry_names[next->entry], maps ? ", left, right, d" : "", next->blocks,
+                   next->threads);
+        if (next->cluster > 1)
+            tlmi_print(text, ", in clusters of %d", next->cluster);
+        if (next->shared_bytes)
+            tlmi_print(text, ",\n//         with %d bytes of %s", next->shared_bytes,
+                       plan->target.family == TLM_FAMILY_METAL ? "threadgroup memory at index 0"
+                                                               : "dynamic shared memory");
+        if (maps)
+            tlmi_print(text, ". Its tensor maps (cuTensorMapEncodeTiled, rank 4, zero fill%s) are",
+                       maps == 2 ? "; d is not used" : "");
+        for (int which = 0; which < maps; which++) {
+            tlmi_print(text, "\n//         ");
+            print_map(plan, which, text);
+        }
+        tlmi_print(text, "\n");
     }
-    tlmi_tensor_map map = tlmi_hopper_map(plan, which);
-    tlmi_print(text,
-               "//     %s: %s %s, extents {%" PRIu64 ", %" PRIu64 ", %" PRIu64 ", %" PRIu64
-               "}, byte strides {%" PRIu64 ", %" PRIu64 ", %" PRIu64
-               "}, box {%u, %u, 1, 1}, swizzle %d\n",
-               names[which],
-               map.id == VIEW_D   ? "D"
-               : map.id == VIEW_A ? "loaded[0]"
-                                  : "loaded[1]",
-               tlmi_name(map.type), map.extent[0], map.extent[1], map.extent[2], map.extent[3],
-               map.stride_bytes[0], map.stride_bytes[1], map.stride_bytes[2], map.box[0],
-               map.box[1], map.swizzle_bytes > 16 ? map.swizzle_bytes : 0);
 }
 
 void tlmi_emit_launch(const tlm_plan *plan, tlmi_text *text) {
-    const tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
-    const tlmi_variant *variant = &gpu->variant;
     tlmi_triple types = tlmi_plan_types(plan);
-    bool hopper = variant->kernel == KERNEL_HOPPER;
     char target[24];
-    tlmi_compiler_target(variant, target);
-    tlmi_print(text,
-               "// Tilemma " TLM_VERSION
-               ": %s x %s -> %s. Compile as C++17 for %s, without fast math.\n//\n",
-               tlmi_name(types.a), tlmi_name(types.b), tlmi_name(types.d), target);
-    print_arguments(plan, text);
-    tlmi_print(text,
-               "//\n// If alpha or K is 0, launch only tilemma_finish(Arguments), on %d blocks of "
-               "256 threads.\n"
-               "// Otherwise launch\n",
-               tlmi_helper_blocks(plan));
-    if (variant->converted[0] || variant->converted[1])
-        tlmi_print(text,
-                   "//     tilemma_convert(Arguments), on %d blocks of 256 threads, and then\n",
-                   tlmi_helper_blocks(plan));
-    tlmi_print(text,
-               "//     tilemma_matmul(Arguments%s), on %" PRId64 " blocks of %d threads,\n"
-               "//     in clusters of %d, with %d bytes of dynamic shared memory.\n",
-               hopper ? ", left, right, d" : "", gpu->blocks, variant->threads,
-               gpu->tiling.pairing ? 2 : 1, gpu->shared_bytes);
-    if (variant->splits)
-        tlmi_print(text, "//     Then launch tilemma_finish, as above.\n");
-    if (hopper)
-        tlmi_print(text, "// Its tensor maps (cuTensorMapEncodeTiled, rank 4, zero fill) are\n");
-    for (int which = 0; hopper && which < 3; which++)
-        print_map(plan, which, text);
+    tlmi_compiler_target(&plan->schedule.gpu.variant, target);
+    tlmi_print(text, "// Tilemma " TLM_VERSION ": %s x %s -> %s. ", tlmi_name(types.a),
+               tlmi_name(types.b), tlmi_name(types.d));
+    if (plan->target.family == TLM_FAMILY_METAL)
+        tlmi_print(text, "Compile as Metal 3.1 or later, without fast math.\n//\n");
+    else
+        tlmi_print(text, "Compile as %s C++17 for %s, without fast math.\n//\n",
+                   plan->target.family == TLM_FAMILY_NVIDIA ? "CUDA" : "HIP", target);
+    comment_fields(plan, text);
+    comment_conditions(plan, text);
+    tlmi_print(text, "//\n// Launch\n");
+    comment_launches(plan, plan->problem.k != 0, text);
+    tlmi_print(text, "// If alpha is 0, set it to 1, leave the workspace null, and launch only\n");
+    comment_launches(plan, false, text);
     tlmi_print(text, "\n");
+}
+
+/* ---- JSON ---- */
+
+static void json_fields(const tlm_plan *plan, tlmi_text *text) {
+    field_list list;
+    list_fields(plan, &list);
+    tlmi_print(text, " \"argument_bytes\": %zu,\n \"arguments\": [", sizeof(Arguments));
+    for (const field *next = list.fields; next < list.fields + list.count; next++) {
+        tlmi_print(text, "%s\n  {\"name\": \"%s\", \"offset\": %zu, \"type\": \"%s\"",
+                   next > list.fields ? "," : "", next->name, next->offset, next->type);
+        if (next->source)
+            tlmi_print(text, ", \"source\": \"%s\"", next->source);
+        tlmi_print(text, ", \"value\": %" PRId64 "}", next->value);
+    }
+    tlmi_print(text, "],\n");
+}
+
+static void json_launches(const tlm_plan *plan, const char *key, bool has_product,
+                          tlmi_text *text) {
+    tlmi_launch launches[ENTRY_COUNT];
+    int count = tlmi_launches(plan, has_product, launches);
+    tlmi_print(text, " \"%s\": [", key);
+    for (const tlmi_launch *next = launches; next < launches + count; next++) {
+        tlmi_print(text,
+                   "%s\n  {\"entry\": \"%s\", \"blocks\": %" PRId64
+                   ", \"threads\": %d, \"shared_bytes\": %d, \"cluster\": %d, \"tensor_maps\": [",
+                   next > launches ? "," : "", tlmi_entry_names[next->entry], next->blocks,
+                   next->threads, next->shared_bytes, next->cluster);
+        for (int which = 0; which < next->maps; which++) {
+            tlmi_print(text, "%s\n   {", which ? "," : "");
+            print_map(plan, which, text);
+            tlmi_print(text, "}");
+        }
+        tlmi_print(text, "]}");
+    }
+    tlmi_print(text, "],\n");
+}
+
+void tlmi_emit_launch_json(const tlm_plan *plan, tlmi_text *text) {
+    const tlmi_problem *problem = &plan->problem;
+    char target[24];
+    tlmi_compiler_target(&plan->schedule.gpu.variant, target);
+    tlmi_print(text, "{\"language\": \"%s\", \"compile_for\": \"%s\",\n", language_of(plan),
+               target);
+    json_fields(plan, text);
+    json_launches(plan, "kernels", problem->k != 0, text);
+    json_launches(plan, "kernels_without_product", false, text);
+    tlmi_print(
+        text,
+        " \"alignment\": {\"A\": %d, \"B\": %d, \"D\": %d, \"workspace\": %d},\n "
+        "\"workspace_bytes\": %zu, \"outer_batches\": %" PRId64 "}\n",
+        problem->view[VIEW_A].alignment, problem->view[VIEW_B].alignment,
+        problem->view[VIEW_D].alignment, WORKSPACE_ALIGNMENT, plan->schedule.gpu.workspace_bytes,
+        problem->batches / max64(problem->batch_extent[0], 1) / max64(problem->batch_extent[1], 1));
 }

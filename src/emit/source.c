@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "emit/emit.h"
 #include "emit/wrapper.h"
@@ -54,6 +55,8 @@ static void print_types(const tlmi_variant *variant, tlmi_text *text) {
                  {"LoadedB", variant->loaded[1]},
                  {"LoadedLeft", variant->loaded[left]},
                  {"LoadedRight", variant->loaded[!left]},
+                 {"HeldLeft", variant->portable.panel[LEFT].held},
+                 {"HeldRight", variant->portable.panel[RIGHT].held},
                  {"Accumulator", variant->accumulator},
                  {"Total", variant->total},
                  {"Epilogue", variant->epilogue}};
@@ -68,12 +71,16 @@ static void print_types(const tlmi_variant *variant, tlmi_text *text) {
         tlmi_print(text, "typedef Format_%s %s;\n", tlmi_name(roles[i].type), roles[i].name);
 }
 
+void tlmi_print_constants(const tlmi_variant *variant, const tlmi_constant *constants, int count,
+                          tlmi_text *text) {
+    for (int i = 0; i < count; i++)
+        tlmi_print(text, "__attribute__((unused)) %s int %s = %" PRId64 ";\n",
+                   dialect_of(variant)->constant, constants[i].name, constants[i].value);
+}
+
 static void print_constants(const tlmi_variant *variant, tlmi_text *text) {
     int left = variant->transposed;
-    const struct {
-        const char *name;
-        int64_t value;
-    } constants[] = {
+    const tlmi_constant constants[] = {
         {"TRANSPOSED", variant->transposed},
         {"TILE_ROWS", variant->tile[0]},
         {"TILE_COLUMNS", variant->tile[1]},
@@ -115,31 +122,13 @@ static void print_constants(const tlmi_variant *variant, tlmi_text *text) {
         {"HAS_PAIRED_CONVERSION", (variant->generation & FROM(SM80, ANY_NVIDIA)) != 0},
         {"HAS_DEPENDENT_LAUNCH", variant->starts_early},
     };
-    for (int i = 0; i < COUNT_OF(constants); i++)
-        tlmi_print(text, "__attribute__((unused)) %s int %s = %" PRId64 ";\n",
-                   dialect_of(variant)->constant, constants[i].name, constants[i].value);
+    tlmi_print_constants(variant, constants, COUNT_OF(constants), text);
 }
 
 void tlmi_compiler_target(const tlmi_variant *variant, char name[24]) {
-    snprintf(name, 24, "%s%s", variant->architecture, variant->kernel == KERNEL_HOPPER ? "a" : "");
-}
-
-static void print_portable_sums(const tlmi_variant *variant, tlmi_text *text) {
-    if (variant->kernel == KERNEL_PORTABLE) {
-        tlmi_print_file("portable_lanes.cuh", text);
-        return;
-    }
-    const tlmi_instruction *instruction = &tlmi_instructions[variant->instruction];
-    tlmi_use use = {instruction,
-                    instruction->architectures,
-                    32,
-                    instruction->n,
-                    {variant->operand[0], variant->operand[1]}};
-    char name[IDENTIFIER_BYTES];
-    tlmi_wrapper_name(&use, name);
-    tlmi_print_wrapper(&use, text);
-    tlmi_print(text, "namespace unit = %s;\n", name);
-    tlmi_print_file("portable_unit.cuh", text);
+    bool own = variant->kernel == KERNEL_HOPPER ||
+               strstr(tlmi_instructions[variant->instruction].name, ".kind::");
+    snprintf(name, 24, "%s%s", variant->architecture, own ? "a" : "");
 }
 
 static void print_planes(tlmi_text *text) {
@@ -174,7 +163,8 @@ void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
     if (variant->family != TLM_FAMILY_NVIDIA)
         tlmi_print_file("functions.cuh", text);
     tlmi_print_file("grid.cuh", text);
-    tlmi_print_file("segments.cuh", text);
+    if (variant->kernel == KERNEL_HOPPER)
+        tlmi_print_file("segments.cuh", text);
     tlmi_print_file("epilogue.cuh", text);
     if (variant->converted[0] || variant->converted[1])
         tlmi_print_file("convert.cuh", text);
@@ -190,7 +180,6 @@ void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
             tlmi_print_file(variant->widens ? "hopper_widen.cuh" : "hopper_sums.cuh", text);
         tlmi_print_file("hopper.cu", text);
     } else {
-        print_portable_sums(variant, text);
-        tlmi_print_file("portable.cu", text);
+        tlmi_emit_portable(variant, text);
     }
 }

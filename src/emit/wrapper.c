@@ -187,11 +187,38 @@ static void print_builtin(const tlmi_use *use, const int words[3], tlmi_text *te
     tlmi_print(text, "));\n");
 }
 
+/* A lane's two elements are the first of thread_elements(). */
+static void print_simdgroup(const tlmi_use *use, tlmi_text *text) {
+    static const char names[TYPE_COUNT][8] = {
+        [TLM_F32] = "float", [TLM_F16] = "half", [TLM_BF16] = "bfloat"};
+    const tlm_type types[] = {use->operand[0], use->operand[1], use->instruction->accumulator};
+    for (int i = 0; i < 3; i++) {
+        bool narrow = types[i] != TLM_F32;
+        tlmi_print(text, "    metal::simdgroup_matrix<%s, 8, 8> whole_%c;\n", names[types[i]],
+                   "abd"[i]);
+        for (int slot = 0; slot < 2; slot++)
+            tlmi_print(text,
+                       "    whole_%c.thread_elements()[%d] = as_type<%s>(%s(%c.r[%d] >> %d));\n",
+                       "abd"[i], slot, names[types[i]], narrow ? "(unsigned short)" : "", "abd"[i],
+                       narrow ? 0 : slot, narrow ? 16 * slot : 0);
+    }
+    tlmi_print(
+        text,
+        "    metal::simdgroup_multiply_accumulate(whole_d, whole_a, whole_b, whole_d);\n"
+        "    const %s first = whole_d.thread_elements()[0], second = "
+        "whole_d.thread_elements()[1];\n"
+        "    d = {{%s}};\n",
+        names[types[2]],
+        types[2] == TLM_F32
+            ? "as_type<unsigned>(first), as_type<unsigned>(second)"
+            : "as_type<unsigned short>(first) | (unsigned)as_type<unsigned short>(second) << 16");
+}
+
 void tlmi_wrapper_name(const tlmi_use *use, char name[IDENTIFIER_BYTES]) {
     const tlmi_instruction *instruction = use->instruction;
     char mnemonic[NAME_BYTES];
     tlmi_mnemonic(instruction, use->n, mnemonic);
-    if (use->architecture & ANY_NVIDIA)
+    if (use->architecture & (ANY_NVIDIA | METAL))
         snprintf(name, IDENTIFIER_BYTES, "tlm_%s", mnemonic);
     else
         snprintf(name, IDENTIFIER_BYTES, "tlm_%s_%s_%s_w%d%s", mnemonic, tlmi_name(use->operand[0]),
@@ -219,10 +246,15 @@ void tlmi_print_wrapper(const tlmi_use *use, tlmi_text *text) {
             words[matrix] = print_fragment(use, matrix, text);
         if (instruction->form == FORM_MFMA && !tlmi_is_f8f6f4(instruction))
             tlmi_print(text, "template <int CBSZ = 0, int ABID = 0, int BLGP = 0>\n");
-        tlmi_print(text,
-                   "TLM_FUNCTION void multiply_accumulate(D &d, const A &a, const B &b%s) {\n",
-                   instruction->flags & SCALED ? ", unsigned scale_a, unsigned scale_b" : "");
-        (instruction->form == FORM_MMA ? print_mma : print_builtin)(use, words, text);
+        const char *own = instruction->form == FORM_SIMDGROUP ? "thread " : "";
+        tlmi_print(
+            text, "TLM_FUNCTION void multiply_accumulate(%sD &d, %sconst A &a, %sconst B &b%s) {\n",
+            own, own, own,
+            instruction->flags & SCALED ? ", unsigned scale_a, unsigned scale_b" : "");
+        if (instruction->form == FORM_SIMDGROUP)
+            print_simdgroup(use, text);
+        else
+            (instruction->form == FORM_MMA ? print_mma : print_builtin)(use, words, text);
         tlmi_print(text, "}\n");
     }
     tlmi_print(text, "}\n#endif\n");

@@ -20,7 +20,7 @@ enum { IDENTIFIER_BYTES = NAME_BYTES + 48 };
 
 void tlmi_wrapper_name(const tlmi_use *use, char name[IDENTIFIER_BYTES]);
 
-/* Prints a guarded namespace of that name, for an NVIDIA or AMD instruction. It needs codes.hpp,
+/* Prints a guarded namespace of that name, for a GPU's matrix instruction. It needs codes.hpp,
  * and has the fragment types A, B and D (see fragments.hpp) and multiply_accumulate(d, a, b). */
 void tlmi_print_wrapper(const tlmi_use *use, tlmi_text *text);
 

@@ -3,7 +3,7 @@
 #ifndef TLMI_CACHE_H
 #define TLMI_CACHE_H
 
-#include "gpu/cuda.h"
+#include "gpu/runtime.h"
 
 /* `key` is all that the binary depends on. An entry holds all of it, so no hash is trusted. */
 bool tlmi_cache_find(const char *key, tlmi_binary *binary);

@@ -1,22 +1,19 @@
-/* The parts of the CUDA driver and NVRTC that Tilemma calls, opened at run time (CUDA 12 or later).
+/* The parts of the CUDA driver that Tilemma calls, opened at run time (CUDA 12 or later).
  */
 #ifndef TLMI_CUDA_H
 #define TLMI_CUDA_H
 
-#include "base/text.h"
+#include "gpu/runtime.h"
 
 typedef int cuda_result;
 
 enum {
-    CUDA_OUT_OF_MEMORY = 2,
     CUDA_MULTIPROCESSOR_COUNT = 16,
     CUDA_CAPABILITY_MAJOR = 75,
     CUDA_CAPABILITY_MINOR = 76,
     CUDA_MAX_DYNAMIC_SHARED_BYTES = 8,
-    CUDA_POOL_RELEASE_THRESHOLD = 4,
     CUDA_LAUNCH_CLUSTER_DIMENSION = 4,
     CUDA_LAUNCH_PROGRAMMATIC_SERIALIZATION = 6,
-    CUDA_CAPTURE_RELAXED = 2,
     CUDA_MAP_U8 = 0,
     CUDA_MAP_U16 = 1,
     CUDA_MAP_U32 = 2,
@@ -39,11 +36,6 @@ typedef struct {
     cuda_launch_attribute *attributes;
     unsigned attribute_count;
 } cuda_launch;
-
-typedef struct {
-    int allocation_type, handle_types, location_type, location;
-    unsigned char rest[72];
-} cuda_pool_properties;
 
 typedef struct {
     _Alignas(64) uint64_t opaque[16];
@@ -82,30 +74,22 @@ typedef struct {
     cuda_result (*cuMemFree_v2)(void *memory);
     cuda_result (*cuMemcpyAsync)(void *to, const void *from, size_t bytes, void *stream);
     cuda_result (*cuStreamSynchronize)(void *stream);
-    cuda_result (*cuMemPoolCreate)(void **pool, const cuda_pool_properties *properties);
+    cuda_result (*cuMemPoolCreate)(void **pool, const tlmi_pool_properties *properties);
     cuda_result (*cuMemPoolDestroy)(void *pool);
     cuda_result (*cuMemPoolSetAttribute)(void *pool, int attribute, void *value);
     cuda_result (*cuMemAllocFromPoolAsync)(void **memory, size_t bytes, void *pool, void *stream);
     cuda_result (*cuMemFreeAsync)(void *memory, void *stream);
 } cuda_driver;
 
-/* Opens and starts the driver, once for the process. */
-tlm_status tlmi_cuda_open(const cuda_driver **driver);
+/* Filled when devices are first counted. */
+extern cuda_driver tlmi_cuda_driver;
 
 /* Turns a driver's result into a status, with a message that names `what` failed. */
 tlm_status tlmi_cuda_status(cuda_result result, const char *what);
 
-#define CUDA(driver, function, ...) tlmi_cuda_status((driver)->function(__VA_ARGS__), #function)
+#define CUDA(function, ...) tlmi_cuda_status(tlmi_cuda_driver.function(__VA_ARGS__), #function)
 
-typedef struct {
-    char *code, *log; /* the caller frees both, after a failure too */
-    size_t size;
-} tlmi_binary;
-
-/* Prints the compiler's version and options for a target. */
-tlm_status tlmi_nvrtc_identify(const char *target, tlmi_text *text);
-
-/* Compiles for a target such as "sm_90a". The log has the assembler's resource report. No GPU. */
-tlm_status tlmi_nvrtc_compile(const char *source, const char *target, tlmi_binary *binary);
+tlm_status tlmi_cuda_launch(const tlmi_module *module, const tlm_plan *plan,
+                            const tlmi_launch *launch, Arguments *arguments, void *stream);
 
 #endif

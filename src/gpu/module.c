@@ -5,45 +5,25 @@
 #include "emit/emit.h"
 #include "gpu/cache.h"
 #include "gpu/gpu.h"
-#include "plan/hopper.h"
 
 /* The source starts with a comment that identifies the compiler, and so is its own cache key. */
 tlm_status tlmi_gpu_compile(const tlmi_variant *variant, bool cached, tlmi_binary *binary) {
+    const tlmi_runtime *runtime = variant->family == TLM_FAMILY_NVIDIA ? &tlmi_cuda : &tlmi_hip;
     tlmi_text text = {0};
     char *source, target[24];
     *binary = (tlmi_binary){0};
     tlmi_compiler_target(variant, target);
-    TRY(tlmi_nvrtc_identify(target, &text));
+    TRY(runtime->identify_compiler(target, &text));
     tlmi_emit_source(variant, &text);
     TRY(tlmi_text_finish(&text, &source));
     tlm_status status = TLM_OK;
     if (!cached || !tlmi_cache_find(source, binary)) {
-        status = tlmi_nvrtc_compile(source, target, binary);
+        status = runtime->compile(source, target, binary);
         if (cached && status == TLM_OK)
             tlmi_cache_keep(source, binary);
     }
     free(source);
     return status;
-}
-
-/* Asking for the function loads it now, rather than at its first launch. */
-static tlm_status find_kernel(const tlmi_gpu *gpu, void *library, const char *name, void **kernel) {
-    void *function;
-    TRY(CUDA(gpu->driver, cuLibraryGetKernel, kernel, library, name));
-    return CUDA(gpu->driver, cuKernelGetFunction, &function, *kernel);
-}
-
-static tlm_status load_binary(const tlmi_gpu *gpu, const tlmi_binary *binary, tlmi_module *module) {
-    const tlmi_variant *variant = &module->variant;
-    TRY(CUDA(gpu->driver, cuLibraryLoadData, &module->library, binary->code, NULL, NULL, 0, NULL,
-             NULL, 0));
-    TRY(find_kernel(gpu, module->library, "tilemma_matmul", &module->matmul));
-    TRY(find_kernel(gpu, module->library, "tilemma_finish", &module->finish));
-    if (variant->converted[0] || variant->converted[1])
-        TRY(find_kernel(gpu, module->library, "tilemma_convert", &module->convert));
-    return CUDA(gpu->driver, cuKernelSetAttribute, CUDA_MAX_DYNAMIC_SHARED_BYTES,
-                variant->kernel == KERNEL_PORTABLE ? 64 * 1024 : HOPPER_SHARED_BYTES,
-                module->matmul, gpu->handle);
 }
 
 static const tlmi_module *find_module(const tlmi_gpu *gpu, const tlmi_variant *variant) {
@@ -63,10 +43,10 @@ tlm_status tlmi_gpu_load(tlmi_gpu *gpu, const tlmi_variant *variant, const tlmi_
     memcpy(&module->variant, variant, sizeof *variant);
     tlmi_binary binary;
     tlm_status status = tlmi_gpu_compile(variant, true, &binary);
-    int mode = CUDA_CAPTURE_RELAXED; /* a first call may come while a graph is being captured */
-    gpu->driver->cuThreadExchangeStreamCaptureMode(&mode);
+    int mode = CAPTURE_RELAXED; /* a first call may come while a graph is being captured */
+    gpu->runtime->swap_capture_mode(&mode);
     if (status == TLM_OK)
-        status = load_binary(gpu, &binary, module);
+        status = gpu->runtime->load(gpu, &binary, module);
     pthread_mutex_lock(&gpu->lock);
     if (status == TLM_OK && !(*result = find_module(gpu, variant))) {
         module->next = gpu->modules;
@@ -75,8 +55,8 @@ tlm_status tlmi_gpu_load(tlmi_gpu *gpu, const tlmi_variant *variant, const tlmi_
     }
     pthread_mutex_unlock(&gpu->lock);
     if (module && module->library)
-        gpu->driver->cuLibraryUnload(module->library);
-    gpu->driver->cuThreadExchangeStreamCaptureMode(&mode);
+        gpu->runtime->unload(module->library);
+    gpu->runtime->swap_capture_mode(&mode);
     free(module);
     free(binary.code);
     free(binary.log);

@@ -4,6 +4,7 @@
 
 #include "catalog/select.h"
 #include "plan/hopper.h"
+#include "plan/portable.h"
 
 typedef enum {
     ALLOWED,
@@ -55,17 +56,26 @@ static int fold_shift(const tlm_plan *plan, const tlmi_instruction *instruction,
                       tlm_type operand) {
     const tlmi_view *view = plan->problem.view;
     if (plan->arithmetic.scaling[side] != SCALING_SEGMENT ||
-        view[VIEW_SCALE_A + side].type != TLM_E8M0 || instruction->form != FORM_WGMMA ||
-        operand != TLM_BF16)
+        view[VIEW_SCALE_A + side].type != TLM_E8M0)
         return -1;
-    return tlmi_fold_shift(operand, view[side].type);
+    if (instruction->flags & SCALED) /* it takes them as they are */
+        return 0;
+    return instruction->form == FORM_WGMMA && operand == TLM_BF16
+               ? tlmi_fold_shift(operand, view[side].type)
+               : -1;
+}
+
+static tlmi_triple unpacked_types(const tlm_plan *plan) {
+    tlmi_triple types = tlmi_plan_types(plan);
+    return (tlmi_triple){types.a == TLM_E2M1X2 ? TLM_E2M1 : types.a,
+                         types.b == TLM_E2M1X2 ? TLM_E2M1 : types.b, types.d};
 }
 
 static verdict judge_types(const tlm_plan *plan, const tlmi_instruction *instruction,
                            tlm_type operand[2]) {
-    tlmi_triple types = tlmi_plan_types(plan);
+    tlmi_triple types = unpacked_types(plan);
     tlm_type wanted = plan->arithmetic.accumulator, sum = instruction->accumulator;
-    if (instruction->flags & SCALED || tlmi_is_integer(sum) != tlmi_is_integer(wanted))
+    if (tlmi_is_integer(sum) != tlmi_is_integer(wanted))
         return UNRELATED;
     operand[0] = tlmi_exact_operand(instruction->a_types, types.a);
     operand[1] = tlmi_exact_operand(instruction->b_types, types.b);
@@ -95,12 +105,33 @@ static verdict judge_types(const tlm_plan *plan, const tlmi_instruction *instruc
 
 static tlm_type total_of(const tlm_plan *plan) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
-    return arithmetic->accumulator == TLM_I32 ? arithmetic->epilogue : arithmetic->accumulator;
+    if (arithmetic->accumulator == TLM_I32)
+        return arithmetic->epilogue;
+    return plan->target.family != TLM_FAMILY_CPU && tlmi_bytes(arithmetic->accumulator) == 2
+               ? TLM_F32
+               : arithmetic->accumulator;
+}
+
+static bool has_block_scales(const tlm_plan *plan, int side) {
+    return plan->arithmetic.scaling[side] >= SCALING_SEGMENT;
+}
+
+/* Whether an instruction can apply all the block scales itself: they are e8m0, for whole blocks of
+ * 32 values. */
+static bool has_mx_scales(const tlm_plan *plan) {
+    for (int side = 0; side < 2; side++) {
+        const tlmi_view *scale = &plan->problem.view[VIEW_SCALE_A + side];
+        if (has_block_scales(plan, side) && (scale->type != TLM_E8M0 || scale->block[DEPTH] % 32))
+            return false;
+    }
+    return has_block_scales(plan, 0) || has_block_scales(plan, 1);
 }
 
 static verdict judge(const tlm_plan *plan, const tlmi_instruction *instruction,
                      tlm_type operand[2]) {
-    if (!(instruction->architectures & plan->target.architecture))
+    if (!(instruction->architectures & plan->target.architecture) ||
+        plan->target.passed_over >> instruction->form & 1 || !tlmi_portable_issues(instruction) ||
+        (instruction->flags & SCALED && !has_mx_scales(plan)))
         return UNRELATED;
     verdict of_types = judge_types(plan, instruction, operand);
     if (of_types != ALLOWED)
@@ -122,8 +153,8 @@ static verdict judge(const tlm_plan *plan, const tlmi_instruction *instruction,
         if (plan->arithmetic.scaling[side] != SCALING_SEGMENT ||
             fold_shift(plan, instruction, side, operand[side]) >= 0)
             continue;
-        if (kernel == KERNEL_PORTABLE_UNIT ||
-            (kernel == KERNEL_HOPPER && total_of(plan) != TLM_F32))
+        if (kernel == KERNEL_HOPPER &&
+            (total_of(plan) != TLM_F32 || instruction->accumulator == TLM_F16))
             return NO_BLOCK_SCALES;
         if (plan->problem.view[VIEW_SCALE_A + side].block[DEPTH] % instruction->k)
             return SPLITS_BLOCKS;
@@ -164,14 +195,16 @@ static tlm_status refuse(const tlm_plan *plan) {
 }
 
 static bool suits_plan(const void *plan, tlmi_choice *candidate) {
-    tlmi_triple types = tlmi_plan_types(plan);
+    const tlmi_instruction *instruction = candidate->use.instruction;
+    tlmi_triple types = unpacked_types(plan);
     tlm_type *operand = candidate->use.operand;
-    if (judge(plan, candidate->use.instruction, operand) != ALLOWED)
+    if (judge(plan, instruction, operand) != ALLOWED)
         return false;
     candidate->conversions = (operand[0] != types.a) + (operand[1] != types.b);
     for (int side = 0; side < 2; side++) /* a fold saves more than its conversion costs */
-        candidate->conversions -=
-            fold_shift(plan, candidate->use.instruction, side, operand[side]) >= 0;
+        candidate->conversions -= fold_shift(plan, instruction, side, operand[side]) >= 0;
+    if (instruction->form == FORM_MFMA) /* a shape that suits the tile wastes no issues */
+        candidate->issues = instruction->m != tlmi_portable_rows(plan);
     return true;
 }
 
@@ -210,9 +243,12 @@ static int64_t choose_split(const tlm_plan *plan) {
     enum { GRAIN = 128, FEW_ROWS = 64, WIDE = 2048, SHORTEST_PART = 2048, FEWEST_PARTS = 4 };
     const tlmi_problem *problem = &plan->problem;
     int64_t m = problem->extent[0], n = problem->extent[1];
-    if (plan->policy.batch_invariant || tlmi_plan_instruction(plan)->form != FORM_WGMMA ||
-        plan->arithmetic.accumulator != TLM_F32 || tlmi_is_empty(problem) ||
-        (min64(m, n) <= FEW_ROWS && max64(m, n) >= WIDE))
+    if (plan->policy.batch_invariant || plan->target.family == TLM_FAMILY_CPU ||
+        plan->arithmetic.accumulator != TLM_F32 || tlmi_is_empty(problem))
+        return 0;
+    if (tlmi_plan_instruction(plan)->form != FORM_WGMMA)
+        return tlmi_portable_split(plan);
+    if (min64(m, n) <= FEW_ROWS && max64(m, n) >= WIDE)
         return 0;
     int64_t tiles =
         divide_up(m, HOPPER_SPLIT_ROWS) * divide_up(n, HOPPER_SPLIT_COLUMNS) * problem->batches;

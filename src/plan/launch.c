@@ -27,3 +27,26 @@ void tlmi_kernel_arguments(const tlm_plan *plan, Arguments *arguments) {
         arguments->batch_extent[i] = (int)max64(problem->batch_extent[i], 1);
     }
 }
+
+const char tlmi_entry_names[ENTRY_COUNT][16] = {"tilemma_convert", "tilemma_matmul",
+                                                "tilemma_finish"};
+
+/* The first and last kernel take any grid. */
+int tlmi_launches(const tlm_plan *plan, bool has_product, tlmi_launch launches[ENTRY_COUNT]) {
+    const tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
+    const tlmi_variant *variant = &gpu->variant;
+    int count = 0, helpers = 8 * plan->target.multiprocessors;
+    if (has_product && (variant->converted[0] || variant->converted[1]))
+        launches[count++] = (tlmi_launch){ENTRY_CONVERT, helpers, 256, 0, 1};
+    if (has_product)
+        launches[count++] =
+            (tlmi_launch){ENTRY_MATMUL,
+                          gpu->blocks,
+                          variant->threads,
+                          gpu->shared_bytes,
+                          gpu->tiling.pairing ? 2 : 1,
+                          variant->kernel == KERNEL_HOPPER ? 2 + variant->bulk_store : 0};
+    if (!has_product || variant->splits)
+        launches[count++] = (tlmi_launch){ENTRY_FINISH, helpers, 256, 0, 1};
+    return count;
+}

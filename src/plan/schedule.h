@@ -11,11 +11,33 @@
 enum { LEFT = 0, RIGHT = 1 };
 
 enum { GPU_BATCH_RANK = 2 }; /* batch axes that one launch covers */
+enum { WORKSPACE_ALIGNMENT = 256 };
 
 typedef struct {
     int32_t extent[2]; /* rows and columns of a block's tile */
     int32_t pairing;   /* 0, or 1 + the side whose tile two blocks of a cluster share */
 } tlmi_tiling;
+
+/* How the portable kernel loads an operand: a value at a time at any strides, or along a contiguous
+ * axis; up to 16 bytes at a time; or that many straight into shared memory. */
+typedef enum { ROUTE_STRIDED, ROUTE_ADJACENT, ROUTE_WIDE, ROUTE_ASYNC } tlmi_route;
+
+/* An operand in the portable kernel's shared memory. kernels/portable_panel.cuh has the terms. */
+typedef struct {
+    tlm_type held;
+    tlmi_route route;
+    int32_t bits, along_k, loads_squares;
+    int32_t pitch, grain;        /* in bytes */
+    int32_t piece, stack, group; /* a patch's values and lines, and the patches side by side */
+    int32_t scale_depth, scale_grain;
+} tlmi_shared_panel;
+
+typedef struct {
+    int32_t wave, waves[2],
+        issue[2]; /* lanes; waves down and across; one issue's rows and columns */
+    int32_t stages, bank_bytes, band_padding;
+    tlmi_shared_panel panel[2];
+} tlmi_portable;
 
 /* Everything that a kernel's source depends on, so equal bytes mean equal source. */
 typedef struct {
@@ -34,6 +56,8 @@ typedef struct {
     int32_t planes;
     int32_t fold[2], fold_shift[2];     /* a folded scale's block along K, or 0 */
     int32_t scale_block[2], segment[2]; /* a scale's block: across K, and along it if it changes */
+    int32_t shared_bytes;               /* the most that any launch asks for */
+    tlmi_portable portable;
 } tlmi_variant;
 
 typedef struct {

@@ -3,13 +3,11 @@
 #include <string.h>
 
 #include "plan/hopper.h"
-#include "plan/plan.h"
+#include "plan/portable.h"
 
 enum {
-    BULK_ALIGNMENT = 16, /* of every address and stride that TMA takes */
-    WORKSPACE_ALIGNMENT = 256,
-    LARGEST_EXTENT = 0x7fff0000, /* tile coordinates are 32 bits wide */
-    PORTABLE_THREADS = 256
+    BULK_ALIGNMENT = 16,        /* of every address and stride that TMA takes */
+    LARGEST_EXTENT = 0x7fff0000 /* tile coordinates are 32 bits wide */
 };
 
 static bool bulk_stride(const tlmi_view *view, int64_t stride) {
@@ -108,11 +106,8 @@ static void describe_arithmetic(const tlm_plan *plan, tlmi_variant *variant) {
 }
 
 bool tlmi_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling) {
-    if (plan->schedule.kernel == KERNEL_HOPPER)
-        return tlmi_hopper_tiling_at(plan, index, tiling);
-    index += plan->arithmetic.total != TLM_TYPE_NONE; /* totals double a thread's registers */
-    *tiling = (tlmi_tiling){.extent = {128 >> (index & 1), 128 >> (index & 1)}};
-    return index < 2;
+    return plan->schedule.kernel == KERNEL_HOPPER ? tlmi_hopper_tiling_at(plan, index, tiling)
+                                                  : tlmi_portable_tiling_at(plan, index, tiling);
 }
 
 int64_t tlmi_part_count(const tlm_plan *plan) {
@@ -131,19 +126,13 @@ int64_t tlmi_tile_count(const tlm_plan *plan, tlmi_tiling tiling) {
     return count;
 }
 
-static double portable_cycles(const tlm_plan *plan, tlmi_tiling tiling) {
-    int64_t tiles = tlmi_tile_count(plan, tiling);
-    return (double)divide_up(tiles, plan->target.multiprocessors) * tiling.extent[0] *
-           (tiling.extent[1] + 64);
-}
-
 static tlmi_tiling cheapest_tiling(const tlm_plan *plan) {
     if (plan->schedule.kernel == KERNEL_HOPPER)
         return tlmi_hopper_cheapest(plan);
     tlmi_tiling best = {0}, tiling;
     double least = INFINITY;
     for (int index = 0; tlmi_tiling_at(plan, index, &tiling); index++) {
-        double cycles = portable_cycles(plan, tiling);
+        double cycles = tlmi_portable_cycles(plan, tiling);
         if (cycles < least) {
             least = cycles;
             best = tiling;
@@ -194,18 +183,15 @@ tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced) {
     memcpy(variant->tile, gpu->tiling.extent, sizeof variant->tile);
     if (plan->schedule.kernel == KERNEL_HOPPER) {
         tlmi_hopper_finish(plan);
+        variant->shared_bytes = HOPPER_SHARED_BYTES;
     } else {
-        variant->tile_depth = plan->schedule.kernel == KERNEL_PORTABLE_UNIT
-                                  ? 16
-                                  : 64 / tlmi_bytes(variant->accumulator);
-        gpu->shared_bytes = 4 * (variant->tile_depth + 4) * (variant->tile[0] + 4) *
-                            tlmi_bytes(variant->accumulator);
-        variant->instruction_width = tlmi_plan_instruction(plan)->n;
-        variant->threads = PORTABLE_THREADS;
-        gpu->group = 8;
-        gpu->blocks = tlmi_tile_count(plan, gpu->tiling);
+        TRY(tlmi_portable_finish(plan));
     }
-    if (tlmi_tile_count(plan, gpu->tiling) > LARGEST_EXTENT)
-        return FAIL(TLM_REFUSED, "on a GPU, a product has at most %d tiles", LARGEST_EXTENT);
+    /* HIP counts a grid's threads in 32 bits. */
+    int most = plan->target.architecture & (ANY_CDNA | ANY_RDNA)
+                   ? (int)(UINT32_MAX / variant->threads)
+                   : LARGEST_EXTENT;
+    if (tlmi_tile_count(plan, gpu->tiling) > most)
+        return FAIL(TLM_REFUSED, "on %s, a product has at most %d tiles", plan->target.name, most);
     return TLM_OK;
 }

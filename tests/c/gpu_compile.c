@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "gpu/compiler.h"
 #include "gpu/gpu.h"
 #include "gpu_trials.h"
 #include "test.h"

@@ -161,8 +161,12 @@ static void add_segments(void) {
         {{.a = TLM_BF16, .b = TLM_E4M3, .d = TLM_F32, .kernel = "portable"},
          {TLM_F32, 3, 7},
          {TLM_F32, 1, 32}},
-        {{.a = TLM_I8, .b = TLM_U8, .d = TLM_I32, .kernel = "portable"}, {0}, {TLM_F32, 1, 32}},
-        {{.a = TLM_F64, .b = TLM_E2M1, .d = TLM_F64, .kernel = "portable"}, {0}, {TLM_E8M0, 1, 32}},
+        {{.a = TLM_I8, .b = TLM_U8, .d = TLM_I32, .kernel = "portable-unit"},
+         {0},
+         {TLM_F32, 1, 32}},
+        {{.a = TLM_F64, .b = TLM_E2M1, .d = TLM_F64, .kernel = "portable-unit"},
+         {0},
+         {TLM_E8M0, 1, 32}},
     };
     for (int i = 0; i < 2 * COUNT_OF(kinds); i++) {
         self = kinds[i / 2].base;

@@ -10,6 +10,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "plan/portable.h"
+
 enum { RANK = 3, POISON = 0xff /* a NaN in most types */ };
 
 typedef struct {
@@ -117,6 +119,8 @@ tlm_status trial_plan(const trial *self, const char *target, tlm_plan **plan) {
     describe(self, &set);
     TRY(tlm_policy_parse(self->policy ? self->policy : "", &policy));
     TRY(tlm_plan_create(&set.problem, &policy, target, plan));
+    if (self->without_wgmma)
+        TRY(tlmi_plan_without_wgmma(*plan));
     return self->tiling.extent[0] ? tlmi_schedule_gpu(*plan, &self->tiling) : TLM_OK;
 }
 
@@ -254,10 +258,12 @@ static tlm_status judge(const trial *self, tlm_context *context, const tlm_plan 
         memcpy(d->host, memory[VIEW_C], d->bytes);
     memory[VIEW_D] = memcpy(expected, d->host, d->bytes);
     tlm_arguments arguments = arguments_for(self, set, memory);
-    TRY(tlm_simulate(context, plan, &arguments));
+    bool has_model = plan->arithmetic.model.step != STEP_UNKNOWN;
+    if (has_model)
+        TRY(tlm_simulate(context, plan, &arguments));
     TRY(run(self, context, plan, set));
     /* Only gelu and silu may differ from simulate, and the bound judges those. */
-    if (self->activation <= TLM_RELU)
+    if (has_model && self->activation <= TLM_RELU)
         TRY(compare_bits(d, expected));
     tlm_check_report report = {.size = sizeof report};
     arguments.d = origin_in(d, d->host);

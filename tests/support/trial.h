@@ -42,6 +42,7 @@ typedef struct {
     tlm_activation activation;
     value_kind values;
     tlmi_tiling tiling; /* forced if it is not zero */
+    bool without_wgmma; /* on Hopper, takes the portable kernel */
     uint64_t seed;
 } trial;
 

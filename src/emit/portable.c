@@ -1,0 +1,50 @@
+/* The portable kernel's part of the prelude, and its files. */
+#include "emit/emit.h"
+#include "emit/wrapper.h"
+#include "plan/portable_panel.h"
+
+static void print_panel(const char *name, const tlmi_shared_panel *panel, tlmi_text *text) {
+    tlmi_print(text,
+               "struct %sPlan { enum { ROUTE = %d, ALONG_K = %d, LOADS_SQUARES = %d, BITS = %d, "
+               "PITCH = %d, GRAIN = %d,\n    PIECE = %d, STACK = %d, GROUP = %d, SCALE_DEPTH = %d, "
+               "SCALE_GRAIN = %d }; };\n",
+               name, panel->route, panel->along_k, panel->loads_squares, panel->bits, panel->pitch,
+               panel->grain, panel->piece, panel->stack, panel->group, panel->scale_depth,
+               panel->scale_grain);
+}
+
+void tlmi_emit_portable(const tlmi_variant *variant, tlmi_text *text) {
+    static const char files[][24] = {"portable_codes.cuh", "portable_panel.cuh",
+                                     "portable_stage.cuh", "portable_sums.cuh",
+                                     "portable_store.cuh", "portable.cu"};
+    const tlmi_portable *own = &variant->portable;
+    tlmi_use use = tlmi_portable_use(variant);
+    const tlmi_constant constants[] = {
+        {"WAVE", own->wave},
+        {"WAVES_DOWN", own->waves[0]},
+        {"WAVES_ACROSS", own->waves[1]},
+        {"ISSUE_ROWS", own->issue[0]},
+        {"ISSUE_COLUMNS", own->issue[1]},
+        {"INSTRUCTION_SCALES", (use.instruction->flags & SCALED) != 0},
+        {"STAGES", own->stages},
+        {"BANK_BYTES", own->bank_bytes},
+        {"BAND_PADDING", own->band_padding},
+        {"SHARED_BYTES", variant->shared_bytes},
+    };
+    tlmi_print(text, "\n#line 1 \"the portable kernel's prelude\"\n");
+    tlmi_print_constants(variant, constants, COUNT_OF(constants), text);
+    print_panel("Left", &own->panel[LEFT], text);
+    print_panel("Right", &own->panel[RIGHT], text);
+    if (use.instruction->form == FORM_LANE_FMA) {
+        tlmi_print_file("portable_lanes.cuh", text);
+    } else {
+        char name[IDENTIFIER_BYTES];
+        tlmi_wrapper_name(&use, name);
+        tlmi_print_wrapper(&use, text);
+        tlmi_print(text, "namespace unit = %s;\n", name);
+    }
+    if (own->panel[LEFT].loads_squares || own->panel[RIGHT].loads_squares)
+        tlmi_print_file("ldmatrix.hpp", text);
+    for (int i = 0; i < COUNT_OF(files); i++)
+        tlmi_print_file(files[i], text);
+}

@@ -1,0 +1,18 @@
+/* NVRTC and hipRTC, whose interfaces differ only in their names. */
+#ifndef TLMI_COMPILER_H
+#define TLMI_COMPILER_H
+
+#include "gpu/runtime.h"
+
+/* For a target such as "sm_90a". The log has the assembler's resource report. */
+tlm_status tlmi_nvrtc_identify(const char *target, tlmi_text *text);
+tlm_status tlmi_nvrtc_compile(const char *source, const char *target, tlmi_binary *binary);
+
+/* Both refuse a target that the installed release is too old for. */
+tlm_status tlmi_hiprtc_identify(const char *target, tlmi_text *text);
+tlm_status tlmi_hiprtc_compile(const char *source, const char *target, tlmi_binary *binary);
+
+/* HIP's release, as major * 10^7 + minor * 10^5 + patch. Needs no device. */
+tlm_status tlmi_hip_version(int *version);
+
+#endif

@@ -1,0 +1,181 @@
+/* The portable kernel on a real card, NVIDIA's or AMD's: bit for bit against simulate where the
+ * instruction has a model, and always against the f64 reference. Hopper runs it on mma.sync.
+ *
+ *     test_gpu_portable [DEVICE [RANDOM_TRIALS [EVERY]]]
+ *
+ * It runs one in EVERY of the chosen trials. Without DEVICE it takes the first GPU, or skips. */
+#include <stdlib.h>
+
+#include "gpu_trials.h"
+#include "plan/portable.h"
+#include "test.h"
+
+static tlm_device_info device = {.size = sizeof device};
+static int random_count = 60, every = 1, added;
+static trial trials[512];
+
+static trial kind(tlm_type a, tlm_type b, tlm_type d, const char *policy) {
+    return (trial){.a = a,
+                   .b = b,
+                   .d = d,
+                   .policy = policy,
+                   .m = 261,
+                   .n = 275,
+                   .k = 403,
+                   .device = device.name,
+                   .without_wgmma = true};
+}
+
+/* With the index-th of the tilings that it can take; false past the last. */
+static bool add(trial self, int index) {
+    tlm_plan *plan;
+    if (added == COUNT_OF(trials) || trial_plan(&self, device.target, &plan) != TLM_OK) {
+        fprintf(stderr, "trial %d cannot be planned: %s\n", added, tlm_error_message());
+        abort();
+    }
+    bool found = tlmi_portable_tiling_at(plan, index, &self.tiling);
+    self.kernel = tlmi_is_matrix_unit(tlmi_plan_instruction(plan)) ? "portable-unit" : "portable";
+    self.seed = (uint64_t)added;
+    if (found)
+        trials[added++] = self;
+    tlm_plan_destroy(plan);
+    return found;
+}
+
+static void add_types(void) {
+    const trial kinds[] = {
+        kind(TLM_BF16, TLM_BF16, TLM_BF16, ""),
+        kind(TLM_F16, TLM_F16, TLM_F32, ""),
+        kind(TLM_F16, TLM_F16, TLM_F16, "fp16_arithmetic=narrow"),
+        kind(TLM_BF16, TLM_BF16, TLM_BF16, "bf16_arithmetic=narrow,saturate=on"),
+        kind(TLM_F32, TLM_F32, TLM_F32, ""),
+        kind(TLM_F32, TLM_F32, TLM_F32, "tf32_matmuls=on"),
+        kind(TLM_F64, TLM_F64, TLM_F64, ""),
+        kind(TLM_F16, TLM_BF16, TLM_E4M3, "keep_subnormals=on"),
+        kind(TLM_E4M3, TLM_E5M2, TLM_F32, ""),
+        kind(TLM_E4M3FNUZ, TLM_E5M2FNUZ, TLM_F16, ""),
+        kind(TLM_E2M3, TLM_E3M2, TLM_F32, ""),
+        kind(TLM_E2M1, TLM_E2M1X2, TLM_F32, ""),
+        kind(TLM_BF16, TLM_E4M3, TLM_E5M2, ""),
+        kind(TLM_I8, TLM_F16, TLM_F16, ""),
+        kind(TLM_I8, TLM_I8, TLM_I32, ""),
+        kind(TLM_U8, TLM_I8, TLM_I8, ""),
+    };
+    for (int i = 0; i < 4 * COUNT_OF(kinds); i++) {
+        trial self = kinds[i / 4];
+        self.a_layout = i & 1 ? COLUMNS : ROWS;
+        self.b_layout = i & 2 ? COLUMNS : ROWS;
+        self.d_layout = i % 3 ? ROWS : COLUMNS;
+        for (self.values = 0; self.values < VALUE_KINDS; self.values++) {
+            self.m = self.n = self.values == ORDINARY ? 261 : 70;
+            self.k = self.values == TINY ? 21 : 403;
+            add(self, 0);
+        }
+    }
+}
+
+static void add_tilings(void) {
+    const trial kinds[] = {kind(TLM_BF16, TLM_BF16, TLM_F32, ""), kind(TLM_I8, TLM_I8, TLM_I32, ""),
+                           kind(TLM_F32, TLM_F32, TLM_F32, "")};
+    for (int i = 0; i < COUNT_OF(kinds); i++)
+        for (int index = 1; add(kinds[i], index);)
+            index++;
+}
+
+static void add_features(void) {
+    for (layout how = 0; how < LAYOUTS; how++) {
+        trial self = kind(TLM_F16, TLM_F16, TLM_F16, "");
+        self.a_layout = self.b_layout = self.d_layout = how;
+        self.m = self.n = 131;
+        self.alpha = 0.3;
+        self.beta = how % 2 ? 0 : -1.5;
+        self.in_place = how > 2;
+        self.bias = TLM_F16;
+        self.activation = how % 4;
+        self.batch[how % 3] = self.batch[2] = 2;
+        self.b_broadcast = how;
+        add(self, 0);
+        self.no_product = true;
+        add(self, 0);
+    }
+}
+
+static void add_block_scales(void) {
+    const struct {
+        trial base;
+        trial_scale of_a, of_b;
+    } kinds[] = {
+        {kind(TLM_E4M3, TLM_E4M3, TLM_BF16, ""), {TLM_F32, 1, 128}, {TLM_F32, 128, 128}},
+        {kind(TLM_E4M3, TLM_E2M1X2, TLM_F32, ""), {TLM_E8M0, 1, 32}, {TLM_E8M0, 1, 32}},
+        {kind(TLM_E2M3, TLM_E5M2, TLM_F32, ""), {TLM_F32, 1, 0}, {TLM_E8M0, 1, 64}},
+        {kind(TLM_BF16, TLM_E2M1X2, TLM_BF16, ""), {0}, {TLM_E8M0, 1, 32}},
+        {kind(TLM_BF16, TLM_BF16, TLM_F32, ""), {TLM_F16, 1, 24}, {0}},
+        {kind(TLM_F16, TLM_F16, TLM_F16, "fp16_arithmetic=narrow"), {TLM_F32, 1, 48}, {0}},
+        {kind(TLM_F16, TLM_F16, TLM_F16, "fp16_arithmetic=narrow"), {TLM_F32, 3, 7}, {0}},
+        {kind(TLM_I8, TLM_I8, TLM_I32, ""), {0}, {TLM_F32, 1, 32}},
+        {kind(TLM_F64, TLM_E2M1, TLM_F64, ""), {TLM_BF16, 2, 5}, {TLM_E8M0, 1, 32}},
+    };
+    for (int i = 0; i < 2 * COUNT_OF(kinds); i++) {
+        trial self = kinds[i / 2].base;
+        self.m = self.n = 140;
+        self.scale[0] = kinds[i / 2].of_a;
+        self.scale[1] = kinds[i / 2].of_b;
+        self.b_layout = self.d_layout = i % 2 ? ROWS : COLUMNS;
+        add(self, 0);
+    }
+}
+
+/* The planner's own tiles, and its split of K. */
+static void add_few_rows(void) {
+    static const tlm_type types[] = {TLM_BF16, TLM_F32, TLM_I8, TLM_E4M3};
+    for (int i = 0; i < 2 * COUNT_OF(types); i++) {
+        trial self = kind(types[i / 2], types[i / 2], TLM_F32, "");
+        self.m = i % 2 ? 200 : 1 + i;
+        self.n = i % 2 ? 2 * i : 200;
+        self.k = 4099;
+        self.b_layout = i % 4 < 2 ? COLUMNS : ROWS;
+        add(self, 0);
+        trials[added - 1].tiling = (tlmi_tiling){0};
+    }
+}
+
+static bool check_chosen(int index, char failure[FAILURE_BYTES]) {
+    return trial_run(&trials[index * every], NULL, failure);
+}
+
+static bool check_random(int index, char failure[FAILURE_BYTES]) {
+    trial self = random_gpu_trial((uint64_t)index + 1000);
+    self.device = device.name;
+    self.without_wgmma = true;
+    return trial_run(&self, NULL, failure);
+}
+
+TEST(chosen_trials_are_right) {
+    add_types();
+    add_tilings();
+    add_features();
+    add_block_scales();
+    add_few_rows();
+    printf("%d trials\n", (added + every - 1) / every);
+    assert_int_equal(count_failures((added + every - 1) / every, check_chosen), 0);
+}
+
+TEST(random_trials_are_right) {
+    assert_int_equal(count_failures(random_count, check_random), 0);
+}
+
+int main(int argc, char **argv) {
+    if ((argc > 1 ? tlm_device_query(NULL, argv[1], &device) : tlm_device_at(NULL, 1, &device)) !=
+        TLM_OK) {
+        printf("%s: %s\n", argc > 1 ? "failed" : "skipped: needs a GPU", tlm_error_message());
+        return argc > 1 ? 1 : SKIPPED;
+    }
+    if (argc > 2)
+        random_count = (int)strtol(argv[2], NULL, 10);
+    if (argc > 3)
+        every = (int)max64(strtol(argv[3], NULL, 10), 1);
+    printf("%s: %s\n", device.description, device.target);
+    const struct CMUnitTest tests[] = {cmocka_unit_test(chosen_trials_are_right),
+                                       cmocka_unit_test(random_trials_are_right)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

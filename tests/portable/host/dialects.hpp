@@ -1,0 +1,98 @@
+// The parts of CUDA and HIP that the dialects use, for the host's compiler.
+#include "machine.hpp"
+
+namespace host {
+
+template <class A, class B, class D>
+D builtin(const char *name, A a, B b, D d, int first = 0, int second = 0, int = 0) {
+    issue({name, &a, &b, &d, first, second});
+    return d;
+}
+
+// Constant scales of 0 select the unscaled instruction. A lane's scale is the byte named.
+template <class A, class B, class D, class Scale>
+D builtin(const char *name, A a, B b, D d, int a_type, int b_type, int a_byte, Scale scale_a,
+          int b_byte, Scale scale_b) {
+    issue({name, &a, &b, &d, a_type, b_type, __is_same(Scale, unsigned),
+           (unsigned)scale_a >> 8 * a_byte & 255, (unsigned)scale_b >> 8 * b_byte & 255});
+    return d;
+}
+
+// WMMA's integer forms put a flag for its sign before each operand.
+template <class A, class B, class D>
+D builtin_signed(const char *name, int a_signed, A a, int b_signed, B b, D d, int) {
+    return builtin(name, a, b, d, a_signed, b_signed);
+}
+
+inline unsigned short f16(float value) {
+    return value != value ? 0x7fff : __builtin_bit_cast(unsigned short, (_Float16)value);
+}
+
+inline unsigned short bf16(float value) {
+    const unsigned bits = __builtin_bit_cast(unsigned, value);
+    return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+// PTX instructions, by the start of their text. Results come first.
+inline void cvt_f32_f16(float &value, unsigned short code) {
+    value = __builtin_bit_cast(_Float16, code);
+}
+inline void cvt_rn_f16_f32(unsigned short &code, float value) {
+    code = f16(value);
+}
+inline void cvt_rn_f16x2_f32(unsigned &codes, float high, float low) {
+    codes = f16(low) | (unsigned)f16(high) << 16;
+}
+inline void cvt_rn_bf16x2_f32(unsigned &codes, float high, float low) {
+    codes = bf16(low) | (unsigned)bf16(high) << 16;
+}
+inline void mul_rn_f16x2(unsigned &product, unsigned a, unsigned b) {
+    typedef _Float16 Pair __attribute__((ext_vector_type(2)));
+    product =
+        __builtin_bit_cast(unsigned, __builtin_bit_cast(Pair, a) * __builtin_bit_cast(Pair, b));
+}
+inline void cp_async_cg_shared_global_L2(unsigned address, const void *from, int wanted) {
+    copy_async(address, from, wanted);
+}
+inline void cp_async_commit_group(int pending) {
+    await_copies(pending);
+}
+inline void griddepcontrol_launch_dependents() {}
+inline void griddepcontrol_wait() {}
+
+struct Index {
+    unsigned x;
+};
+
+} // namespace host
+
+#define always_inline unused
+
+#define __builtin_amdgcn_workitem_id_x() host::thread_index
+#define __builtin_amdgcn_workgroup_id_x() host::block_index
+#define __builtin_amdgcn_workgroup_size_x() host::block_threads
+#define __builtin_amdgcn_grid_size_x() (host::block_count * host::block_threads)
+#define __builtin_amdgcn_s_barrier() host::block_barrier()
+#define __builtin_amdgcn_fence(...)
+#define __builtin_amdgcn_sched_barrier(mask)
+#define amdgpu_flat_work_group_size(least, most) unused
+#define __bf16 short
+
+#define __device__
+#define __global__
+#define __shared__
+#define __forceinline__ inline
+#define __launch_bounds__(threads, blocks)
+#define __align__(bytes)
+#define threadIdx (host::Index{host::thread_index})
+#define blockIdx (host::Index{host::block_index})
+#define gridDim (host::Index{host::block_count})
+#define __syncthreads() host::block_barrier()
+#define __cvta_generic_to_shared(pointer) ((const unsigned char *)(pointer) - memory)
+#define __fmul_rn(a, b) ((a) * (b))
+#define __dmul_rn(a, b) ((a) * (b))
+#define __double2int_rn(x) ((long long)__builtin_rint(__builtin_fmax(__builtin_fmin(x, 4e9), -4e9)))
+#define min(a, b) ((a) < (b) ? (a) : (b))
+#define max(a, b) ((a) > (b) ? (a) : (b))
+#define exp(x) __builtin_exp(x)
+#define erfc(x) __builtin_erfc(x)

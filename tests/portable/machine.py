@@ -1,0 +1,114 @@
+"""Runs emitted source on the host, as its launch description says and knowing nothing else."""
+
+import ctypes
+import functools
+import itertools
+import struct
+from ctypes import c_bool, c_char_p, c_int, c_void_p
+
+import numpy as np
+from products import TYPES
+from tables import KINDS, plain, tables_for
+from toolchains import run, tool
+from translate import HOST, compile_for_host
+
+
+def build_machine(library, *sources):
+    run(tool("clang++-22"), "-std=c++17", "-O2", "-ffp-contract=off", "-shared", "-fPIC",
+        HOST / "machine.cpp", *sources, "-o", library)  # fmt: skip
+
+
+class Machine:
+    def __init__(self, folder, command):
+        self.folder, self.command, self.numbers = folder, command, itertools.count()
+        self.data = None  # the folder of AMD's tables
+        build_machine(folder / "machine.so")
+        self.library = ctypes.CDLL(str(folder / "machine.so"), ctypes.RTLD_GLOBAL)
+        self.library.launch.restype = c_char_p
+        self.tables = functools.cache(self.make_tables)
+        self.find = ctypes.CFUNCTYPE(c_void_p, c_char_p, c_int, c_int, c_bool)(self.find_tables)
+        c_void_p.in_dll(self.library, "find_tables").value = ctypes.cast(self.find, c_void_p).value
+
+    def make_tables(self, target, name, first, second, scaled):
+        if target.startswith("gfx"):
+            listed = self.command.json("instructions", "--target", target)["instructions"]
+            (name,) = (
+                each["name"] for each in listed
+                if plain(each["name"]) == plain(name) and each["scaled"] == scaled
+            )  # fmt: skip
+        return name, np.frombuffer(tables_for(target, name, first, second, self.data), np.uint8)
+
+    def find_tables(self, name, *modifiers):
+        self.issued, tables = self.tables(self.target, name.decode(), *modifiers)
+        return tables.ctypes.data
+
+    def run(self, product, plan, source=None, options=()):
+        """Gives None, or the fault that stopped it."""
+        self.target, self.issued = product.target.split(":")[0], None
+        path = self.folder / f"{next(self.numbers)}.so"
+        compile_for_host(source or plan.source, path, *options)
+        kernels = ctypes.CDLL(str(path))
+        path.unlink()
+        workspace = np.full(plan.launch["workspace_bytes"] // 4, np.nan, np.float32)
+        sources = {role: array.address for role, array in product.arrays.items()}
+        sources |= {"workspace": workspace.ctypes.data * (product.alpha != 0), "beta": product.beta}
+        sources["alpha"] = product.alpha or 1
+        sources["stays_integer"] = product.alpha == 1 and product.beta in (0, 1)
+        arguments = ctypes.create_string_buffer(plan.launch["argument_bytes"])
+        for each in plan.launch["arguments"]:
+            code = {"pointer": "P", "i64": "q", "i32": "i", "f64": "d"}[each["type"]]
+            value = each["value"] + (sources[each["source"]] if "source" in each else 0)
+            struct.pack_into(code, arguments, each["offset"], value)
+        for each in plan.launch["kernels" if product.alpha else "kernels_without_product"]:
+            fault = self.library.launch(
+                kernels["host_" + each["entry"]], arguments, each["blocks"], each["threads"],
+                plan.constant("WAVE"), each["shared_bytes"],
+            )  # fmt: skip
+            if fault:
+                return fault.decode()
+        return None
+
+    def chain(self, accumulator, a, b):
+        a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
+        d = np.zeros((len(a), b.shape[1]))
+        pointers = [c_void_p(array.ctypes.data) for array in (a, b, d)]
+        self.library.chain(KINDS[accumulator], *pointers, *d.shape, len(b))
+        return d
+
+    def expected(self, product, plan):
+        """The plan's segments, each summed in rising k as the machine's instructions sum."""
+        operands = [product.arrays[role].values for role in "AB"]
+        scales = [np.ones_like(operand) for operand in operands]
+        fields = {each["name"]: each["value"] for each in plan.launch["arguments"]}
+        k, lengths = product.shape[2], [plan.constant("PROMOTION"), fields["part_length"]]
+        for side in np.flatnonzero([scale is not None for scale in product.scales]):
+            spread = np.kron(
+                product.arrays[f"scale_{'ab'[side]}"].values, np.ones(product.block(side))
+            )
+            scales[side] = spread[: len(operands[side]), : operands[side].shape[1]]
+            lengths.append(product.scales[side][2])
+        if "_scale_" in plan.instruction:
+            return self.chain("f32", operands[0] * scales[0], operands[1] * scales[1])
+        cuts = sorted({0, k, *(cut for length in lengths if length for cut in range(0, k, length))})
+        total = 0
+        for start, end in itertools.pairwise(cuts):
+            sums = self.chain(plan.accumulator, operands[0][:, start:end], operands[1][start:end])
+            total += sums * np.outer(scales[0][:, start], scales[1][start])
+            total = total if plan.accumulator == "f64" else total.astype(np.float32).astype(float)
+        return total
+
+
+def fill(product, exact=False):
+    """Products are exact. Unless `exact`, their sums are not, and so depend on the order of k."""
+    random = np.random.default_rng(0)
+    for role, array in product.arrays.items():
+        spread = 0 if exact else 14 if array.name == "f64" else 3
+        values = random.integers(-127, 128, array.shape) / 128
+        values *= 2.0 ** random.integers(-spread, spread + 1, array.shape)
+        if role.startswith("scale"):
+            values = 2.0 ** random.integers(-3, 3, array.shape)
+        elif exact:
+            values = random.integers(0 if array.name == "u8" else -3, 4, array.shape)
+        elif np.issubdtype(TYPES[array.name], np.integer):
+            values = random.integers(0, 256, array.shape)
+        array.fill(None if role == "D" else values)

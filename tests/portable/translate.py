@@ -1,0 +1,59 @@
+"""Compiles emitted source for the host: python translate.py SOURCE LIBRARY.
+
+HIP compiles as it is, and Metal less one attribute. In CUDA, each `asm` statement becomes a call.
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+HOST = Path(__file__).parent / "host"
+ASM = re.compile(r'asm(?: volatile)?\(\s*((?:"[^"]*"\s*)+)(.*?)\);', re.S)
+
+
+def call_for(found):
+    name = re.search(r"[a-z]\w+(?:\.\w+|::\w+)+", re.sub(r"\{\.reg.*@p", "", found[1], flags=re.S))[
+        0
+    ]
+    if name.startswith("mma"):
+        return f'd = host::builtin("{name}", a, b, d);'
+    if name.startswith("ldmatrix"):
+        return (
+            f"host::ldmatrix({re.search(r'[.]x(.)', name)[1]}, {int('trans' in name)}, r, address);"
+        )
+    operands = re.sub(r'"memory"|"=?\w"', "", found[2]).replace(":", ",").split(",")
+    function = name.split("::")[0].replace(".", "_")
+    return f"host::{function}({', '.join(filter(str.strip, operands))});"
+
+
+def entry_points(source):
+    call = "{}(*(const Arguments *)given)"
+    if "<metal_stdlib>" in source:
+        call = (
+            "{}(*(const Arguments *)given, (Block16 *)memory, host::thread_index / 32,"
+            " host::thread_index % 32, host::block_index, host::block_count)"
+        )
+    return "".join(
+        f'\nextern "C" void host_{name}(const void *given) {{ {call.format(name)}; }}'
+        for name in re.findall(r"^KERNEL\((tilemma_\w+)", source, re.M)
+    )
+
+
+def compile_for_host(source, library, *options):
+    source = source.replace("[[threadgroup(0)]]", "")
+    builtins = [
+        f"-D__builtin_amdgcn_{name}(...)=host::builtin{'_signed' * ('iu8' in name)}"
+        f'("{name}", __VA_ARGS__)'
+        for name in set(re.findall(r"__builtin_amdgcn_((?:mfma|wmma)\w+)", source))
+    ]
+    subprocess.run(
+        ["clang++-22", "-std=c++17", "-O0", "-w", "-ffp-contract=off", "-shared", "-fPIC",
+         "-nostdlib", "-fno-exceptions", "-Wl,-Bsymbolic", "-I", HOST, "-include", "dialects.hpp",
+         *builtins, *options, "-x", "c++", "-", "-o", library, "-lgcc"],
+        input=ASM.sub(call_for, source) + entry_points(source), text=True, check=True,
+    )  # fmt: skip
+
+
+if __name__ == "__main__":
+    compile_for_host(Path(sys.argv[1]).read_text(), sys.argv[2])
