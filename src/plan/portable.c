@@ -29,7 +29,7 @@ static const limits all_limits[] = {
     {ANY_NVIDIA,           99, 128, 255, 2048},
     {GFX950,              160, 256, 384, 2048},
     {ANY_CDNA,             64, 128, 320, 2048},
-    {ANY_RDNA,             64, 128, 240, 2048},
+    {ANY_RDNA,             64, 128, 224, 2048},
     {METAL,                32, 128, 128, 2048},
 };
 
@@ -257,6 +257,20 @@ tlm_status tlmi_portable_finish(tlm_plan *plan) {
     gpu->group = 8;
     gpu->blocks = tlmi_tile_count(plan, gpu->tiling);
     return TLM_OK;
+}
+
+void tlmi_portable_explain(const tlm_plan *plan, tlmi_text *text) {
+    const tlmi_variant *variant = &plan->schedule.gpu.variant;
+    tlmi_print(text, ", through %d stages of shared memory", variant->portable.stages);
+    if (min64(plan->problem.extent[0], plan->problem.extent[1]) <= FEW_ROWS &&
+        min64(variant->tile[0], variant->tile[1]) <= FEW_ROWS)
+        tlmi_print(text, "\nfew rows: thin tiles stream the larger operand once");
+    for (int side = 0; side < 2; side++)
+        if (variant->portable.panel[side].route < ROUTE_WIDE)
+            tlmi_print(
+                text,
+                "\n%s is loaded a value at a time: its strides or alignment rule out wide loads",
+                tlmi_view_names[side ^ variant->transposed]);
 }
 
 tlm_status tlmi_plan_without_wgmma(tlm_plan *plan) {

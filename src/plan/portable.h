@@ -21,6 +21,9 @@ double tlmi_portable_cycles(const tlm_plan *plan, tlmi_tiling tiling);
 /* Completes the schedule from its tiling. */
 tlm_status tlmi_portable_finish(tlm_plan *plan);
 
+/* Adds to the sentence that gives the tiles, and prints a line for each other fact. */
+void tlmi_portable_explain(const tlm_plan *plan, tlmi_text *text);
+
 /* Makes the plan again without wgmma, so that tests and benchmarks reach mma.sync on Hopper. */
 tlm_status tlmi_plan_without_wgmma(tlm_plan *plan);
 

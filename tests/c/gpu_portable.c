@@ -61,17 +61,18 @@ static void add_types(void) {
         kind(TLM_I8, TLM_I8, TLM_I32, ""),
         kind(TLM_U8, TLM_I8, TLM_I8, ""),
     };
-    for (int i = 0; i < 4 * COUNT_OF(kinds); i++) {
-        trial self = kinds[i / 4];
-        self.a_layout = i & 1 ? COLUMNS : ROWS;
-        self.b_layout = i & 2 ? COLUMNS : ROWS;
-        self.d_layout = i % 3 ? ROWS : COLUMNS;
-        for (self.values = 0; self.values < VALUE_KINDS; self.values++) {
-            self.m = self.n = self.values == ORDINARY ? 261 : 70;
-            self.k = self.values == TINY ? 21 : 403;
+    /* Trials that share a kernel are far apart, so that threads do not each compile it. */
+    for (value_kind values = 0; values < VALUE_KINDS; values++)
+        for (int i = 0; i < 4 * COUNT_OF(kinds); i++) {
+            trial self = kinds[i / 4];
+            self.a_layout = i & 1 ? COLUMNS : ROWS;
+            self.b_layout = i & 2 ? COLUMNS : ROWS;
+            self.d_layout = i % 3 ? ROWS : COLUMNS;
+            self.values = values;
+            self.m = self.n = values == ORDINARY ? 261 : 70;
+            self.k = values == TINY ? 21 : 403;
             add(self, 0);
         }
-    }
 }
 
 static void add_tilings(void) {
@@ -96,6 +97,7 @@ static void add_features(void) {
         self.b_broadcast = how;
         add(self, 0);
         self.no_product = true;
+        self.alpha = 0;
         add(self, 0);
     }
 }

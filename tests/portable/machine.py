@@ -13,16 +13,16 @@ from toolchains import run, tool
 from translate import HOST, compile_for_host
 
 
-def build_machine(library, *sources):
-    run(tool("clang++-22"), "-std=c++17", "-O2", "-ffp-contract=off", "-shared", "-fPIC",
-        HOST / "machine.cpp", *sources, "-o", library)  # fmt: skip
+def build_library(source, library, *options):
+    run(tool("clang++-22"), "-std=c++17", "-O2", "-Wl,-Bsymbolic", "-ffp-contract=off", "-shared", "-fPIC",
+        HOST / source, *options, "-o", library)  # fmt: skip
 
 
 class Machine:
     def __init__(self, folder, command):
         self.folder, self.command, self.numbers = folder, command, itertools.count()
         self.data = None  # the folder of AMD's tables
-        build_machine(folder / "machine.so")
+        build_library("machine.cpp", folder / "machine.so")
         self.library = ctypes.CDLL(str(folder / "machine.so"), ctypes.RTLD_GLOBAL)
         self.library.launch.restype = c_char_p
         self.tables = functools.cache(self.make_tables)

@@ -121,7 +121,7 @@ class Product:
     def block(self, side):
         return self.scales[side][1:][:: -1 if side else 1]
 
-    def plan(self, target=None):
+    def problem(self):
         kept, matrices = [], {}
         for role in self.arrays.keys() - {"scale_a", "scale_b"}:
             array, scale = self.arrays[role], self.arrays.get(f"scale_{role.lower()}")
@@ -135,9 +135,13 @@ class Product:
             matrices[role] = ctypes.addressof(kept[-1])
         roles = ["A", "B", "D", "C", "bias"]
         problem = Problem(*self.shape, *map(matrices.get, roles), None, 0, self.activation)
+        problem.kept = kept
+        return byref(problem)
+
+    def plan(self, target=None):
         policy = Policy()
         call("tlm_policy_parse", self.policy.encode(), byref(policy))
-        return Plan(problem, policy, target or self.target)
+        return Plan(self.problem(), policy, target or self.target)
 
     def arguments(self):
         roles = ["A", "B", "C", "D", "bias", "scale_a", "scale_b"]
@@ -148,7 +152,7 @@ class Product:
 class Plan:
     def __init__(self, problem, policy, target):
         self.handle, explanation = c_void_p(), POINTER(Explanation)()
-        call("tlm_plan_create", byref(problem), byref(policy), target.encode(), byref(self.handle))
+        call("tlm_plan_create", problem, byref(policy), target.encode(), byref(self.handle))
         call("tlm_explain", self.handle, byref(explanation))
         self.instruction = explanation.contents.instruction.decode()
         self.kernel = explanation.contents.kernel.decode()

@@ -1,4 +1,4 @@
-"""Compiles emitted source for the host: python translate.py SOURCE LIBRARY.
+"""Compiles emitted source for the host: python translate.py MACHINE SOURCE LIBRARY.
 
 HIP compiles as it is, and Metal less one attribute. In CUDA, each `asm` statement becomes a call.
 """
@@ -56,4 +56,4 @@ def compile_for_host(source, library, *options):
 
 
 if __name__ == "__main__":
-    compile_for_host(Path(sys.argv[1]).read_text(), sys.argv[2])
+    compile_for_host(Path(sys.argv[2]).read_text(), sys.argv[3], sys.argv[1])
