@@ -33,12 +33,12 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.c)
 list(APPEND sources src/cpu/isa/generic.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND sources src/cpu/isa/avx2.c src/cpu/isa/avx512.c)
+  list(APPEND sources src/cpu/isa/avx2.c src/cpu/isa/avx512.c src/cpu/isa/amx.c)
   set_property(SOURCE src/cpu/isa/avx2.c PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c)
-  set_property(SOURCE src/cpu/isa/avx512.c PROPERTY COMPILE_OPTIONS
+  set_property(SOURCE src/cpu/isa/avx512.c src/cpu/isa/amx.c PROPERTY COMPILE_OPTIONS
     -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  list(APPEND sources src/cpu/isa/neon.c)
+  list(APPEND sources src/cpu/isa/neon.c src/cpu/isa/mmla.c)
 endif()
 
 file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*)

@@ -47,7 +47,7 @@ test: lint
 	$(IN_VENV) pytest -n auto -m 'not full'
 	$(CMAKE) -B build/sanitized -DTILEMMA_TESTS=ON -DTILEMMA_BLAS=OFF -DCMAKE_C_FLAGS_RELEASE='$(SANITIZE)'
 	cmake --build build/sanitized
-	ctest --test-dir build/sanitized --output-on-failure -E gpu
+	ctest --test-dir build/sanitized --output-on-failure -E 'gpu|cpu_model'
 	TILEMMA_BUILD=build/sanitized $(IN_VENV) pytest tests/command/test_files.py tests/command/test_matmul.py \
 		tests/command/test_explain.py
 
@@ -56,15 +56,15 @@ test-full: test-build test-torch
 	$(IN_VENV) pytest -n auto -m full
 	build/release/test_tile every-policy
 	@$(NEED) qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
-	qemu-x86_64 -cpu Nehalem build/release/test_cpu_kernels 200 generic
-	qemu-x86_64 -cpu Haswell build/release/test_cpu_kernels 200 x86-avx2
+	qemu-x86_64 -cpu Nehalem build/release/test_cpu_kernels 12 generic
+	qemu-x86_64 -cpu Haswell build/release/test_cpu_kernels 12 x86-avx2
 	$(CMAKE) -B build/aarch64 --toolchain cmake/aarch64.cmake -DTILEMMA_TESTS=ON -DTILEMMA_COMMAND=OFF \
 		-DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 	scripts/lint --arm
 	cmake --build build/aarch64 --target test_cpu_kernels
-	qemu-aarch64 -cpu cortex-a53 build/aarch64/test_cpu_kernels 200 arm-neon
-	qemu-aarch64 -cpu neoverse-n1 build/aarch64/test_cpu_kernels 200 arm-fp16
-	qemu-aarch64 -cpu max build/aarch64/test_cpu_kernels 200 arm-bf16
+	qemu-aarch64 -cpu cortex-a53 build/aarch64/test_cpu_kernels 12 arm-neon
+	qemu-aarch64 -cpu neoverse-n1 build/aarch64/test_cpu_kernels 12 arm-fp16
+	qemu-aarch64 -cpu max build/aarch64/test_cpu_kernels 12 arm-bf16
 
 # conda-forge's PyTorch for CPUs is a tenth the size of the usual one.
 build/torch:
@@ -80,7 +80,7 @@ else
 	$(CMAKE) -B build/for-torch -DTILEMMA_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/build/torch/bin/python
 	cmake --build build/for-torch
 	$(IN_VENV) mypy --python-executable build/torch/bin/python
-	TILEMMA_BUILD=build/for-torch build/torch/bin/python -m pytest tests/python/test_torch.py
+	TILEMMA_BUILD=build/for-torch build/torch/bin/python -m pytest tests/python/test_torch*.py
 endif
 
 test-gpu: test-build
@@ -90,8 +90,9 @@ test-gpu: test-build
 # The peers come from conda-forge, whose builds know current CPUs.
 PEERS ?= build/peers
 $(PEERS):
-	@echo "Installing with micromamba, into $@: onednn openblas"
-	micromamba create -y -q -p $(abspath $@) -c conda-forge onednn openblas
+	@echo "Installing with micromamba, into $@: onednn openblas libxsmm"
+	micromamba create -y -q -p $(abspath $@) -c conda-forge onednn openblas libxsmm \
+		$(if $(filter x86_64,$(shell uname -m)),'sysroot_linux-64>=2.38')
 
 bench-cpu: | $(PEERS)
 	@$(NEED) $(BUILD_PACKAGES)

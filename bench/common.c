@@ -18,7 +18,7 @@ void must(tlm_status status) {
 /* Large arrays get huge pages, as NumPy's and PyTorch's do. */
 void *allocate(size_t bytes) {
     void *memory;
-    if (posix_memalign(&memory, 4096, bytes + 1)) {
+    if (posix_memalign(&memory, bytes >= 2 << 20 ? 2 << 20 : 4096, bytes + 1)) {
         fprintf(stderr, "out of memory\n");
         exit(2);
     }
@@ -32,12 +32,12 @@ bench_case parse_case(const char *text) {
     char *rest = NULL, names[3][16];
     for (int i = 0; i < 4 && (!rest || *rest == 'x'); i++)
         *sizes[i] = strtoll(rest ? rest + 1 : text, &rest, 10);
-    self.b_by_rows = *rest == 't';
-    rest += self.b_by_rows;
+    for (; *rest && strchr("tps", *rest); rest++)
+        *(*rest == 't' ? &self.b_by_rows : *rest == 'p' ? &self.packed : &self.scaled) = true;
     int fields =
         sscanf(rest, ":%15[^,],%15[^,],%15[^:]:%95s", names[0], names[1], names[2], self.policy);
     if (self.m < 1 || self.n < 1 || self.k < 1 || self.batches < 1 || (*rest && fields < 3)) {
-        fprintf(stderr, "'%s' is not MxNxK[xBATCHES][t][:A,B,D[:POLICY]]\n", text);
+        fprintf(stderr, "'%s' is not MxNxK[xBATCHES][t][p][s][:A,B,D[:POLICY]]\n", text);
         exit(2);
     }
     tlm_type *types[] = {&self.a, &self.b, &self.d};
@@ -50,10 +50,10 @@ void print_case(const bench_case *self) {
     char batches[24] = "", text[256];
     if (self->batches > 1)
         snprintf(batches, sizeof batches, "x%" PRId64, self->batches);
-    snprintf(text, sizeof text, "%" PRId64 "x%" PRId64 "x%" PRId64 "%s%s:%s,%s,%s%s%s", self->m,
-             self->n, self->k, batches, self->b_by_rows ? "t" : "", tlm_type_name(self->a),
-             tlm_type_name(self->b), tlm_type_name(self->d), self->policy[0] ? ":" : "",
-             self->policy);
+    snprintf(text, sizeof text, "%" PRId64 "x%" PRId64 "x%" PRId64 "%s%s%s%s:%s,%s,%s%s%s", self->m,
+             self->n, self->k, batches, self->b_by_rows ? "t" : "", self->packed ? "p" : "",
+             self->scaled ? "s" : "", tlm_type_name(self->a), tlm_type_name(self->b),
+             tlm_type_name(self->d), self->policy[0] ? ":" : "", self->policy);
     printf("%-34s", text);
 }
 
@@ -84,7 +84,7 @@ void workload_create(workload *self, const bench_case *of) {
     const int64_t strides[][2] = {
         {of->k, 1}, {of->b_by_rows ? of->n : 1, of->b_by_rows ? 1 : of->k}, {of->n, 1}};
     const int64_t elements[] = {of->m * of->k, of->k * of->n, of->m * of->n, blocks * of->n};
-    for (int i = 0; i < (of->b == TLM_E2M1X2 ? 4 : 3); i++) {
+    for (int i = 0; i < (of->b == TLM_E2M1X2 || of->scaled ? 4 : 3); i++) {
         self->batch_strides[i] = elements[i];
         self->bytes[i] = (size_t)(elements[i] * of->batches * tlm_type_bits(types[i]) + 7) / 8;
         self->data[i] = allocate(self->bytes[i]);

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "tilemma/pack.h"
 #include "tilemma/tilemma.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -14,9 +15,12 @@ typedef struct {
     tlm_type a, b, d;
     char policy[96];
     bool b_by_rows; /* B is stored K x N instead */
+    bool packed;    /* B is packed beforehand */
+    bool scaled;    /* B has MX scales, as e2m1x2 always does */
 } bench_case;
 
-/* Reads "MxNxK[xBATCHES][:A,B,D[:POLICY]]". A 't' after the shape stores B as K x N. */
+/* Reads "MxNxK[xBATCHES][:A,B,D[:POLICY]]". Letters after the shape: 't' stores B as K x N, 'p'
+ * packs it, and 's' gives it MX scales. */
 bench_case parse_case(const char *text);
 void print_case(const bench_case *self);
 
@@ -28,7 +32,7 @@ typedef struct {
     int64_t batch_strides[4];
     tlm_problem problem;
     tlm_policy policy;
-    void *data[4]; /* A, B, D, and B's MX scales if it is e2m1x2 */
+    void *data[4]; /* A, B, D, and B's MX scales if it has any */
     size_t bytes[4];
 } workload;
 

@@ -66,6 +66,8 @@ void operation_clear(operation *self) {
         self->arrays[role].data = NULL;
     }
     self->stated_blocks[A] = self->stated_blocks[B] = false;
+    self->depth[A] = self->depth[B] = 0;
+    self->packed = NULL;
 }
 
 /* An array's last axes as a matrix, and how many axes come before them. */
@@ -94,6 +96,8 @@ static plane operand_plane(const operation *self, array_role side) {
         found.extent[!side] *= 2;
         found.stride[side] *= 2;
     }
+    if (self->depth[side])
+        found.extent[!side] = self->depth[side];
     return found;
 }
 
@@ -198,8 +202,13 @@ static bool describe_scale(operation *self, array_role side, plane operand) {
 
 static bool describe_operand(operation *self, array_role side, const tlm_matrix **matrix) {
     plane found = operand_plane(self, side);
+    if (side == B && self->packed) {
+        self->matrices[B] = *tlm_packed_matrix(self->packed);
+        *matrix = &self->matrices[B];
+        return !self->arrays[SCALE_B].type || describe_scale(self, B, found);
+    }
     if (self->arrays[side].type == TLM_E2M1X2) {
-        if (found.stride[!side] != 1 && found.extent[!side] > 2)
+        if (found.stride[!side] != 1 && found.extent[!side] > 2 && found.extent[side])
             return reject(self, "%s is e2m1x2, so its bytes must be adjacent along K",
                           array_names[side]);
         found.stride[!side] = 1;
@@ -237,6 +246,36 @@ bool operation_describe(operation *self) {
            describe_result(self, BIAS, &problem->bias);
 }
 
+bool operation_check_stated(operation *self, array_role side) {
+    const array *source = &self->arrays[side], *scales = &self->arrays[SCALE_A + side];
+    const plane held = plane_of(source, true, true), counts = plane_of(scales, true, true);
+    const plane found = operand_plane(self, side);
+    const int64_t depth = self->depth[side];
+    bool fits = source->rank >= 2 && scales->rank >= 2 &&
+                held.extent[!side] == (source->type == TLM_E2M1X2 ? (depth + 1) / 2 : depth);
+    for (int axis = 0; axis < 2; axis++) {
+        int64_t block = self->blocks[side][axis], extent = found.extent[axis];
+        fits &= counts.extent[axis] == (block > 0 ? extent / block + (extent % block != 0) : 1);
+    }
+    char own[SHAPE_TEXT_BYTES], other[SHAPE_TEXT_BYTES];
+    return fits || reject(self,
+                          "%s %s and its scales %s do not fit a K of %" PRId64
+                          " and blocks of %" PRId64 "x%" PRId64,
+                          array_names[side], shape_text(source, own), shape_text(scales, other),
+                          depth, self->blocks[side][0], self->blocks[side][1]);
+}
+
+bool operation_describe_alone(operation *self, array_role side) {
+    const plane found = operand_plane(self, side);
+    self->problem = (tlm_problem){.m = found.extent[0],
+                                  .n = found.extent[1],
+                                  .k = found.extent[!side],
+                                  .batch_rank = found.batch_rank};
+    self->result = self->arrays[side];
+    memcpy(self->batch_shape, self->result.shape, (size_t)found.batch_rank * sizeof(int64_t));
+    return describe_operand(self, side, side == A ? &self->problem.a : &self->problem.b);
+}
+
 tlm_arguments operation_arguments(const operation *self, double alpha, double beta) {
     const array *arrays = self->arrays;
     return (tlm_arguments){.size = sizeof(tlm_arguments),
@@ -248,5 +287,6 @@ tlm_arguments operation_arguments(const operation *self, double alpha, double be
                            .d = arrays[D].data,
                            .bias = arrays[BIAS].data,
                            .scale_a = arrays[SCALE_A].data,
-                           .scale_b = arrays[SCALE_B].data};
+                           .scale_b = arrays[SCALE_B].data,
+                           .packed_b = self->packed};
 }

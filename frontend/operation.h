@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 
+#include "tilemma/pack.h"
 #include "tilemma/tilemma.h"
 
 enum { MOST_AXES = 32, MESSAGE_BYTES = 1024, SHAPE_TEXT_BYTES = 160 };
@@ -27,7 +28,9 @@ typedef struct {
     int64_t blocks[2]
                   [2]; /* a scale's block sizes, if `stated_blocks`; else its shape implies them */
     bool stated_blocks[2];
-    array result; /* dense and of the product's shape, without type or data */
+    int64_t depth[2];         /* if not 0, an operand's K, which in e2m1x2 may be odd */
+    const tlm_packed *packed; /* B, whose array then has only a type and a shape */
+    array result;             /* dense and of the product's shape, without type or data */
     tlm_problem problem;
     tlm_matrix matrices[ARRAYS];
     tlm_scale scales[2];
@@ -43,6 +46,12 @@ bool operation_shape(operation *self);
 
 /* Fills the problem, but for its activation, from all the arrays. Call operation_shape first. */
 bool operation_describe(operation *self);
+
+/* Whether an operand's arrays have the shapes that its stated K and blocks need. */
+bool operation_check_stated(operation *self, array_role side);
+
+/* Fills one operand's matrix, and the problem's sizes and batches as far as it gives them. */
+bool operation_describe_alone(operation *self, array_role side);
 
 tlm_arguments operation_arguments(const operation *self, double alpha, double beta);
 

@@ -1,4 +1,4 @@
-add_library(test_support STATIC support/trial.c support/random_trial.c support/gpu_trials.c)
+add_library(test_support STATIC support/trial.c support/random_trial.c support/microkernels.c support/gpu_trials.c)
 target_include_directories(test_support PUBLIC support ../src ../kernels)
 target_link_libraries(test_support PUBLIC tilemma::static Threads::Threads m)
 
@@ -18,6 +18,19 @@ foreach(name IN LISTS names)
   add_test(NAME ${name} COMMAND test_${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
+
+# The AVX-512 and AMX kernels again, over a software model of their intrinsics.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_executable(test_cpu_model c/cpu_kernels.c model/instructions.c
+    ../src/cpu/isa/avx512.c ../src/cpu/isa/amx.c)
+  target_include_directories(test_cpu_model BEFORE PRIVATE model)
+  target_compile_definitions(test_cpu_model PRIVATE MODELLED)
+  target_compile_options(test_cpu_model PRIVATE -O1 -Wno-psabi -Wno-maybe-uninitialized
+    $<$<C_COMPILER_ID:Clang>:-Wno-unknown-warning-option>)
+  target_link_options(test_cpu_model PRIVATE LINKER:--wrap=tlmi_host_runs)
+  target_link_libraries(test_cpu_model PRIVATE test_support)
+  add_test(NAME cpu_model COMMAND test_cpu_model)
+endif()
 
 foreach(example fused_kernel matmul)
   add_executable(${example} ../examples/${example}.c)

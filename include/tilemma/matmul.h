@@ -39,6 +39,8 @@ typedef struct tlm_matrix {
     int64_t row_stride, column_stride;
     const int64_t *batch_strides; /* batch_rank of them; null is all 0, which broadcasts */
     const tlm_scale *scale;       /* A and B only; may be null */
+    int32_t packed;               /* 0, but in what tlm_packed_matrix gives */
+    int32_t reserved;
 } tlm_matrix;
 
 typedef enum tlm_activation {
@@ -66,6 +68,8 @@ typedef struct tlm_problem {
  * bits or more, i32 for two integers, f64 if either is, and otherwise f32. */
 TLM_API tlm_type tlm_result_type(tlm_type a, tlm_type b);
 
+typedef struct tlm_packed tlm_packed; /* see pack.h */
+
 /* What may change from run to run. Pointers address element (0, 0) of the first batch, in the
  * memory of the device that runs. C may be D itself; nothing else may overlap D. */
 typedef struct tlm_arguments {
@@ -78,6 +82,7 @@ typedef struct tlm_arguments {
     void *stream;    /* a cudaStream_t or hipStream_t; null is the default stream */
     void *workspace; /* see tlm_kernel_workspace; any alignment */
     size_t workspace_size;
+    const tlm_packed *packed_b; /* in place of b, and of scale_b if it was packed with them */
 } tlm_arguments;
 
 /* ---- Contexts. Wherever one is taken, null means the process's default. ---- */

@@ -28,6 +28,30 @@ bool arrays_start(void) {
            (is_neg_name = PyUnicode_InternFromString("is_neg"));
 }
 
+bool succeeded(tlm_status status) {
+    if (status != TLM_OK)
+        PyErr_SetString(status == TLM_NO_MEMORY ? PyExc_MemoryError : error_class,
+                        tlm_error_message());
+    return status == TLM_OK;
+}
+
+bool rejected(const char *message) {
+    PyErr_SetString(error_class, message);
+    return false;
+}
+
+const char *device_name(const origin *from, char name[DEVICE_NAME_BYTES]) {
+    if (from->gpu < 0)
+        return NULL;
+    snprintf(name, DEVICE_NAME_BYTES, "cuda:%d", from->gpu);
+    return name;
+}
+
+int take_stream(PyObject *object, void **stream) {
+    *stream = PyLong_AsVoidPtr(object);
+    return !PyErr_Occurred();
+}
+
 PyObject *call_helper(const char *name, const char *format, ...) {
     if (!helpers && !(helpers = PyImport_ImportModule("tilemma._arrays")))
         return NULL;

@@ -13,13 +13,30 @@ extern PyObject *error_class;
 
 /* What keeps an array's memory alive, and where that is. */
 typedef struct {
-    PyObject *holder;
+    PyObject *holder, *parts;    /* the second is a stand-in's */
     const dl_exchange *exchange; /* of a PyTorch tensor */
     int gpu;                     /* -1 for host memory */
     bool is_numpy, read_only, wants_gradient;
 } origin;
 
 bool arrays_start(void);
+
+static inline void release_origin(origin *from) {
+    Py_XDECREF(from->holder);
+    Py_XDECREF(from->parts);
+}
+
+enum { DEVICE_NAME_BYTES = 24 };
+
+/* Null for the CPU. */
+const char *device_name(const origin *from, char name[DEVICE_NAME_BYTES]);
+
+/* Each of these raises what went wrong, if anything did. */
+bool succeeded(tlm_status status);
+bool rejected(const char *message);
+
+/* A converter for PyArg_ParseTuple. */
+int take_stream(PyObject *object, void **stream);
 
 /* `stream` is where a GPU's work will go; it is set from the first array, if that has one. */
 bool take_array(PyObject *object, array_role role, void **stream, array *result, origin *from);

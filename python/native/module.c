@@ -1,5 +1,6 @@
 /* tilemma._native: Python's arguments, handed to the public API. */
 #include "diagnose.h"
+#include "operands.h"
 
 /* The first ones are in the order of array_role. */
 enum { OUT_DTYPE = ARRAYS, ALPHA, BETA, ACTIVATION, POLICY, TARGET, KEYWORDS };
@@ -21,18 +22,6 @@ typedef struct {
     void *stream;
     PyObject *result;
 } call;
-
-static bool succeeded(tlm_status status) {
-    if (status != TLM_OK)
-        PyErr_SetString(status == TLM_NO_MEMORY ? PyExc_MemoryError : error_class,
-                        tlm_error_message());
-    return status == TLM_OK;
-}
-
-static bool rejected(const char *message) {
-    PyErr_SetString(error_class, message);
-    return false;
-}
 
 static int find_keyword(PyObject *name, int count) {
     for (int i = 0; i < count; i++)
@@ -95,6 +84,25 @@ static bool take_policy(PyObject *object, tlm_policy *policy) {
     return taken;
 }
 
+static bool take_role(call *self, array_role role, purpose why) {
+    operation *op = &self->op;
+    if (role <= B)
+        return take_operand(self->given[role], role, why == DIAGNOSE, &self->stream, op,
+                            self->from);
+    if (op->arrays[role].type ||
+        (role == SCALE_B && op->packed && tlm_packed_matrix(op->packed)->scale)) {
+        PyErr_Format(error_class, "%s was given, but its operand has its own scales",
+                     keyword_names[role]);
+        return false;
+    }
+    return take_array(self->given[role], role, &self->stream, &op->arrays[role], &self->from[role]);
+}
+
+/* What the result is made like: a, or its elements. */
+static PyObject *model_of(const call *self) {
+    return self->from[A].parts ? PyTuple_GET_ITEM(self->from[A].parts, 1) : self->given[A];
+}
+
 static bool take_arrays(call *self, purpose why) {
     bool wants_gradient = false;
     if (self->beta != 0 && !self->given[C] && why == DIAGNOSE)
@@ -104,8 +112,7 @@ static bool take_arrays(call *self, purpose why) {
     for (array_role role = A; role < ARRAYS; role++) {
         if (!self->given[role])
             continue;
-        if (!take_array(self->given[role], role, &self->stream, &self->op.arrays[role],
-                        &self->from[role]))
+        if (!take_role(self, role, why))
             return false;
         wants_gradient |= self->from[role].wants_gradient;
         if (why != EXPLAIN && self->from[role].gpu != self->from[A].gpu) {
@@ -136,7 +143,7 @@ static bool settle_result(call *self, purpose why) {
     if (why == EXPLAIN && self->beta != 0 && !self->given[C])
         arrays[C] = arrays[D];
     return why == EXPLAIN ||
-           (self->result = make_array(self->given[A], &self->from[A], &arrays[D]));
+           (self->result = make_array(model_of(self), &self->from[A], &arrays[D]));
 }
 
 static bool prepare(call *self, purpose why) {
@@ -155,23 +162,16 @@ static bool prepare(call *self, purpose why) {
     return !activation || succeeded(tlm_activation_parse(activation, &self->op.problem.activation));
 }
 
-static const char *device_of(const call *self, char name[24]) {
-    if (self->from[A].gpu < 0)
-        return NULL;
-    snprintf(name, 24, "cuda:%d", self->from[A].gpu);
-    return name;
-}
-
 static PyObject *compute(call *self, purpose why) {
     tlm_arguments arguments = operation_arguments(&self->op, self->alpha, self->beta);
     tlm_plan *plan = NULL;
     tlm_status status;
-    char name[24];
+    char name[DEVICE_NAME_BYTES];
     arguments.stream = self->stream;
     PyThreadState *state = PyEval_SaveThread();
     if (why == MULTIPLY)
-        status =
-            tlm_matmul(NULL, device_of(self, name), &self->op.problem, &self->policy, &arguments);
+        status = tlm_matmul(NULL, device_name(&self->from[A], name), &self->op.problem,
+                            &self->policy, &arguments);
     else if ((status = tlm_plan_create(&self->op.problem, &self->policy, self->target, &plan)) ==
              TLM_OK)
         status = tlm_simulate(NULL, plan, &arguments);
@@ -184,7 +184,7 @@ static PyObject *compute(call *self, purpose why) {
                                       : call_helper("mark_written", "(O)", self->given[D]);
     PyObject *made = self->result;
     self->result = NULL;
-    return finish_array(self->given[A], &self->from[A], made);
+    return finish_array(model_of(self), &self->from[A], made);
 }
 
 static PyObject *tuple_of(const char *const *lines) {
@@ -207,8 +207,9 @@ static PyObject *describe(const call *self) {
     tlm_plan *plan = NULL;
     tlm_explanation *found = NULL;
     PyObject *fields = NULL;
-    char name[24];
-    if ((self->target || succeeded(tlm_device_query(NULL, device_of(self, name), &device))) &&
+    char name[DEVICE_NAME_BYTES];
+    if ((self->target ||
+         succeeded(tlm_device_query(NULL, device_name(&self->from[A], name), &device))) &&
         succeeded(tlm_plan_create(&self->op.problem, &self->policy,
                                   self->target ? self->target : device.target, &plan)) &&
         succeeded(tlm_explain(plan, &found)))
@@ -235,7 +236,7 @@ static PyObject *serve(purpose why, PyObject *const *arguments, Py_ssize_t count
                      ? diagnosis_of(&self.op, &self.policy, self.target, self.alpha, self.beta)
                      : compute(&self, why);
     for (array_role role = A; role < ARRAYS; role++)
-        Py_XDECREF(self.from[role].holder);
+        release_origin(&self.from[role]);
     Py_XDECREF(self.result);
     return result;
 }
@@ -305,13 +306,20 @@ static PyMethodDef methods[] = {
      "out_dtype defaults to the operands' type if they share one of 16 bits or more, to int32 for\n"
      "integers, and otherwise to float32 (float64 if one is). c defaults to out. A scale's shape "
      "gives\n"
-     "its granularity. activation is 'relu', 'gelu' or 'silu'. policy is a Policy or its text."},
+     "its granularity. A result of pack or quantize stands in for its operand and scale.\n"
+     "activation is 'relu', 'gelu' or 'silu'. policy is a Policy or its text."},
     {"simulate", FAST(simulate),
      "simulate(a, b, *, target, " OPERATION ")\n--\n\n"
      "Return the bits that matmul would give on target, such as 'h100', computed on this CPU."},
     {"explain", FAST(explain), "Return the fields of an Explanation."},
     {"diagnose", FAST(diagnose), "Return the fields of a Diagnosis of out."},
     {"simulate_dot", simulate_dot, METH_VARARGS, "Return c + a.b for dense arrays."},
+    {"pack", pack, METH_VARARGS, "Return a packed matrix's handle, shape and bytes."},
+    {"unpack", unpack, METH_VARARGS, "Write a packed matrix to a Quantized."},
+    {"convert", convert, METH_VARARGS, "Quantize or dequantize one operand into another."},
+    {"measure", measure, METH_O,
+     "Return an array's shape and type, whether it is on a GPU, and its stream."},
+    {"scale_block", scale_block, METH_VARARGS, "Return the block that a count of scales implies."},
     {"policy_text", policy_text, METH_O, "Return a policy's canonical text."},
     {"result_type", result_type, METH_VARARGS,
      "Return the name of the default type for a product of two types."},
@@ -330,8 +338,10 @@ PyMODINIT_FUNC PyInit__native(void) {
             return NULL;
     error_class = PyErr_NewExceptionWithDoc("tilemma.Error", "A refusal, or a bad argument.",
                                             PyExc_ValueError, NULL);
-    PyObject *module = error_class && arrays_start() ? PyModule_Create(&definition) : NULL;
+    PyObject *module =
+        error_class && arrays_start() && operands_start() ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddObjectRef(module, "Error", error_class) ||
+                   PyModule_AddObjectRef(module, "StandIn", stand_in_class) ||
                    PyModule_AddStringConstant(module, "version", tlm_version())))
         Py_CLEAR(module);
     return module;

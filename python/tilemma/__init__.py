@@ -4,6 +4,7 @@ from . import _native
 from ._diagnose import Cause, Diagnosis, diagnose, simulate_dot
 from ._explain import Explanation, explain
 from ._native import Error, get_num_threads, matmul, set_num_threads, simulate
+from ._operands import Packed, Quantized, pack, quantize
 from ._policy import Policy
 
 __version__ = _native.version
@@ -12,11 +13,15 @@ __all__ = [
     "Diagnosis",
     "Error",
     "Explanation",
+    "Packed",
     "Policy",
+    "Quantized",
     "diagnose",
     "explain",
     "get_num_threads",
     "matmul",
+    "pack",
+    "quantize",
     "set_num_threads",
     "simulate",
     "simulate_dot",

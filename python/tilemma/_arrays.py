@@ -24,6 +24,13 @@ DTYPE_NAMES = {
     "u8": "uint8",
     "i32": "int32",
 }
+# Those that no result has.
+STORAGE_NAMES = {
+    "e2m3": "float6_e2m3fn",
+    "e3m2": "float6_e3m2fn",
+    "e2m1x2": "float4_e2m1fn_x2",
+    "e8m0": "float8_e8m0fnu",
+}
 
 
 def type_name(dtype: Any) -> str:
@@ -126,6 +133,19 @@ def empty_on_gpu(like: Any, shape: tuple[int, ...], name: str) -> Any:
         with like.device:
             return namespace.empty(shape, dtype=dtype)
     return namespace.empty(shape, dtype=dtype, device=like.device)
+
+
+def zeros(like: Any, on_gpu: bool, shape: tuple[int, ...], name: str) -> Any:
+    """On like's device, as a tensor if like is one. A type that is missing there becomes uint8."""
+    long_name = DTYPE_NAMES.get(name) or STORAGE_NAMES[name]
+    if _is_torch(type(like)):
+        torch = sys.modules["torch"]
+        dtype = getattr(torch, long_name, torch.uint8)
+        blank = like.new_zeros(shape, dtype=torch.uint8 if dtype.itemsize == 1 else dtype)
+        return blank.view(dtype) if blank.numel() else like.new_empty(shape, dtype=dtype)
+    if on_gpu:
+        return empty_on_gpu(like, shape, name if name in ("f32", "i8") else "u8")
+    return np.zeros(shape, getattr(ml_dtypes, long_name, None) or getattr(np, long_name, np.uint8))
 
 
 def adopt(like: Any, result: Any) -> Any:

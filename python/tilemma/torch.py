@@ -1,11 +1,12 @@
 """Tilemma as a PyTorch operator, with gradients, and as a model's linear layers."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from . import _arrays, _native
+from . import _arrays, _native, _operands, _scaled
 from ._policy import Policy
 
 __all__ = ["Linear", "matmul", "swap_linear"]
@@ -89,35 +90,171 @@ def matmul(
     return result.squeeze(-1) if b.dim() == 1 else result
 
 
+SCALE_NAMES = ("weight_scale", "weight_scale_inv")  # both multiply the weight
+CHECKPOINT_BLOCK = 128
+FP8 = (torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz)
+
+
+def _scale_name(layer: nn.Module) -> str | None:
+    return next((name for name in SCALE_NAMES if torch.is_tensor(getattr(layer, name, None))), None)
+
+
+def _as_matrix(scale: Tensor) -> Tensor:
+    """A vector has a scale for each output."""
+    return scale if scale.dim() == 2 else scale.reshape(-1, 1)
+
+
+def _find_block(scale: Tensor, shape: tuple[int, int], stated: Any) -> tuple[int, int]:
+    """The stated block if it fits the scales' shape, else 128, else what that shape implies."""
+    if scale.dim() > 2:
+        raise _native.Error(f"a weight's scale has the shape {tuple(scale.shape)}")
+    block = []
+    for extent, count, own in zip(shape, _as_matrix(scale).shape, stated or (0, 0), strict=True):
+        fitting = [size for size in (own, CHECKPOINT_BLOCK) if size and -(-extent // size) == count]
+        block += fitting[:1] or [_native.scale_block(_scaled.scale_type(scale), extent, count)]
+    return block[0], block[1]
+
+
 class Linear(nn.Linear):
-    """nn.Linear, multiplied by Tilemma under `policy`. The result has the input's type."""
+    """nn.Linear, multiplied by Tilemma under `policy`. The result has the input's type.
+
+    With a weight_scale or weight_scale_inv, the weight is quantised and frozen. It and its scale
+    then keep their types when the model is cast.
+    """
 
     policy: str = ""
     inputs_first: bool = False  # the weight is stored inputs x outputs, as GPT-2's is
+    scale_name: str | None = None
+    block_size: Any = None  # (outputs, inputs) that share a scale, if it is stated
+    block: tuple[int, int] = (0, 0)  # those that do
 
     def forward(self, input: Tensor) -> Tensor:
-        weight = self.weight if self.inputs_first else self.weight.mT
-        return matmul(input, weight, bias=self.bias, out_dtype=input.dtype, policy=self.policy)
+        if self.scale_name is None:
+            weight = self.weight if self.inputs_first else self.weight.mT
+            return matmul(input, weight, bias=self.bias, out_dtype=input.dtype, policy=self.policy)
+        if input.shape[-1] != self.in_features:
+            raise _native.Error(f"the input has {input.shape[-1]} features, not {self.in_features}")
+        scale = _as_matrix(getattr(self, self.scale_name).detach())
+        result: Tensor = torch.ops.tilemma.scaled_linear.default(
+            input, self.weight.detach(), scale, self.block, self.bias, self.policy
+        )
+        return result
 
     def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, policy={self.policy!r}"
+        scaled = f", weight={self.weight.dtype}, block={self.block}" if self.scale_name else ""
+        return f"{super().extra_repr()}, policy={self.policy!r}{scaled}"
+
+    def _take(self, weight: Tensor, name: str, scale: Tensor) -> None:
+        """Replaces the weight, and any scale."""
+        self.block = _find_block(scale, (self.out_features, self.in_features), self.block_size)
+        if self.scale_name is not None:
+            delattr(self, self.scale_name)
+        self.weight = nn.Parameter(weight, requires_grad=False)
+        self.register_buffer(name, scale)
+        self.scale_name, self.inputs_first = name, False
+
+    def _quantize(self, format: str, block: Any) -> None:
+        weight = self.weight.detach() if self.inputs_first else self.weight.detach().mT
+        turned = block[::-1] if isinstance(block, tuple | list) else block
+        found = _operands.quantize_plain(weight, format, turned, "b")
+        elements, scales = found.elements, found.scales
+        self.block_size = found.block[::-1]
+        self._take(
+            (
+                elements.view(torch.uint8) if found.types[0] == "e2m1x2" else elements
+            ).mT.contiguous(),
+            SCALE_NAMES[0],
+            (scales.view(torch.uint8) if found.types[1] == "e8m0" else scales).mT,
+        )
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        fixed = [self.weight, getattr(self, self.scale_name)] if self.scale_name else []
+
+        def keeping_types(tensor: Tensor) -> Tensor:
+            result = fn(tensor)
+            is_cast = result.dtype != tensor.dtype and any(tensor is own for own in fixed)
+            return tensor.to(result.device) if is_cast else result
+
+        base: Any = super()
+        return base._apply(keeping_types, recurse)
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        """Takes on the types and shapes of a quantised weight, so that loading it casts nothing."""
+        weight, errors, device = state.get(prefix + "weight"), rest[-1], self.weight.device
+        name = next((name for name in SCALE_NAMES if prefix + name in state), None)
+        if weight is not None and name and weight.dtype in (*FP8, torch.int8, torch.uint8):
+            inputs = -(-self.in_features // 2) if weight.dtype == torch.uint8 else self.in_features
+            if weight.shape != (self.out_features, inputs):
+                errors.append(f"{prefix}weight is {tuple(weight.shape)}, which does not fit {self}")
+                return
+            like = [torch.empty_like(x, device=device) for x in (weight, state[prefix + name])]
+            self._take(like[0], name, like[1])
+            if prefix + "input_scale" in state and not hasattr(self, "input_scale"):
+                unused = torch.empty_like(state[prefix + "input_scale"], device=device)
+                self.register_buffer("input_scale", unused)
+        elif weight is not None and self.scale_name and weight.dtype != self.weight.dtype:
+            errors.append(f"{prefix}weight is not quantised; load it before swap_linear does that")
+            return
+        base: Any = super()
+        base._load_from_state_dict(state, prefix, *rest)
 
 
-def swap_linear(model: nn.Module, policy: Policy | str | None = None) -> nn.Module:
+def _is_fp8_layer(layer: nn.Module) -> bool:
+    weight = getattr(layer, "weight", None)
+    is_linear = isinstance(layer, nn.Linear) or "Linear" in type(layer).__name__
+    is_fp8 = isinstance(weight, Tensor) and weight.dim() == 2 and weight.dtype in FP8
+    return is_linear and is_fp8 and _scale_name(layer) is not None
+
+
+def _adopt(layer: Any, block: Any) -> None:
+    """Keeps the layer's own tensors. Transformers' fp8 layers state a block_size."""
+    name: Any = _scale_name(layer)
+    shape = layer.weight.shape
+    stated = block if isinstance(block, tuple | list) else getattr(layer, "block_size", None)
+    stated = (stated, stated) if isinstance(stated, int) else stated
+    layer.block = _find_block(getattr(layer, name), shape, stated)
+    layer.block_size, layer.scale_name = stated, name
+    layer.out_features, layer.in_features = shape
+    if not hasattr(layer, "bias"):
+        layer.register_parameter("bias", None)
+
+
+def swap_linear(
+    model: nn.Module,
+    policy: Policy | str | None = None,
+    *,
+    weights: str | None = None,
+    block: int | tuple[int, int] | None = None,
+) -> nn.Module:
     """Make the model's linear layers Tilemma's, in place, and return it.
 
-    That is every nn.Linear, and every Conv1D of Transformers. Subclasses are left, since they may
-    compute something else. Parameters, their tying, hooks and the state dict stay as they are.
+    That is every nn.Linear, every Conv1D of Transformers, and every linear layer with an fp8 weight
+    and a weight_scale or weight_scale_inv. Other subclasses are left, since they may compute
+    something else. Parameters, their tying, hooks and the state dict stay as they are.
+
+    weights, such as "fp8" or "mxfp4", quantises those that are not yet. block is a length along the
+    inputs, or (outputs, inputs); it also states the blocks of an fp8 checkpoint's scales.
     """
     text = _native.policy_text(policy or "")
+    if weights is not None:  # before any layer changes
+        sample = _operands.quantize_plain(torch.zeros(1, 1, device="cpu"), weights, block, "b")
+        if sample.types[0] in ("e2m3", "e3m2"):
+            raise _native.Error("PyTorch has no type for fp6 weights; use tilemma.quantize")
     for layer in model.modules():
         kind = type(layer)
         conv1d = kind.__name__ == "Conv1D" and kind.__module__.startswith("transformers.")
-        if kind in (nn.Linear, Linear) or conv1d:
-            swapped: Any = layer
-            swapped.__class__ = Linear
-            swapped.policy = text
-            if conv1d:
-                swapped.inputs_first = True
-                swapped.in_features, swapped.out_features = swapped.weight.shape
+        swapped: Any = layer
+        if _is_fp8_layer(layer):
+            _adopt(layer, block if weights is None else None)
+        elif conv1d:
+            swapped.inputs_first = True
+            swapped.in_features, swapped.out_features = swapped.weight.shape
+        elif kind not in (nn.Linear, Linear):
+            continue
+        swapped.__class__ = Linear
+        swapped.policy = text
+        if swapped.scale_name is None and weights is not None:
+            swapped._quantize(weights, block)
+        elif swapped.scale_name is None and isinstance(block, tuple | list):
+            swapped.block_size = block
     return model

@@ -1,7 +1,8 @@
 #include "api/context.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
+
+#include "base/pages.h"
 
 static tlm_context default_context;
 
@@ -113,16 +114,13 @@ tlmi_workers tlmi_workers_of(tlm_context *context) {
                           .user = options->user};
 }
 
-/* Huge pages spare the packed blocks most of their TLB misses and cache-set conflicts. */
 static bool grow(tlmi_arena *arena, size_t bytes) {
     enum { HUGE_PAGE = 2 << 20 };
-    size_t alignment = bytes >= HUGE_PAGE / 8 ? HUGE_PAGE : 64;
-    bytes = (size_t)round_up((int64_t)bytes, (int64_t)alignment);
-    void *memory = aligned_alloc(alignment, bytes);
+    if (bytes >= HUGE_PAGE / 8)
+        bytes = (size_t)round_up((int64_t)bytes, HUGE_PAGE);
+    void *memory = tlmi_allocate_pages(bytes);
     if (!memory)
         return false;
-    if (alignment == HUGE_PAGE)
-        madvise(memory, bytes, MADV_HUGEPAGE);
     free(arena->memory);
     *arena = (tlmi_arena){memory, bytes, false};
     return true;

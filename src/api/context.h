@@ -4,6 +4,7 @@
 
 #include "cpu/cpu.h"
 #include "cpu/pool.h"
+#include "cpu/small.h"
 #include "gpu/gpu.h"
 
 enum { MOST_GPUS = 128, MOST_ARENAS = 64 };
@@ -19,7 +20,9 @@ struct tlm_kernel {
     tlm_context *context;
     tlmi_gpu *gpu;
     const tlmi_module *module;
+    int ordinal; /* of the GPU */
     tlmi_cpu_partition partition;
+    tlmi_small small;
     size_t workspace;
 };
 

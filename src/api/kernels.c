@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/context.h"
+#include "plan/packed.h"
 
 static tlm_status prepare_on_gpu(tlm_kernel *kernel) {
     const tlmi_gpu_schedule *schedule = &kernel->plan.schedule.gpu;
@@ -24,10 +25,13 @@ tlm_status tlmi_prepare(tlm_context *context, const tlmi_device *device, tlm_ker
     kernel->context = context;
     kernel->gpu = device->gpu;
     kernel->module = NULL;
+    kernel->ordinal = device->ordinal;
+    kernel->small.multiply = NULL;
     if (device->gpu)
         return prepare_on_gpu(kernel);
     kernel->partition = tlmi_partition_cpu(&kernel->plan, context->threads);
     kernel->workspace = tlmi_cpu_workspace(&kernel->partition);
+    tlmi_small_prepare(&kernel->plan, &kernel->small);
     return TLM_OK;
 }
 
@@ -74,9 +78,19 @@ size_t tlm_kernel_workspace(const tlm_kernel *kernel) {
     return kernel ? kernel->workspace : 0;
 }
 
+__attribute__((noinline)) static void run_on_stack(const tlm_kernel *kernel, const tlmi_call *call,
+                                                   const tlmi_workers *workers) {
+    char workspace[STACK_BYTES];
+    tlmi_cpu_run(&kernel->plan, &kernel->partition, call, workspace, workers);
+}
+
 static tlm_status run_on_cpu(const tlm_kernel *kernel, const tlmi_call *call, bool may_allocate) {
     tlmi_workers workers = tlmi_workers_of(kernel->context);
     tlmi_arena *arena = NULL;
+    if (!call->workspace && kernel->workspace <= STACK_BYTES) {
+        run_on_stack(kernel, call, &workers);
+        return TLM_OK;
+    }
     if (!call->workspace)
         TRY(tlmi_borrow_arena(kernel->context, kernel->workspace, may_allocate, &arena));
     tlmi_cpu_run(&kernel->plan, &kernel->partition, call, arena ? arena->memory : call->workspace,
@@ -104,16 +118,48 @@ static tlm_status run_on_gpu(const tlm_kernel *kernel, tlmi_call *call, bool may
     return status;
 }
 
-tlm_status tlmi_run(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_allocate) {
+static tlm_status check_home(const tlm_kernel *kernel, const tlm_packed *packed) {
+    bool is_home = kernel->gpu ? packed->on_gpu && packed->family == kernel->plan.target.family &&
+                                     packed->ordinal == kernel->ordinal
+                               : !packed->on_gpu;
+    return is_home ? TLM_OK
+                   : FAIL(TLM_REFUSED, "B was packed for %s, and this kernel runs elsewhere",
+                          packed->device);
+}
+
+static tlm_status run_any(const tlm_kernel *kernel, const tlm_arguments *arguments,
+                          bool may_allocate) {
     tlmi_call call;
     TRY(tlmi_call_settle(&kernel->plan, arguments, CALL_RUNS, &call));
     if (tlmi_is_empty(&kernel->plan.problem))
         return TLM_OK;
+    if (kernel->plan.problem.packed && call.k)
+        TRY(check_home(kernel, arguments->packed_b));
     if (call.workspace && call.workspace_size < kernel->workspace)
         return FAIL(TLM_INVALID, "the workspace has %zu bytes, and this kernel needs %zu",
                     call.workspace_size, kernel->workspace);
     return kernel->gpu ? run_on_gpu(kernel, &call, may_allocate)
                        : run_on_cpu(kernel, &call, may_allocate);
+}
+
+static bool run_small_batches(const tlm_kernel *kernel, const tlm_arguments *arguments) {
+    tlmi_workers workers = tlmi_workers_of(kernel->context);
+    workers.threads = kernel->partition.threads;
+    workers.progress = NULL;
+    return tlmi_small_run(&kernel->plan, &kernel->small, arguments, &workers);
+}
+
+static bool run_small(const tlm_kernel *kernel, const tlm_arguments *arguments) {
+    if (!kernel->small.multiply || !arguments || arguments->size != sizeof *arguments ||
+        (arguments->workspace && arguments->workspace_size < kernel->workspace))
+        return false;
+    if (kernel->partition.threads > 1 && kernel->plan.problem.batches > 1)
+        return run_small_batches(kernel, arguments);
+    return tlmi_small_run(&kernel->plan, &kernel->small, arguments, NULL);
+}
+
+tlm_status tlmi_run(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_allocate) {
+    return run_small(kernel, arguments) ? TLM_OK : run_any(kernel, arguments, may_allocate);
 }
 
 tlm_status tlm_run(const tlm_kernel *kernel, const tlm_arguments *arguments) {

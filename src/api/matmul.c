@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/context.h"
+#include "plan/packed.h"
 
 enum { SETS = 64, WAYS = 4 };
 
@@ -71,7 +72,9 @@ static void remember(tlm_context *context, const cache_key *key, uint64_t hash,
 /* Plans tell only 16 bytes from less, and only on a GPU. */
 static void observe_alignment(const tlm_arguments *arguments, bool matters, tlmi_problem *problem) {
     const void *pointers[VIEW_COUNT] = {
-        [VIEW_A] = arguments->a, [VIEW_B] = arguments->b, [VIEW_D] = arguments->d};
+        [VIEW_A] = arguments->a,
+        [VIEW_B] = arguments->packed_b ? arguments->packed_b->elements : arguments->b,
+        [VIEW_D] = arguments->d};
     for (int id = 0; id < VIEW_COUNT; id++)
         problem->view[id].alignment = matters && pointers[id] && (uintptr_t)pointers[id] % 16 == 0
                                           ? 16

@@ -3,7 +3,9 @@
 
 #include "api/context.h"
 #include "emit/emit.h"
+#include "plan/packed.h"
 #include "simulate/simulate.h"
+#include "tilemma/pack.h"
 
 tlm_status tlm_plan_create(const tlm_problem *problem, const tlm_policy *policy, const char *target,
                            tlm_plan **plan) {
@@ -68,37 +70,79 @@ tlm_status tlm_emit(const tlm_plan *plan, char **source) {
     return tlmi_text_finish(&text, source);
 }
 
+/* A run as simulation sees it: a packed B is unpacked into host memory, for a plan that says so. */
+typedef struct {
+    tlm_plan plan;
+    tlmi_call call;
+    tlmi_workers workers;
+    char *unpacked;
+} host_run;
+
+static tlm_status unpack(host_run *self, tlm_arguments *given) {
+    const tlm_packed *packed = given->packed_b;
+    TRY(tlmi_check_packed(&self->plan.problem, given));
+    size_t bytes =
+        (size_t)(packed->n * packed->matrix.column_stride * tlm_type_bits(packed->view.type) / 8);
+    if (!(self->unpacked = malloc(bytes + packed->bytes[1])))
+        return FAIL_NO_MEMORY();
+    given->b = self->unpacked;
+    given->scale_b = packed->scales ? self->unpacked + bytes : given->scale_b;
+    given->packed_b = NULL;
+    self->plan.problem.packed = 0;
+    return tlm_unpack(packed, self->unpacked, self->unpacked + bytes);
+}
+
+/* Free `unpacked` whatever this returns. */
+static tlm_status settle(tlm_context *context, const tlm_plan *plan, const tlm_arguments *arguments,
+                         tlmi_call_use use, host_run *self) {
+    tlm_arguments given;
+    self->unpacked = NULL;
+    REQUIRE(plan);
+    self->plan = *plan;
+    self->workers = tlmi_workers_of(tlmi_context(context));
+    TRY(tlmi_import("the arguments", &given, sizeof given, arguments));
+    if (given.packed_b && given.alpha != 0 && plan->problem.k && !tlmi_is_empty(&plan->problem))
+        TRY(unpack(self, &given));
+    return tlmi_call_settle(&self->plan, &given, use, &self->call);
+}
+
 tlm_status tlm_simulate(tlm_context *context, const tlm_plan *plan,
                         const tlm_arguments *arguments) {
-    REQUIRE(plan);
-    tlmi_call call;
-    tlmi_workers workers = tlmi_workers_of(tlmi_context(context));
-    TRY(tlmi_call_settle(plan, arguments, CALL_SIMULATES, &call));
-    return tlmi_simulate(plan, &call, &workers);
+    host_run run;
+    tlm_status status = settle(context, plan, arguments, CALL_SIMULATES, &run);
+    if (status == TLM_OK)
+        status = tlmi_simulate(&run.plan, &run.call, &run.workers);
+    free(run.unpacked);
+    return status;
+}
+
+static tlm_status find_reference(const host_run *run, double *reference, double *bound) {
+    if (tlmi_is_empty(&run->plan.problem))
+        return TLM_OK;
+    REQUIRE(reference);
+    REQUIRE(bound);
+    return tlmi_reference(&run->plan, &run->call, &run->workers, reference, bound);
 }
 
 tlm_status tlm_reference(tlm_context *context, const tlm_plan *plan, const tlm_arguments *arguments,
                          double *reference, double *bound) {
-    REQUIRE(plan);
-    tlmi_call call;
-    tlmi_workers workers = tlmi_workers_of(tlmi_context(context));
-    TRY(tlmi_call_settle(plan, arguments, CALL_WITHOUT_D, &call));
-    if (tlmi_is_empty(&plan->problem))
-        return TLM_OK;
-    REQUIRE(reference);
-    REQUIRE(bound);
-    return tlmi_reference(plan, &call, &workers, reference, bound);
+    host_run run;
+    tlm_status status = settle(context, plan, arguments, CALL_WITHOUT_D, &run);
+    if (status == TLM_OK)
+        status = find_reference(&run, reference, bound);
+    free(run.unpacked);
+    return status;
 }
 
 tlm_status tlm_check(tlm_context *context, const tlm_plan *plan, const tlm_arguments *arguments,
                      int64_t at_least, tlm_check_report *report) {
-    REQUIRE(plan);
     if (at_least < 0)
         return FAIL(TLM_INVALID, "at_least is negative");
-    tlmi_call call;
+    host_run run;
     tlm_check_report found;
-    tlmi_workers workers = tlmi_workers_of(tlmi_context(context));
-    TRY(tlmi_call_settle(plan, arguments, CALL_READS_D, &call));
-    TRY(tlmi_check(plan, &call, &workers, at_least, &found));
-    return tlmi_export("the report", report, &found, sizeof found);
+    tlm_status status = settle(context, plan, arguments, CALL_READS_D, &run);
+    if (status == TLM_OK)
+        status = tlmi_check(&run.plan, &run.call, &run.workers, at_least, &found);
+    free(run.unpacked);
+    return status == TLM_OK ? tlmi_export("the report", report, &found, sizeof found) : status;
 }

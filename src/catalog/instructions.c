@@ -42,6 +42,8 @@
 /* clang-format off */
 #define ROW(name, on, form, m, n, k, a, b, d, rate) \
     {name, on, FORM_##form, m, n, k, 1, a, b, TYPE_##d, rate, 0}
+#define ADAPT(name, on, form, m, n, k, a, b, rate) \
+    {name, on, FORM_##form, m, n, k, 1, a, b, TLM_I32, rate, ADAPTED}
 #define SOFTWARE(d) ROW("fma rounded to " #d, ANY_CPU, SOFTWARE, 1, 1, 1, T(f64), T(f64), d, 0)
 
 #define WGMMA_AS(a, b, d, k, rate, suffix) \
@@ -101,6 +103,7 @@ const tlmi_instruction tlmi_instructions[] = {
     ROW("vfmadd231ph", AMX, AVX512, 1, 32, 1, T(f16), T(f16), f16, 64),
     ROW("vdpbf16ps",   FROM(AVX512_BF16, ANY_X86), AVX512, 1, 16, 2, T(bf16), T(bf16), f32, 64),
     ROW("vpdpbusd",    FROM(AVX512_BF16, ANY_X86), AVX512, 1, 16, 4, T(u8), T(s8), s32, 128),
+    ADAPT("vpdpbusd",  FROM(AVX512_BF16, ANY_X86), AVX512, 1, 16, 4, ANY_INT8, ANY_INT8, 128),
     ROW("vfmadd231ps", FROM(AVX512, ANY_X86), AVX512, 1, 16, 1, T(f32), T(f32), f32, 32),
     ROW("vfmadd231pd", FROM(AVX512, ANY_X86), AVX512, 1, 8, 1, T(f64), T(f64), f64, 16),
     ROW("vpmaddwd",    FROM(AVX512, ANY_X86), AVX512, 1, 16, 2, ANY_INT8, ANY_INT8, s32, 32),
@@ -112,17 +115,21 @@ const tlmi_instruction tlmi_instructions[] = {
     ROW("smmla",    ARM_BF16, MMLA, 2, 2, 8, T(s8), T(s8), s32, 64),
     ROW("ummla",    ARM_BF16, MMLA, 2, 2, 8, T(u8), T(u8), s32, 64),
     ROW("usmmla",   ARM_BF16, MMLA, 2, 2, 8, T(u8), T(s8), s32, 64),
+    ADAPT("usmmla", ARM_BF16, MMLA, 2, 2, 8, T(s8), T(u8), 64),
     ROW("bfdot",    ARM_BF16, NEON, 1, 4, 2, T(bf16), T(bf16), f32, 16),
-    ROW("usdot",    ARM_BF16, NEON, 1, 4, 4, T(u8), T(s8), s32, 32),
     ROW("sdot",     FROM(ARM_FP16, ANY_ARM), NEON, 1, 4, 4, T(s8), T(s8), s32, 32),
     ROW("udot",     FROM(ARM_FP16, ANY_ARM), NEON, 1, 4, 4, T(u8), T(u8), s32, 32),
+    ADAPT("sdot",   FROM(ARM_FP16, ANY_ARM), NEON, 1, 4, 4, T(u8), T(s8), 32),
+    ADAPT("udot",   FROM(ARM_FP16, ANY_ARM), NEON, 1, 4, 4, T(s8), T(u8), 32),
+    ROW("usdot",    ARM_BF16, NEON, 1, 4, 4, T(u8), T(s8), s32, 32),
     ROW("fmla.8h",  FROM(ARM_FP16, ANY_ARM), NEON, 1, 8, 1, T(f16), T(f16), f16, 16),
     ROW("fmla.4s",  ANY_ARM, NEON, 1, 4, 1, T(f32), T(f32), f32, 8),
     ROW("fmla.2d",  ANY_ARM, NEON, 1, 2, 1, T(f64), T(f64), f64, 4),
+    ADAPT("mla.4s", ANY_ARM, NEON, 1, 4, 1, ANY_INT8, ANY_INT8, 4),
 
     ROW("f32 multiply and add", GENERIC, SCALAR, 1, 1, 1, T(f32), T(f32), f32, 1),
     ROW("f64 multiply and add", GENERIC, SCALAR, 1, 1, 1, T(f64), T(f64), f64, 1),
-    ROW("i32 multiply and add", ANY_CPU, SCALAR, 1, 1, 1, ANY_INT8, ANY_INT8, s32, 1),
+    ROW("i32 multiply and add", GENERIC | ANY_X86, SCALAR, 1, 1, 1, ANY_INT8, ANY_INT8, s32, 1),
     SOFTWARE(f16), SOFTWARE(bf16),
     SOFTWARE(e4m3), SOFTWARE(e5m2), SOFTWARE(e4m3fnuz), SOFTWARE(e5m2fnuz),
 

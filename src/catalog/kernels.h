@@ -16,8 +16,17 @@ typedef enum {
     KERNEL_AVX512_F64,
     KERNEL_AVX512_I16,
     KERNEL_AVX512_BF16,
+    KERNEL_AVX512_I8,
+    KERNEL_AVX512_F16,
+    KERNEL_AMX_BF16,
+    KERNEL_AMX_I8,
     KERNEL_NEON_F32,
     KERNEL_NEON_F64,
+    KERNEL_NEON_I32,
+    KERNEL_NEON_I8,
+    KERNEL_NEON_F16,
+    KERNEL_MMLA_BF16,
+    KERNEL_MMLA_I8,
     KERNEL_HOPPER,
     KERNEL_PORTABLE,
     KERNEL_PORTABLE_UNIT,
@@ -30,7 +39,9 @@ typedef enum {
     WORD_F64,
     WORD_I32,
     WORD_BF16_PAIR,
+    WORD_F16_PAIR,
     WORD_I16_PAIR,
+    WORD_I8_QUAD,
     WORD_COUNT
 } tlmi_word_kind;
 
@@ -39,8 +50,31 @@ static inline int tlmi_word_bytes(tlmi_word_kind word) {
 }
 
 static inline int tlmi_word_depth(tlmi_word_kind word) {
-    return word >= WORD_BF16_PAIR ? 2 : 1;
+    return word == WORD_I8_QUAD ? 4 : word >= WORD_BF16_PAIR ? 2 : 1;
 }
+
+/* Whether adjacent elements of `type` are such a word as they stand. */
+static inline bool tlmi_is_word(tlm_type type, tlmi_word_kind word) {
+    switch (word) {
+    case WORD_F32: return type == TLM_F32;
+    case WORD_F64: return type == TLM_F64;
+    case WORD_BF16_PAIR: return type == TLM_BF16;
+    case WORD_F16_PAIR: return type == TLM_F16;
+    default: return word == WORD_I8_QUAD;
+    }
+}
+
+/* What a CPU microkernel can do besides multiplying its own words. */
+enum {
+    DECODES = 1,       /* for a few rows, it decodes the right operand in registers */
+    JOINS = 2,         /* it multiplies segments by their scales, into f32 totals */
+    LIKE_SIGNS = 4,    /* it needs both operands signed, or neither */
+    UNLIKE_SIGNS = 8,  /* it needs just one of them signed */
+    WHOLE_STRIPS = 16, /* it reads and writes rows up to a multiple of its tile's */
+    DOTS = 32,         /* for a few rows, it reads runs along K where they lie */
+};
+
+enum { CPU_FEW_ROWS = 4 };
 
 typedef struct {
     char name[16];
@@ -48,8 +82,10 @@ typedef struct {
     tlmi_form form;
     uint32_t operands, accumulators; /* of the instructions that it can issue */
     int depth;                       /* their k; 0 for any */
-    tlmi_word_kind word;             /* this and the register tile: CPUs only */
-    int rows, columns;
+    tlmi_word_kind word;             /* this and the rest: CPUs only */
+    int rows, columns;               /* of the register tile */
+    int decoded_columns;             /* a multiple of its width, when it decodes */
+    int traits;
 } tlmi_kernel_row;
 
 extern const tlmi_kernel_row tlmi_kernels[KERNEL_COUNT];

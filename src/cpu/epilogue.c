@@ -1,6 +1,5 @@
 /* The one CPU epilogue, as passes over a line that stays in the first-level cache. Every pass is a
  * fused multiply-add: a product adds -0, and a sum multiplies by 1. */
-#include <math.h>
 #include <string.h>
 
 #include "cpu/task.h"
@@ -37,8 +36,8 @@ static void fuse(const tlmi_task *task, tlm_type rounding, int64_t count, void *
 
 static void widen(const tlmi_task *task, tlm_type type, const void *base, int64_t offset,
                   int64_t stride, int64_t count, tlm_type carrier, void *room) {
-    task->isa->pack(&(tlmi_source){type, base, offset, {0, stride}, {1, count}},
-                    &(tlmi_packed){.word = carrier == TLM_F32 ? WORD_F32 : WORD_F64, .data = room});
+    task->isa->widen(&(tlmi_source){type, base, offset, {0, stride}, {1, count}},
+                     carrier == TLM_F32 ? WORD_F32 : WORD_F64, room, 0);
 }
 
 static void *in_carrier(const tlmi_task *task, tlm_type type, void *sums, int64_t count,
@@ -78,7 +77,7 @@ static tlmi_row fetch_scales(const tlmi_task *task, int side, tlmi_line line, in
     const tlmi_view *view = &task->plan->problem.view[id];
     bool left = side == task->plan->schedule.transposed;
     int64_t stride = left ? 0 : view->stride[OUTER];
-    if (!stride || (view->block[OUTER] == 1 && view->type != TLM_E8M0))
+    if (!stride || view->block[OUTER] == 1)
         return fetch(task, id, task->base[id] + tlmi_offset(view, left ? line.row : line.column, k),
                      stride, line.count, carrier, room);
     for (int64_t i = 0; i < line.count; i++) {
@@ -113,34 +112,38 @@ void tlmi_join_line(const tlmi_task *task, tlmi_line line, int64_t k, bool first
              first ? repeated(carrier, 0, &zero) : whole(totals));
 }
 
-static void activate(tlm_activation activation, tlm_type rounding, int64_t count, void *values) {
-    float *narrow = values;
+static void activate(const tlmi_task *task, tlm_type rounding, int64_t count, void *values) {
+    tlm_activation activation = task->plan->problem.activation;
     double *wide = values;
-    if (rounding != TLM_F32)
-        for (int64_t i = 0; i < count; i++)
-            wide[i] = tlmi_round(rounding, tlmi_activate(activation, wide[i]));
-    else if (activation == TLM_RELU)
-        for (int64_t i = 0; i < count; i++)
-            narrow[i] = narrow[i] <= 0 ? 0 : narrow[i];
-    else if (activation == TLM_GELU)
-        for (int64_t i = 0; i < count; i++)
-            narrow[i] = 0.5F * narrow[i] * erfcf(-narrow[i] * (float)M_SQRT1_2);
+    if (rounding == TLM_F32)
+        task->isa->activate(activation, count, values);
     else
         for (int64_t i = 0; i < count; i++)
-            narrow[i] = narrow[i] / (1 + expf(-narrow[i]));
+            wide[i] = tlmi_round(rounding, tlmi_activate(activation, wide[i]));
+}
+
+ALWAYS_INLINE void scatter(size_t bytes, const char *codes, int64_t count, char *to,
+                           int64_t stride) {
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * stride * (int64_t)bytes, codes + (size_t)i * bytes, bytes);
 }
 
 static void store(const tlmi_task *task, tlmi_line line, tlm_type carrier, const void *values) {
     tlm_type type = task->plan->problem.view[VIEW_D].type;
     bool saturate = task->plan->arithmetic.saturate;
     int64_t stride, offset = locate(task, VIEW_D, line, &stride);
-    char *d = task->call->d;
-    if ((stride == 1 || line.count == 1) &&
-        task->isa->store(carrier, values, line.count, type, d + offset * tlmi_bytes(type),
-                         saturate))
-        return;
-    for (int64_t i = 0; i < line.count; i++)
-        tlmi_store(type, d, offset + i * stride, tlmi_load(carrier, values, i), saturate);
+    char *d = (char *)task->call->d + offset * tlmi_bytes(type);
+    char *codes = stride == 1 || line.count == 1 ? d : task->rows[1];
+    if (!task->isa->store(carrier, values, line.count, type, codes, saturate))
+        for (int64_t i = 0; i < line.count; i++)
+            tlmi_store(type, codes, i, tlmi_load(carrier, values, i), saturate);
+    switch (codes == d ? 0 : tlmi_bytes(type)) {
+    case 1: scatter(1, codes, line.count, d, stride); break;
+    case 2: scatter(2, codes, line.count, d, stride); break;
+    case 4: scatter(4, codes, line.count, d, stride); break;
+    case 8: scatter(8, codes, line.count, d, stride); break;
+    default: break;
+    }
 }
 
 static void finish_integers(const tlmi_task *task, tlmi_line line, uint32_t *sums) {
@@ -192,6 +195,6 @@ void tlmi_finish_line(const tlmi_task *task, tlmi_line line, tlm_type type, void
         fuse(task, rounding, line.count, values, repeated(carrier, 1, &factor),
              fetch_addend(task, VIEW_BIAS, line, carrier), self);
     if (task->plan->problem.activation)
-        activate(task->plan->problem.activation, rounding, line.count, values);
+        activate(task, rounding, line.count, values);
     store(task, line, carrier, values);
 }

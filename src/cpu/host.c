@@ -9,9 +9,17 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
 
 static bool has_all(unsigned bits, unsigned wanted) {
     return (bits & wanted) == wanted;
+}
+
+/* Linux saves the tiles only for a process that has asked. It refuses if a signal stack that is
+ * already installed is too small for them. */
+static bool may_use_tiles(void) {
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
 }
 
 /* An extension is usable only if the kernel saves its registers, which XCR0 tells. */
@@ -35,7 +43,7 @@ static uint32_t detect(void) {
         return AVX512;
     bool tiles =
         has_all(d, AMX_BF16 | AVX512_FP16 | AMX_TILE | AMX_INT8) && has_all(saved, SAVES_TILES);
-    return tiles ? AMX : AVX512_BF16;
+    return tiles && may_use_tiles() ? AMX : AVX512_BF16;
 }
 
 void tlmi_host_name(char *name, size_t size) {

@@ -1,25 +1,91 @@
-/* What the loop nest needs from an instruction set. Nothing here keeps state or allocates. */
+/* What the loop nest needs from an instruction set. Nothing here keeps state or allocates.
+ *
+ * The left operand is held as rows of words along K. The right one is held in panels: a panel has
+ * a 64-byte line for each word of K, with a word for each of its 16 columns (8 in f64). A stored
+ * word is 32 bits of adjacent elements along K, as the caller had them. A kernel's word is what its
+ * instruction reads. Pitches are in bytes. */
 #ifndef TLMI_ISA_H
 #define TLMI_ISA_H
 
 #include "catalog/kernels.h"
+#include "plan/schedule_cpu.h"
 
-/* One call of a microkernel: at most a register tile's rows, against any number of columns.
- * Pitches are in bytes. Sums are written in whole vectors, so their rows must be padded. */
+enum { BURST_BYTES = 4 * LINE_BYTES };
+
+/* Walks through the rows of memory that the next block will read, so that their latency hides
+ * behind this block's work. Zeros walk nowhere. */
 typedef struct {
-    const char *left; /* rows of words along K */
-    int64_t left_pitch;
-    const char *right; /* panels as wide as the register tile, a word of K after another */
-    int64_t panel_pitch;
-    char *sums;
-    int64_t sums_pitch;
-    int64_t columns, words;
-    int rows;
-    bool first;        /* start from zero rather than from the sums */
-    tlm_type rounding; /* for the software kernel */
-} tlmi_strip;
+    uintptr_t at, end; /* in the current row */
+    uintptr_t pitch, skip;
+    int64_t bursts;   /* that are left */
+    uint64_t between; /* the lines of panels to read or write between bursts */
+} tlmi_ahead;
 
-typedef void tlmi_microkernel(const tlmi_strip *strip);
+ALWAYS_INLINE void tlmi_look_ahead(tlmi_ahead *ahead) {
+    if (ahead->bursts <= 0)
+        return;
+    for (uintptr_t i = 0; i < BURST_BYTES; i += LINE_BYTES)
+        __builtin_prefetch((const void *)(ahead->at + i), 0,
+                           2); // NOLINT(performance-no-int-to-ptr)
+    ahead->bursts--;
+    ahead->at += BURST_BYTES;
+    if (ahead->at >= ahead->end) {
+        ahead->at = ahead->end + ahead->skip;
+        ahead->end += ahead->pitch;
+    }
+}
+
+/* For loops that can afford to count. `wait` starts at 0. */
+ALWAYS_INLINE void tlmi_count_lines(tlmi_ahead *ahead, int64_t *wait, int64_t lines) {
+    for (*wait -= lines; *wait < 0 && ahead->bursts > 0; *wait += (int64_t)ahead->between)
+        tlmi_look_ahead(ahead);
+}
+
+/* The steps to take between bursts, if each handles so many `vectors` of `bytes`. */
+ALWAYS_INLINE int64_t tlmi_steps_between(const tlmi_ahead *ahead, int vectors, int bytes) {
+    return ahead->bursts <= 0
+               ? INT32_MAX
+               : max64((int64_t)(ahead->between * LINE_BYTES / (unsigned)(vectors * bytes)), 1);
+}
+
+/* One call of a microkernel. Sums are written in whole panels, so their rows must be padded. */
+typedef struct {
+    const char *left, *right;
+    char *sums;
+    int64_t left_pitch, panel_pitch, line_pitch, sums_pitch;
+    int64_t rows, columns, depth; /* depth counts values of K */
+    tlm_type right_type;
+    bool stored;      /* the panels hold stored words that are not the kernel's */
+    bool first;       /* start from zero rather than from the sums */
+    bool last;        /* the sums are D itself, so each NaN becomes the canonical one */
+    bool skips_half;  /* of the first word, in f16 arithmetic, where a segment begins at an odd k */
+    bool left_signed; /* of 8-bit integers, as they were stored */
+    bool offset;      /* their top bits were then flipped, to suit the instruction */
+    /* With `dots`, `right` is the caller's runs along K, this far apart.
+     * The right scales are then rows, like the left ones. */
+    int64_t run_pitch;
+    bool dots;
+    /* If `segment` is not 0, each so many values of K are summed from zero, and the sums are f32
+     * totals: total = fma(sum, left scale * right scale, total). Either may be null, for ones. */
+    int64_t segment;
+    const char *left_scales, *right_scales; /* f32 rows and panels, with a word for each segment */
+    int64_t left_scales_pitch, right_scales_pitch;
+    tlm_type rounding; /* for the software kernel */
+    tlmi_ahead ahead;
+} tlmi_block;
+
+/* A kernel decodes only whole words: the zeros of a short one could turn a sum of -0 into +0. */
+static inline bool tlmi_fills_words(tlm_type type, int64_t depth) {
+    return depth * tlmi_formats[type].bits % 32 == 0;
+}
+
+/* Makes signed bytes unsigned by adding 128, or the reverse. */
+static inline void tlmi_offset_bytes(char *bytes, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        bytes[i] = (char)(bytes[i] ^ 0x80);
+}
+
+typedef void tlmi_microkernel(tlmi_block *block);
 
 /* Elements of any type in the caller's memory. Offsets and strides count elements. */
 typedef struct {
@@ -29,14 +95,10 @@ typedef struct {
     int64_t stride[2], extent[2]; /* outer, and along K */
 } tlmi_source;
 
-/* Words in scratch memory: rows along K if `panel` is 0, and otherwise panels of that width.
- * `pitch` is the bytes from one to the next. Zeros fill the last vector both ways. */
 typedef struct {
-    tlmi_word_kind word;
     char *data;
-    int64_t pitch;
-    int panel;
-} tlmi_packed;
+    int64_t pitch, lines;
+} tlmi_panels;
 
 /* An array in scratch memory, or with `repeats` its first value throughout. */
 typedef struct {
@@ -45,9 +107,17 @@ typedef struct {
 } tlmi_row;
 
 typedef struct {
-    void (*pack)(const tlmi_source *source, const tlmi_packed *packed);
+    /* Writes rows of words. Zeros fill a row's last vector. */
+    void (*widen)(const tlmi_source *source, tlmi_word_kind word, char *rows, int64_t pitch);
+    /* Writes panels of stored words, up to a multiple of four lines. Zeros fill them both ways. */
+    void (*gather)(const tlmi_source *source, tlmi_panels to, tlmi_ahead *ahead);
+    /* Decodes the lines of `from`, for so many columns. */
+    void (*expand)(tlm_type type, tlmi_panels from, int64_t columns, tlmi_word_kind word,
+                   tlmi_panels to);
     /* result = fma(x, y, z) on f32 or f64, in whole vectors. The result may be an input. */
     void (*fuse)(tlm_type carrier, int64_t count, void *result, tlmi_row x, tlmi_row y, tlmi_row z);
+    /* On f32, in whole vectors. */
+    void (*activate)(tlm_activation activation, int64_t count, void *values);
     /* Rounds f32 or f64 values into `count` adjacent elements. False if it has no fast way to. */
     bool (*store)(tlm_type carrier, const void *values, int64_t count, tlm_type type, void *to,
                   bool saturate);
@@ -58,6 +128,31 @@ extern const tlmi_isa tlmi_generic, tlmi_avx2, tlmi_avx512, tlmi_neon;
 tlmi_microkernel tlmi_scalar_f32, tlmi_scalar_f64, tlmi_scalar_i32, tlmi_software;
 tlmi_microkernel tlmi_avx2_f32, tlmi_avx2_f64, tlmi_avx2_i16;
 tlmi_microkernel tlmi_avx512_f32, tlmi_avx512_f64, tlmi_avx512_i16, tlmi_avx512_bf16;
-tlmi_microkernel tlmi_neon_f32, tlmi_neon_f64;
+tlmi_microkernel tlmi_avx512_i8, tlmi_avx512_f16, tlmi_amx_bf16, tlmi_amx_i8;
+tlmi_microkernel tlmi_neon_f32, tlmi_neon_f64, tlmi_neon_i32, tlmi_neon_i8, tlmi_neon_f16;
+tlmi_microkernel tlmi_mmla_bf16, tlmi_mmla_i8;
+
+/* A kernel's code. Both are null if this build is for another architecture. */
+typedef struct {
+    tlmi_microkernel *multiply;
+    const tlmi_isa *isa;
+} tlmi_routines;
+
+extern const tlmi_routines tlmi_cpu_routines[KERNEL_COUNT];
+
+/* The routines of the best instruction set that this CPU has. */
+const tlmi_isa *tlmi_host_isa(void);
+
+/* Every float of 8 bits or fewer is a bf16, whose two bytes are sums of entries in these tables.
+ * The code's nibbles give a normal number's. Zero, subnormals, infinity and NaN then add a fix, at
+ * the lesser of 15 and (code + past) & magnitude. In e2m1x2, `low` and `high` are all there is. */
+typedef struct {
+    uint8_t high[16], low[16], carry[16]; /* by the high nibble, and then both by the low one */
+    uint8_t high_fix[16], low_fix[16];
+    uint8_t past, magnitude;
+    uint8_t fnuz; /* all ones if the code of -0 is NaN */
+} tlmi_code_tables;
+
+const tlmi_code_tables *tlmi_code_tables_of(tlm_type type);
 
 #endif

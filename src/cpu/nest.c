@@ -1,31 +1,10 @@
-/* The one loop nest. For each block of K, a task packs its rows once and its columns a cacheful at
- * a time, and runs strips of rows over them. Sums wait in scratch memory, at their full width. */
+/* The one loop nest. A task widens as much of its rows as the second-level cache holds. The right
+ * operand then passes through the first-level cache once, a block at a time, while the next block
+ * is on its way from memory. Sums wait in scratch memory, at their full width. */
 #include <string.h>
 
 #include "cpu/cpu.h"
 #include "cpu/task.h"
-
-static const struct {
-    tlmi_microkernel *multiply;
-    const tlmi_isa *isa;
-} kernels[KERNEL_COUNT] = {
-    [KERNEL_SCALAR_F32] = {tlmi_scalar_f32, &tlmi_generic},
-    [KERNEL_SCALAR_F64] = {tlmi_scalar_f64, &tlmi_generic},
-    [KERNEL_SCALAR_I32] = {tlmi_scalar_i32, &tlmi_generic},
-    [KERNEL_SOFTWARE] = {tlmi_software, &tlmi_generic},
-#if defined(__x86_64__)
-    [KERNEL_AVX2_F32] = {tlmi_avx2_f32, &tlmi_avx2},
-    [KERNEL_AVX2_F64] = {tlmi_avx2_f64, &tlmi_avx2},
-    [KERNEL_AVX2_I16] = {tlmi_avx2_i16, &tlmi_avx2},
-    [KERNEL_AVX512_F32] = {tlmi_avx512_f32, &tlmi_avx512},
-    [KERNEL_AVX512_F64] = {tlmi_avx512_f64, &tlmi_avx512},
-    [KERNEL_AVX512_I16] = {tlmi_avx512_i16, &tlmi_avx512},
-    [KERNEL_AVX512_BF16] = {tlmi_avx512_bf16, &tlmi_avx512},
-#elif defined(__aarch64__)
-    [KERNEL_NEON_F32] = {tlmi_neon_f32, &tlmi_neon},
-    [KERNEL_NEON_F64] = {tlmi_neon_f64, &tlmi_neon},
-#endif
-};
 
 typedef struct {
     const tlm_plan *plan;
@@ -36,124 +15,169 @@ typedef struct {
 
 typedef struct {
     tlmi_task task;
-    const tlmi_cpu_partition *partition;
-    const tlmi_kernel_row *kernel;
-    char *scratch;
-    tlm_type sum_type, total_type; /* as they are held */
-    int64_t first[2], extent[2];   /* the task's rows and columns */
-    int64_t k, depth;              /* the packed block of K */
-    int64_t column, columns;       /* the packed block of columns */
-    int64_t panel_pitch;
+    tlmi_word_kind word;
+    tlmi_microkernel *multiply;
+    tlm_type sum_type, total_type; /* as they are held; no totals unless lines are joined here */
+    int64_t first[2], end[2];      /* the task's rows and columns */
+    int64_t left_k, left_end;      /* the values of K that the left operand has ready */
+    int64_t held_from;             /* the column at the start of the sums */
+    tlmi_block block;              /* at left_k, and the first of the sums */
 } nest;
 
-static void pack_side(const nest *self, int which, int64_t first, int64_t count,
-                      tlmi_packed packed) {
-    int side = which ^ self->task.plan->schedule.transposed;
-    const tlmi_view *view = &self->task.plan->problem.view[side];
-    tlmi_source source = {.type = view->type,
-                          .base = self->task.call->data[side],
-                          .offset = self->task.base[side] + tlmi_offset(view, first, self->k),
-                          .stride = {view->stride[OUTER], view->stride[DEPTH]},
-                          .extent = {count, self->depth}};
-    packed.word = self->kernel->word;
-    self->task.isa->pack(&source, &packed);
+static char *sums_at(const nest *self, int64_t row, int64_t column) {
+    const tlmi_cpu_partition *partition = self->task.partition;
+    return self->task.scratch + partition->sums + row * partition->sums_pitch +
+           (column - self->held_from) * tlmi_word_bytes(self->word);
 }
 
-/* Runs the packed block of K over one strip, whose sums start `slot` elements into their buffer. */
-static void run_strip(const nest *self, int64_t row, int rows, int64_t slot) {
+static char *totals_at(const nest *self, int64_t row, int64_t column) {
+    const tlmi_cpu_partition *partition = self->task.partition;
+    return self->task.scratch + partition->totals + row * 2 * partition->sums_pitch +
+           (column - self->held_from) * tlmi_bytes(self->total_type);
+}
+
+static int64_t words_in(const nest *self, int64_t depth) {
+    return depth >> tlmi_word_depth(self->word) / 2;
+}
+
+/* For segments that the microkernel cannot join. They may begin and end anywhere in a block. */
+static void multiply_segments(const nest *self, tlmi_piece piece, tlmi_block *block) {
     const tlm_plan *plan = self->task.plan;
-    const tlmi_cpu_partition *partition = self->partition;
-    const int64_t bytes = tlmi_word_bytes(self->kernel->word), pitch = partition->sums_pitch;
-    const int64_t depth = tlmi_word_depth(self->kernel->word), end = self->k + self->depth;
-    const int64_t total_bytes = tlmi_bytes(self->total_type);
-    char *sums = self->scratch + partition->sums + slot * bytes;
-    char *totals = self->scratch + partition->totals + slot * total_bytes;
-    tlmi_line line = {self->first[0] + row, self->column, self->columns};
-    bool joins = self->total_type && self->depth;
-    if (!self->depth)
-        memset(sums, 0, (size_t)(rows * pitch * bytes));
-    for (int64_t k = self->k, stop; k < end; k = stop) {
-        int64_t segment_end = joins ? tlmi_segment_end(plan, k) : plan->problem.k;
-        int64_t skipped = (k - self->k) / depth * bytes;
-        stop = min64(segment_end, end);
-        kernels[plan->schedule.kernel].multiply(&(tlmi_strip){
-            .left = self->scratch + partition->left + row * partition->left_pitch + skipped,
-            .left_pitch = partition->left_pitch,
-            .right = self->scratch + partition->right + skipped * self->kernel->columns,
-            .panel_pitch = self->panel_pitch,
-            .sums = sums,
-            .sums_pitch = pitch * bytes,
-            .columns = self->columns,
-            .words = divide_up(stop - k, depth),
-            .rows = rows,
-            .first = k == 0 || (joins && tlmi_segment_end(plan, k - 1) == k),
-            .rounding = plan->arithmetic.accumulator});
-        for (int64_t i = 0; joins && stop == segment_end && i < rows; i++)
-            tlmi_join_line(&self->task, (tlmi_line){line.row + i, line.column, line.count}, k,
-                           stop == tlmi_segment_end(plan, 0), self->sum_type,
-                           sums + i * pitch * bytes, totals + i * pitch * total_bytes);
+    for (int64_t k = piece.k, end = piece.k + piece.depth; k < end; k += block->depth) {
+        int64_t segment_end = tlmi_segment_end(plan, k);
+        block->depth = min64(segment_end, end) - k;
+        block->first = k == 0 || tlmi_segment_end(plan, k - 1) == k;
+        block->skips_half = k & 1;
+        self->multiply(block);
+        for (int64_t i = 0; segment_end <= end && i < block->rows; i++)
+            tlmi_join_line(&self->task, (tlmi_line){self->first[0] + i, piece.first, piece.count},
+                           k, segment_end == tlmi_segment_end(plan, 0), self->sum_type,
+                           sums_at(self, i, piece.first), totals_at(self, i, piece.first));
+        int64_t words = words_in(self, k + block->depth) - words_in(self, k);
+        block->left += words * tlmi_word_bytes(self->word);
+        block->right += words * block->line_pitch;
     }
-    for (int64_t i = 0; end == self->task.call->k && i < rows; i++, line.row++)
-        tlmi_finish_line(&self->task, line, joins ? self->total_type : self->sum_type,
-                         joins ? totals + i * pitch * total_bytes : sums + i * pitch * bytes);
 }
 
-static void run_depth_block(nest *self) {
-    const tlmi_cpu_partition *partition = self->partition;
+static void multiply_piece(const nest *self, tlmi_piece piece, tlmi_piece next) {
+    tlmi_block block = self->block;
+    int64_t segments = block.segment ? (piece.k - self->left_k) / block.segment : 0;
+    tlmi_prepare_right(&self->task, piece, next, &block);
+    block.left += words_in(self, piece.k - self->left_k) * tlmi_word_bytes(self->word);
+    if (block.left_scales)
+        block.left_scales += segments * 4;
+    if (block.right_scales)
+        block.right_scales += segments * LINE_BYTES;
+    block.sums = sums_at(self, 0, piece.first);
+    block.columns = piece.count;
+    block.depth = piece.depth;
+    block.first = piece.k == 0;
+    if (self->total_type)
+        multiply_segments(self, piece, &block);
+    else
+        self->multiply(&block);
+}
+
+static tlmi_piece piece_at(const nest *self, int64_t column, int64_t k) {
     const tlmi_cpu_schedule *blocks = &self->task.plan->schedule.cpu;
-    const tlmi_kernel_row *kernel = self->kernel;
-    bool sums_wait = self->task.plan->problem.k > blocks->depth;
-    int64_t slot = 0;
-    if (self->depth)
-        pack_side(
-            self, LEFT, self->first[0], self->extent[0],
-            (tlmi_packed){.data = self->scratch + partition->left, .pitch = partition->left_pitch});
-    for (int64_t column = 0; column < self->extent[1]; column += partition->columns) {
-        self->column = self->first[1] + column;
-        self->columns = min64(partition->columns, self->extent[1] - column);
-        if (self->depth)
-            pack_side(self, RIGHT, self->column, self->columns,
-                      (tlmi_packed){.data = self->scratch + partition->right,
-                                    .pitch = self->panel_pitch,
-                                    .panel = kernel->columns});
-        for (int64_t row = 0; row < self->extent[0]; row += kernel->rows) {
-            run_strip(self, row, (int)min64(kernel->rows, self->extent[0] - row), slot);
-            slot += sums_wait ? kernel->rows * partition->sums_pitch : 0;
-        }
+    return (tlmi_piece){column, min64(blocks->columns, self->end[1] - column), k,
+                        min64(blocks->depth, self->task.call->k - k)};
+}
+
+/* After the last piece comes the first, which the next task is likely to share. */
+static tlmi_piece piece_after(const nest *self, tlmi_piece piece) {
+    if (piece.k + piece.depth < self->left_end)
+        return piece_at(self, piece.first, piece.k + piece.depth);
+    if (piece.first + piece.count < self->end[1])
+        return piece_at(self, piece.first + piece.count, self->left_k);
+    return piece_at(self, self->first[1], self->left_end < self->task.call->k ? self->left_end : 0);
+}
+
+static void multiply_columns(nest *self, int64_t column) {
+    tlmi_piece piece = piece_at(self, column, self->left_k);
+    tlmi_prepare_right_scales(&self->task,
+                              (tlmi_piece){column, piece.count, piece.k, self->left_end - piece.k},
+                              &self->block);
+    for (int64_t k = piece.k; k < self->left_end;) {
+        tlmi_piece next = piece_after(self, piece);
+        multiply_piece(self, piece, next);
+        k += piece.depth;
+        piece = next;
     }
+}
+
+static void finish_columns(const nest *self, int64_t column, int64_t count) {
+    for (int64_t i = 0; i < self->block.rows; i++) {
+        tlmi_line line = {self->first[0] + i, column, count};
+        char *sums = sums_at(self, i, column);
+        if (!self->task.call->k)
+            memset(sums, 0, (size_t)(round_up(count, PANEL_COLUMNS) * tlmi_word_bytes(self->word)));
+        if (self->total_type && self->task.call->k)
+            tlmi_finish_line(&self->task, line, self->total_type, totals_at(self, i, column));
+        else
+            tlmi_finish_line(&self->task, line, self->sum_type, sums);
+    }
+}
+
+static void run_left_block(nest *self) {
+    const tlmi_cpu_partition *partition = self->task.partition;
+    const int64_t depth = self->left_end - self->left_k;
+    const bool sums_wait = self->task.plan->problem.k > partition->left_depth;
+    if (depth)
+        tlmi_prepare_left(&self->task,
+                          (tlmi_piece){self->first[0], self->block.rows, self->left_k, depth},
+                          &self->block);
+    for (int64_t start = self->first[1]; start < self->end[1]; start += partition->finished) {
+        int64_t end = min64(start + partition->finished, self->end[1]);
+        self->held_from = sums_wait ? self->first[1] : start;
+        for (int64_t column = start; depth && column < end;
+             column += self->task.plan->schedule.cpu.columns)
+            multiply_columns(self, column);
+        if (self->left_end == self->task.call->k)
+            finish_columns(self, start, end - start);
+    }
+}
+
+static tlm_type sum_type_of(const tlm_plan *plan, const tlmi_call *call, tlmi_word_kind word) {
+    if (plan->arithmetic.accumulator == TLM_I32 && !(plan->schedule.cpu.segment && call->k))
+        return TLM_I32;
+    return word == WORD_F64 ? TLM_F64 : TLM_F32;
 }
 
 static void run_task(void *job, int64_t index, int worker) {
     const product *whole = job;
     const tlm_plan *plan = whole->plan;
     const tlmi_cpu_partition *partition = whole->partition;
-    const tlmi_kernel_row *kernel = &tlmi_kernels[plan->schedule.kernel];
-    tlm_type accumulator = plan->arithmetic.accumulator, total = plan->arithmetic.total;
-    nest self = {.task = {plan, whole->call, kernels[plan->schedule.kernel].isa, {0}, {0}},
-                 .partition = partition,
-                 .kernel = kernel,
-                 .scratch = whole->workspace + (size_t)worker * partition->bytes,
-                 .sum_type = accumulator == TLM_I32 ? TLM_I32 : tlmi_carrier(accumulator),
+    const tlmi_routines *routines = &tlmi_cpu_routines[plan->schedule.kernel];
+    const tlmi_word_kind word = tlmi_kernels[plan->schedule.kernel].word;
+    const tlm_type total = plan->schedule.cpu.segment ? TLM_TYPE_NONE : plan->arithmetic.total;
+    nest self = {.task = {plan, partition, whole->call, routines->isa,
+                          whole->workspace + (size_t)worker * partition->bytes},
+                 .word = word,
+                 .multiply = routines->multiply,
+                 .sum_type = sum_type_of(plan, whole->call, word),
                  .total_type = total ? tlmi_carrier(total) : TLM_TYPE_NONE,
-                 .panel_pitch = plan->schedule.cpu.depth / tlmi_word_depth(kernel->word) *
-                                kernel->columns * tlmi_word_bytes(kernel->word)};
-    for (int axis = 1; axis >= 0; axis--) {
+                 .block = {.sums_pitch = partition->sums_pitch,
+                           .segment = plan->schedule.cpu.segment,
+                           .rounding = plan->arithmetic.accumulator}};
+    for (int axis = 0; axis < 2; axis++) {
         self.first[axis] = index % partition->tasks[axis] * partition->extent[axis];
-        self.extent[axis] =
-            min64(partition->extent[axis],
-                  plan->problem.extent[axis ^ plan->schedule.transposed] - self.first[axis]);
+        self.end[axis] = min64(self.first[axis] + partition->extent[axis],
+                               plan->problem.extent[axis ^ plan->schedule.transposed]);
         index /= partition->tasks[axis];
     }
-    for (tlmi_view_id id = 0; id < VIEW_COUNT; id++)
+    self.block.rows = self.end[0] - self.first[0];
+    for (tlmi_view_id id = 0; index && id < VIEW_COUNT; id++)
         self.task.base[id] = tlmi_batch_offset(&plan->problem, id, index);
     for (int i = 0; i < COUNT_OF(self.task.rows); i++)
         self.task.rows[i] =
-            self.scratch + partition->rows + i * partition->sums_pitch * (int64_t)sizeof(double);
+            self.task.scratch + partition->rows +
+            i * round_up(partition->finished, PANEL_COLUMNS) * (int64_t)sizeof(double);
     do {
-        self.depth = min64(plan->schedule.cpu.depth, whole->call->k - self.k);
-        run_depth_block(&self);
-        self.k += self.depth;
-    } while (self.k < whole->call->k);
+        self.left_k = self.left_end;
+        self.left_end = min64(self.left_k + partition->left_depth, whole->call->k);
+        run_left_block(&self);
+    } while (self.left_end < whole->call->k);
 }
 
 void tlmi_cpu_run(const tlm_plan *plan, const tlmi_cpu_partition *partition, const tlmi_call *call,

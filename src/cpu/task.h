@@ -7,11 +7,30 @@
 
 typedef struct {
     const tlm_plan *plan;
+    const tlmi_cpu_partition *partition;
     const tlmi_call *call;
     const tlmi_isa *isa;
+    char *scratch;
     int64_t base[VIEW_COUNT]; /* the batch's offset in each view */
     char *rows[3];            /* scratch, each as long as a line of f64 */
 } tlmi_task;
+
+/* A piece of an operand: rows of the left one or columns of the right, and values of K. */
+typedef struct {
+    int64_t first, count, k, depth;
+} tlmi_piece;
+
+/* ---- operands.c: each of these sets its own fields of the block ---- */
+
+/* Widens the rows, and their scales. */
+void tlmi_prepare_left(const tlmi_task *task, tlmi_piece piece, tlmi_block *block);
+void tlmi_prepare_right_scales(const tlmi_task *task, tlmi_piece piece, tlmi_block *block);
+
+/* Makes the panels, unless they can be read where they lie, and aims the prefetch at `next`. */
+void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next,
+                        tlmi_block *block);
+
+/* ---- epilogue.c ---- */
 
 /* A stretch of one of the kernel's rows. */
 typedef struct {

@@ -1,6 +1,8 @@
 /* What one run reads, given its alpha and beta. Every consumer starts from this. */
+#include <inttypes.h>
 #include <string.h>
 
+#include "plan/packed.h"
 #include "plan/plan.h"
 
 static bool is_d_itself(const tlm_plan *plan, const tlmi_call *call) {
@@ -19,7 +21,7 @@ static tlm_status check_pointer(const tlm_plan *plan, const tlmi_call *call, tlm
     if ((uintptr_t)call->data[id] & (uintptr_t)(alignment - 1))
         return FAIL(TLM_INVALID, "the pointer to %s is not a multiple of %d bytes", name,
                     alignment);
-    if (id == VIEW_D || use == CALL_WITHOUT_D ||
+    if (id == VIEW_D || (id == VIEW_B && plan->problem.packed) || use == CALL_WITHOUT_D ||
         (id == VIEW_C && use != CALL_READS_D && is_d_itself(plan, call)))
         return TLM_OK;
     if (tlmi_may_overlap(&plan->problem, id, call->data[id], VIEW_D, call->d))
@@ -32,6 +34,38 @@ static tlm_status check_pointer(const tlm_plan *plan, const tlmi_call *call, tlm
 
 static double rounded_factor(const tlm_plan *plan, double value) {
     return value == 0 || value == 1 ? value : tlmi_round(plan->arithmetic.factor, value);
+}
+
+tlm_status tlmi_check_packed(const tlmi_problem *problem, const tlm_arguments *arguments) {
+    const tlm_packed *packed = arguments->packed_b;
+    if (!packed || !problem->packed)
+        return FAIL(TLM_REFUSED, "the plan is for a %s B, but the arguments have %s packed_b",
+                    packed ? "plain" : "packed", packed ? "a" : "no");
+    if (arguments->b || (packed->scales && arguments->scale_b))
+        return FAIL(TLM_INVALID, "the arguments have %s, and a packed B that holds its own",
+                    arguments->b ? "b" : "scale_b");
+    if (!tlmi_packed_fits(packed, problem))
+        return FAIL(TLM_REFUSED,
+                    "the packed B is %" PRId64 "x%" PRId64
+                    " %s, and does not fit a plan for %" PRId64 "x%" PRId64 " %s",
+                    packed->k, packed->n, tlmi_name(packed->view.type), problem->k,
+                    problem->extent[1], tlmi_name(problem->view[VIEW_B].type));
+    if (packed->scales
+            ? memcmp(&packed->scale_view, &problem->view[VIEW_SCALE_B], sizeof(tlmi_view))
+            : problem->view[VIEW_SCALE_B].type && !arguments->scale_b)
+        return FAIL(TLM_REFUSED, "the packed B does not have the scales that the plan is for");
+    return TLM_OK;
+}
+
+static tlm_status take_packed(const tlm_plan *plan, const tlm_arguments *given, tlmi_call_use use,
+                              tlmi_call *call) {
+    TRY(tlmi_check_packed(&plan->problem, given));
+    if (use != CALL_RUNS)
+        return FAIL(TLM_REFUSED, "this call cannot read a packed B; see tlm_unpack");
+    call->data[VIEW_B] = given->packed_b->elements;
+    if (given->packed_b->scales)
+        call->data[VIEW_SCALE_B] = given->packed_b->scales;
+    return TLM_OK;
 }
 
 tlm_status tlmi_call_settle(const tlm_plan *plan, const tlm_arguments *arguments, tlmi_call_use use,
@@ -55,6 +89,8 @@ tlm_status tlmi_call_settle(const tlm_plan *plan, const tlm_arguments *arguments
         return TLM_OK;
     if (call->beta != 0 && !problem->view[VIEW_C].type)
         return FAIL(TLM_INVALID, "beta is %g, but the problem has no C", given.beta);
+    if (product && (problem->packed || given.packed_b))
+        TRY(take_packed(plan, &given, use, call));
     for (int id = VIEW_D; id >= 0; id--) {
         bool used = id < VIEW_C    ? product
                     : id == VIEW_C ? call->beta != 0

@@ -20,15 +20,11 @@ static void add_term(lattice *terms, int64_t step, int64_t most) {
     terms->most[at] = most;
 }
 
-typedef struct {
-    int64_t low, high; /* offsets of the first and the last byte */
-} byte_range;
-
 /* Adds the view's axes, in bytes, to `terms` if there are any. Nibbles count as their bytes. */
-static byte_range measure(const tlmi_problem *problem, tlmi_view_id id, lattice *terms) {
+static tlmi_byte_range measure(const tlmi_problem *problem, tlmi_view_id id, lattice *terms) {
     const tlmi_view *view = &problem->view[id];
     int64_t bytes = tlmi_bytes(view->type);
-    byte_range range = {0, bytes - 1};
+    tlmi_byte_range range = {0, bytes - 1};
     for (int axis = -2; axis < problem->batch_rank; axis++) {
         int64_t step = bytes * (axis < 0 ? view->stride[axis + 2] : view->batch_stride[axis]);
         if (!step)
@@ -41,7 +37,11 @@ static byte_range measure(const tlmi_problem *problem, tlmi_view_id id, lattice 
     }
     if (terms && bytes > 1)
         add_term(terms, 1, bytes - 1);
-    return view->type == TLM_E2M1X2 ? (byte_range){range.low >> 1, range.high >> 1} : range;
+    return view->type == TLM_E2M1X2 ? (tlmi_byte_range){range.low >> 1, range.high >> 1} : range;
+}
+
+tlmi_byte_range tlmi_bytes_reached(const tlmi_problem *problem, tlmi_view_id id) {
+    return measure(problem, id, NULL);
 }
 
 static int64_t reach_from(const lattice *terms, int first) {
@@ -71,7 +71,7 @@ static bool reaches(const lattice *terms, int first, int64_t goal, int *budget) 
 
 bool tlmi_may_overlap(const tlmi_problem *problem, tlmi_view_id first, const void *first_base,
                       tlmi_view_id second, const void *second_base) {
-    byte_range one = measure(problem, first, NULL), other = measure(problem, second, NULL);
+    tlmi_byte_range one = measure(problem, first, NULL), other = measure(problem, second, NULL);
     int64_t distance = (int64_t)((uintptr_t)second_base - (uintptr_t)first_base);
     if (distance > one.high - other.low || distance < one.low - other.high)
         return false;

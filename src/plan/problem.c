@@ -73,6 +73,13 @@ static tlm_status import_matrix(const tlm_matrix *given, tlmi_view_id id, int ro
     if (matrix.alignment < 0 || matrix.alignment & (matrix.alignment - 1))
         return FAIL(TLM_INVALID, "%s's alignment of %d is not a power of two", name,
                     matrix.alignment);
+    TRY(tlmi_check_reserved(name, matrix.reserved));
+    if (matrix.packed && (id != VIEW_B || matrix.packed != 1))
+        return FAIL(TLM_INVALID, "%s's packed field is %d; only B can be packed, by tlm_pack", name,
+                    matrix.packed);
+    if (matrix.packed && matrix.batch_strides)
+        return FAIL(TLM_INVALID, "a packed B is one matrix, and cannot have batch strides");
+    problem->packed |= matrix.packed;
     problem->view[id].type = matrix.type;
     problem->view[id].alignment = (int32_t)max64(matrix.alignment, tlmi_bytes(matrix.type));
     set_axis(problem, id, 0, 1, id == VIEW_BIAS ? 0 : matrix.row_stride);
@@ -221,4 +228,18 @@ tlm_status tlmi_problem_import(const tlm_problem *caller, tlmi_problem *problem)
     if (!tlmi_is_empty(problem) && tlmi_overlaps_itself(problem, VIEW_D))
         return FAIL(TLM_INVALID, "D's strides make it overlap itself");
     return TLM_OK;
+}
+
+tlm_status tlmi_operand_import(const tlm_matrix *matrix, int64_t rows, int64_t columns,
+                               tlmi_problem *problem) {
+    const tlm_problem given = {.k = rows, .n = columns};
+    batch_strides strides = {0};
+    if (rows < 0 || columns < 0)
+        return FAIL(TLM_INVALID, "the shape %" PRId64 "x%" PRId64 " is negative", rows, columns);
+    TRY(check_sizes(&given));
+    memset(problem, 0, sizeof *problem);
+    problem->extent[1] = columns;
+    problem->k = rows;
+    TRY(import_matrix(matrix, VIEW_B, ROLE_OPERAND, problem, strides));
+    return check_reach(&given, problem, strides);
 }

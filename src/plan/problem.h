@@ -37,12 +37,17 @@ typedef struct {
     int64_t batches, batch_extent[BATCH_RANK];
     int32_t batch_rank;
     tlm_activation activation;
+    int64_t packed; /* 1 if B is a tlm_packed; its view then has the strides of its unpacked rows */
     tlmi_view view[VIEW_COUNT];
 } tlmi_problem;
 
 extern const char tlmi_view_names[VIEW_COUNT][8];
 
 tlm_status tlmi_problem_import(const tlm_problem *given, tlmi_problem *problem);
+
+/* One matrix, as the B of a problem that has nothing else. */
+tlm_status tlmi_operand_import(const tlm_matrix *matrix, int64_t rows, int64_t columns,
+                               tlmi_problem *problem);
 
 static inline bool tlmi_is_empty(const tlmi_problem *problem) {
     return !problem->extent[0] || !problem->extent[1] || !problem->batches;
@@ -71,6 +76,12 @@ static inline int64_t tlmi_offset(const tlmi_view *view, int64_t i, int64_t j) {
     return (view->block[0] > 1 ? i / view->block[0] : i) * view->stride[0] +
            (view->block[1] > 1 ? j / view->block[1] : j) * view->stride[1];
 }
+
+typedef struct {
+    int64_t low, high; /* offsets of the first and the last byte */
+} tlmi_byte_range;
+
+tlmi_byte_range tlmi_bytes_reached(const tlmi_problem *problem, tlmi_view_id id);
 
 bool tlmi_overlaps_itself(const tlmi_problem *problem, tlmi_view_id id);
 

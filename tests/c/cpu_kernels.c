@@ -1,26 +1,44 @@
 /* Every CPU kernel that this machine can run, against simulate. It needs nothing but libc, so that
  * it also runs cross-compiled under an emulator.
  *
- *     test_cpu_kernels [RANDOM_TRIALS [EXPECTED_HOST_TARGET]] */
+ *     test_cpu_kernels [THINNING [EXPECTED_HOST_TARGET]]
+ *
+ * It runs about one in THINNING of the products, and all of the microkernels.
+ * With MODELLED, it is the x86 targets from AVX-512 on, over tests/model. */
+#include <math.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cpu/cpu.h"
+#include "microkernels.h"
 #include "trial.h"
 
 static char device[48];
 static const char *target;
 static tlm_context *contexts[2];
-static atomic_bool ran[KERNEL_COUNT];
+
+/* The ways into a kernel that a plan can choose. */
+enum { BY_PANELS, BY_DECODING, BY_DOTS, WAYS };
+static atomic_bool ran[KERNEL_COUNT][WAYS];
+
+#ifdef MODELLED
+enum { TESTED = FROM(AVX512, ANY_X86), THINNING = 8 };
+#define LABEL " (over a software model)"
+#else
+enum { TESTED = ANY_CPU, THINNING = 1 };
+#define LABEL ""
+#endif
 
 static bool run(trial self, char failure[FAILURE_BYTES]) {
     self.device = device;
     tlm_plan *plan;
     if (trial_plan(&self, target, &plan) == TLM_OK && self.m && self.n && self.k &&
-        !self.no_product)
-        ran[plan->schedule.kernel] = true;
+        !self.no_product && !self.packed)
+        ran[plan->schedule.kernel][plan->schedule.cpu.round     ? BY_DOTS
+                                   : plan->schedule.cpu.decodes ? BY_DECODING
+                                                                : BY_PANELS] = true;
     tlm_plan_destroy(plan);
     return trial_run(&self, contexts[self.seed >> 2 & 1], failure);
 }
@@ -54,7 +72,7 @@ static bool check_pairing(int index, char failure[FAILURE_BYTES]) {
 static bool check_large(int index, char failure[FAILURE_BYTES]) {
     static const tlm_type types[] = {TLM_F32, TLM_BF16, TLM_F16, TLM_F64, TLM_I8, TLM_E4M3};
     static const int64_t shapes[][3] = {
-        {13, 1100, 1101}, {2100, 19, 530}, {1, 203, 2077}, {3, 67, 4100}};
+        {13, 1100, 301}, {1100, 19, 530}, {1, 203, 2077}, {40, 35, 4100}};
     tlm_type type = types[index % COUNT_OF(types)];
     const int64_t *shape = shapes[index / COUNT_OF(types) % COUNT_OF(shapes)];
     return run((trial){.a = type,
@@ -64,43 +82,184 @@ static bool check_large(int index, char failure[FAILURE_BYTES]) {
                        .n = shape[1],
                        .k = shape[2],
                        .b_layout = index / 24,
+                       .packed = index % 5 == 0,
                        .beta = index & 1,
                        .in_place = true,
                        .seed = (uint64_t)index},
                failure);
 }
 
-/* The kernels that only an odd block of scales, or a narrow sum, selects. */
-static bool check_rare(int index, char failure[FAILURE_BYTES]) {
-    trial self = {.a = TLM_I8,
-                  .b = TLM_U8,
-                  .d = TLM_F32,
-                  .m = 9,
-                  .n = 35,
-                  .k = 40,
-                  .scale = {{TLM_F32, 1, 7}}};
-    if (index) {
-        self.a = self.d = TLM_BF16;
-        self.policy = "narrow_compute_f32=off";
-    }
+static const tlm_type weights[] = {TLM_F64,  TLM_F32,      TLM_F16,      TLM_BF16, TLM_E4M3,
+                                   TLM_E5M2, TLM_E4M3FNUZ, TLM_E5M2FNUZ, TLM_E2M3, TLM_E3M2,
+                                   TLM_E2M1, TLM_E2M1X2,   TLM_I8,       TLM_U8};
+
+enum { WEIGHTS = COUNT_OF(weights), LAYER_CASES = 24 * WEIGHTS };
+
+/* A model's layers: a few rows against each type of weights, in each layout and with their scales.
+ */
+static bool check_layer(int index, char failure[FAILURE_BYTES]) {
+    static const tlm_type activations[] = {TLM_F32, TLM_BF16, TLM_F16, TLM_I8, TLM_U8};
+    static const trial_scale scales[] = {
+        {0}, {0}, {0}, {TLM_E8M0, 1, 32}, {TLM_F32, 128, 128}, {TLM_BF16, 1, 128}, {TLM_F32, 1, 0}};
+    static const layout layouts[] = {COLUMNS, COLUMNS, ODD_COLUMNS, ROWS};
+    uint64_t state = (uint64_t)index;
+    const int turn = index / WEIGHTS;
+    trial self = {.b = weights[index % WEIGHTS],
+                  .m = 1 + turn % 6,
+                  .n = 40 + (int64_t)(next_random(&state) % (turn % 4 == 3 ? 400 : 100)),
+                  .k = 256 + (int64_t)(next_random(&state) % 40) * (turn & 1 ? 16 : 11),
+                  .b_layout = layouts[turn % 4],
+                  .packed = turn % 5 == 4,
+                  .policy = turn % 7 == 2 ? "batch_invariant=on" : "",
+                  .values = (value_kind)(next_random(&state) % VALUE_KINDS),
+                  .seed = (uint64_t)index};
+    self.a = activations[next_random(&state) % COUNT_OF(activations)];
+    if (tlmi_is_integer(self.b) && turn % 3 != 1)
+        self.a = next_random(&state) & 1 ? TLM_I8 : TLM_U8;
+    self.scale[1] = scales[next_random(&state) % COUNT_OF(scales)];
+    if (next_random(&state) % 5 == 0)
+        self.scale[0] = (trial_scale){TLM_F32, 1, 128};
+    self.d = self.scale[0].type || self.scale[1].type ? TLM_F32 : tlm_result_type(self.a, self.b);
     return run(self, failure);
 }
 
-static int count_kernels_not_run(const tlmi_target *on) {
-    int missing = 0;
-    for (int i = 0; i < tlmi_instruction_count; i++) {
-        tlmi_kernel_id kernel = tlmi_kernel_for(&tlmi_instructions[i], on);
-        if (tlmi_instructions[i].architectures & on->architecture && kernel != KERNEL_COUNT &&
-            !ran[kernel]) {
-            fprintf(stderr, "%s never ran\n", tlmi_kernels[kernel].name);
-            missing++;
-        }
+/* Products that take the short way: no epilogue but the store, and perhaps many batches. */
+static bool check_small(int index, char failure[FAILURE_BYTES]) {
+    trial self = random_trial(1000000 + (uint64_t)index, 40);
+    self.alpha = 1;
+    self.beta = 0;
+    self.no_product = false;
+    self.bias = self.scale[0].type = self.scale[1].type = TLM_TYPE_NONE;
+    self.activation = TLM_ACTIVATION_NONE;
+    self.k = min64(self.k, 80);
+    self.n = index & 1 ? round_up(self.n, 16) : self.n;
+    self.d_layout = index % 8 ? ROWS : COLUMNS;
+    self.batch[2] = index % 16 == 5 ? 40 : self.batch[2];
+    if (index % 3 == 0)
+        self.a = self.b = self.d = weights[index / 3 % 4];
+    return run(self, failure);
+}
+
+/* Every code of every narrow type, through each way of decoding it, against the identity. */
+static bool check_codes(int index, char failure[FAILURE_BYTES]) {
+    enum { CODES = 256, DEPTH_USED = 128 };
+    static const int64_t rows[] = {1, 7};
+    const tlm_type type = weights[4 + index / 8];
+    const int64_t m = rows[index & 1], turn = index >> 1 & 1;
+    static _Thread_local uint8_t b[CODES * DEPTH_USED];
+    static _Thread_local float d[7 * CODES];
+    uint16_t a[7 * DEPTH_USED] = {0};
+    memset(b, 0, sizeof b);
+    for (int64_t j = 0; j < CODES; j++) {
+        int64_t at = turn ? j % DEPTH_USED * CODES + j : j * DEPTH_USED + j % DEPTH_USED;
+        if (type == TLM_E2M1X2)
+            b[at / 2] |= (uint8_t)(j % 16 << at % 2 * 4);
+        else
+            b[at] = (uint8_t)j;
     }
-    return missing;
+    for (int i = 0; i < COUNT_OF(a); i++)
+        tlmi_store(index & 4 ? TLM_F16 : TLM_BF16, a, i, 1, false);
+    const tlm_matrix matrices[] = {
+        {sizeof(tlm_matrix), index & 4 ? TLM_F16 : TLM_BF16, 0, DEPTH_USED, 1},
+        {sizeof(tlm_matrix), type, 0, turn ? CODES : 1, turn ? 1 : DEPTH_USED},
+        {sizeof(tlm_matrix), TLM_F32, 0, CODES, 1}};
+    tlm_status status = tlm_matmul(
+        contexts[0], device,
+        &(tlm_problem){sizeof(tlm_problem), m, CODES, DEPTH_USED, matrices, matrices + 1,
+                       matrices + 2},
+        NULL, &(tlm_arguments){sizeof(tlm_arguments), .alpha = 1, .a = a, .b = b, .d = d});
+    for (int64_t i = 0; i < m * CODES; i++) {
+        double value = tlmi_decode(type, (uint64_t)i % CODES);
+        snprintf(failure, FAILURE_BYTES, "%s code %d gives %a", tlmi_name(type), (int)(i % CODES),
+                 d[i]);
+        if (status != TLM_OK || (isnan(value) ? !isnan(d[i]) : d[i] != value))
+            return false;
+    }
+    return true;
+}
+
+/* The kernels that only an odd block of scales, or a narrow sum, selects. */
+static bool check_rare(int index, char failure[FAILURE_BYTES]) {
+    static const trial cases[] = {
+        {.a = TLM_I8, .b = TLM_U8, .d = TLM_F32, .scale = {{TLM_F32, 1, 7}}},
+        {.a = TLM_I8, .b = TLM_U8, .d = TLM_F32, .scale = {{TLM_F32, 1, 6}}},
+        {.a = TLM_I8, .b = TLM_U8, .d = TLM_F32, .scale = {{TLM_F32, 1, 12}}},
+        {.a = TLM_BF16, .b = TLM_E4M3, .d = TLM_F32, .scale = {{TLM_F32, 1, 6}}},
+        {.a = TLM_BF16, .b = TLM_BF16, .d = TLM_BF16, .policy = "narrow_compute_f32=off"},
+        {.a = TLM_F16, .b = TLM_F16, .d = TLM_F16, .policy = "fp16_arithmetic=narrow"},
+        {.a = TLM_F16,
+         .b = TLM_E4M3,
+         .d = TLM_F16,
+         .policy = "narrow_compute_f32=off",
+         .scale = {{TLM_F32, 1, 7}}}};
+    trial self = cases[index % COUNT_OF(cases)];
+    self.m = index < COUNT_OF(cases) ? 13 : 2;
+    self.n = 75;
+    self.k = 141;
+    return run(self, failure);
+}
+
+/* Each kernel's panels, decoders and dots, however few other products run. */
+static bool check_way(int index, char failure[FAILURE_BYTES]) {
+    static const tlm_type pairs[][2] = {{TLM_F64, TLM_F64},     {TLM_F32, TLM_E4M3},
+                                        {TLM_BF16, TLM_E2M1X2}, {TLM_I8, TLM_I8},
+                                        {TLM_I8, TLM_U8},       {TLM_U8, TLM_I8}};
+    const tlm_type *types = pairs[index / WAYS];
+    return run((trial){.a = types[0],
+                       .b = types[1],
+                       .d = tlm_result_type(types[0], types[1]),
+                       .m = index % WAYS == BY_PANELS ? 11 : 2,
+                       .n = 67,
+                       .k = 136,
+                       .b_layout = index % WAYS == BY_DECODING ? ROWS : COLUMNS,
+                       .seed = (uint64_t)index},
+               failure);
+}
+
+enum { RARE_CASES = 14, WAY_CASES = 6 * WAYS };
+
+/* Runs each of the target's microkernels by itself, and requires that plans reached it in each way.
+ * A kernel that a faster one overshadows was reached in full on a lesser target. */
+static int check_microkernels(const tlmi_target *on, const tlmi_target *lesser) {
+    bool seen[KERNEL_COUNT] = {0};
+    int failures = 0;
+    for (int i = 0; i < tlmi_instruction_count; i++) {
+        const tlmi_instruction *instruction = &tlmi_instructions[i];
+        tlmi_kernel_id kernel = tlmi_kernel_for(instruction, on);
+        if (!(instruction->architectures & on->architecture) || kernel == KERNEL_COUNT ||
+            seen[kernel])
+            continue;
+        seen[kernel] = true;
+        failures += test_microkernel(kernel, instruction);
+        const int traits = lesser && instruction->architectures & lesser->architecture
+                               ? 0
+                               : tlmi_kernels[kernel].traits;
+        const bool wanted[WAYS] = {true, traits & DECODES, traits & DOTS};
+        for (int way = 0; way < WAYS; way++)
+            if (wanted[way] && !ran[kernel][way]) {
+                fprintf(stderr, "%s never ran in way %d\n", tlmi_kernels[kernel].name, way);
+                failures++;
+            }
+    }
+    return failures;
+}
+
+static int64_t thinning;
+static bool (*thinned_check)(int index, char failure[FAILURE_BYTES]);
+
+static bool check_some(int index, char failure[FAILURE_BYTES]) {
+    uint64_t state = (uint64_t)index;
+    return next_random(&state) % (uint64_t)thinning || thinned_check(index, failure);
+}
+
+static int thinned(int count, bool (*check)(int index, char failure[FAILURE_BYTES])) {
+    thinned_check = check;
+    return count_failures(count, check_some);
 }
 
 int main(int argc, char **argv) {
-    int random = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 1500, total = 0, failed = 0;
+    thinning = argc > 1 ? max64(strtol(argv[1], NULL, 10), 1) : THINNING;
+    int total = 0, failed = 0;
     if (argc > 2 && strcmp(argv[2], tlmi_host()->name) != 0) {
         fprintf(stderr, "the host is %s, not %s\n", tlmi_host()->name, argv[2]);
         return 1;
@@ -112,6 +271,8 @@ int main(int argc, char **argv) {
     for (int index = 0; tlmi_target_at(index)->family == TLM_FAMILY_CPU; index++) {
         const tlmi_target *on = tlmi_target_at(index);
         target = on->name;
+        if (!(on->architecture & TESTED))
+            continue;
         /* With an expected target, that one alone: its lesser ones have emulated CPUs of their own.
          */
         if (argc > 2 ? strcmp(argv[2], target) != 0 : !tlmi_host_runs(on)) {
@@ -120,11 +281,13 @@ int main(int argc, char **argv) {
             continue;
         }
         snprintf(device, sizeof device, "cpu:%s", target);
-        int failures = count_failures(2 * PAIRINGS, check_pairing) +
-                       count_failures(random, check_random) + count_failures(48, check_large) +
-                       count_failures(2, check_rare);
-        failures += count_kernels_not_run(on);
-        printf("%s: %d failures\n", target, failures);
+        int failures = thinned(2 * PAIRINGS, check_pairing) + thinned(1200, check_random) +
+                       thinned(48, check_large) + thinned(LAYER_CASES, check_layer) +
+                       thinned(500, check_small) + count_failures(8 * (WEIGHTS - 4), check_codes) +
+                       count_failures(RARE_CASES, check_rare) +
+                       count_failures(WAY_CASES, check_way);
+        failures += check_microkernels(on, tlmi_target_at(index - 1));
+        printf("%s" LABEL ": %d failures\n", target, failures);
         total++;
         failed += failures != 0;
     }

@@ -73,5 +73,6 @@ trial random_trial(uint64_t seed, int64_t largest) {
             self.scale[side].outer = PICK(&state, outer_blocks);
             self.scale[side].depth = PICK(&state, depth_blocks);
         }
+    self.packed = one_in(&state, 4);
     return self;
 }

@@ -19,8 +19,9 @@ typedef struct {
     bool aligned;
     int64_t extent[2 + RANK], stride[2 + RANK]; /* rows, columns, and the batch axes */
     int64_t origin, span;                       /* in elements */
-    char *mapping, *host;
-    size_t mapped, bytes;
+    guarded memory;
+    char *host;
+    size_t bytes;
     void *device;
 } array;
 
@@ -30,6 +31,7 @@ typedef struct {
     tlm_scale scales[2];
     int64_t batch[RANK];
     tlm_problem problem;
+    tlm_packed *packed;
 } setup;
 
 uint64_t next_random(uint64_t *state) {
@@ -37,6 +39,23 @@ uint64_t next_random(uint64_t *state) {
     mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9U;
     mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111ebU;
     return mixed ^ mixed >> 31;
+}
+
+guarded guarded_create(size_t bytes, bool at_start) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t inner = (size_t)round_up((int64_t)bytes, (int64_t)page);
+    guarded self = {.mapped = inner + 2 * page};
+    self.mapping = mmap(NULL, self.mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (self.mapping == MAP_FAILED ||
+        (inner && mprotect(self.mapping + page, inner, PROT_READ | PROT_WRITE)))
+        abort();
+    self.bytes = self.mapping + page + (at_start ? 0 : inner - bytes);
+    return self;
+}
+
+void guarded_destroy(guarded *self) {
+    if (self->mapping)
+        munmap(self->mapping, self->mapped);
 }
 
 static array lay_out(tlm_type type, int64_t rows, int64_t columns, layout how, const int64_t *batch,
@@ -69,8 +88,8 @@ static void describe(const trial *self, setup *set) {
         set->batch[axis] = max64(self->batch[axis], 1);
     arrays[VIEW_A] =
         lay_out(self->a, self->m, self->k, self->a_layout, set->batch, self->a_broadcast);
-    arrays[VIEW_B] =
-        lay_out(self->b, self->k, self->n, self->b_layout, set->batch, self->b_broadcast);
+    unsigned b_broadcast = self->packed ? ~0U : self->b_broadcast;
+    arrays[VIEW_B] = lay_out(self->b, self->k, self->n, self->b_layout, set->batch, b_broadcast);
     arrays[VIEW_D] = lay_out(self->d, self->m, self->n, self->d_layout, set->batch, 0);
     arrays[VIEW_BIAS] =
         lay_out(self->bias, 1, self->n, self->seed & 1 ? SCATTERED : ROWS, set->batch, ~0U);
@@ -93,7 +112,7 @@ static void describe(const trial *self, setup *set) {
             count[axis] = block[axis] ? divide_up(arrays[side].extent[axis], block[axis]) : 1;
         array *values = &arrays[VIEW_SCALE_A + side];
         *values = lay_out(scale.type, count[0], count[1], (self->seed >> side) % LAYOUTS,
-                          set->batch, side ? self->b_broadcast : self->a_broadcast);
+                          set->batch, side ? b_broadcast : self->a_broadcast);
         set->scales[side] = (tlm_scale){sizeof(tlm_scale), scale.type,        0,
                                         block[0],          block[1],          values->stride[0],
                                         values->stride[1], values->stride + 2};
@@ -121,6 +140,8 @@ tlm_status trial_plan(const trial *self, const char *target, tlm_plan **plan) {
     TRY(tlm_plan_create(&set.problem, &policy, target, plan));
     if (self->without_wgmma)
         TRY(tlmi_plan_without_wgmma(*plan));
+    if (self->packed) /* a packed B has one chain, whatever its strides were */
+        (*plan)->arithmetic.chains = 0;
     return self->tiling.extent[0] ? tlmi_schedule_gpu(*plan, &self->tiling) : TLM_OK;
 }
 
@@ -150,16 +171,10 @@ static double draw(tlm_type type, int id, value_kind kind, uint64_t *state) {
 
 /* The array ends at a guard page, or starts at one, as far as its alignment allows. */
 static void create(array *self, int id, const trial *of, uint64_t *state) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
     self->bytes = (size_t)round_up(divide_up(self->span * tlm_type_bits(self->type), 8),
                                    self->aligned ? 16 : 1);
-    size_t inner = (size_t)round_up((int64_t)self->bytes, (int64_t)page);
-    self->mapped = inner + 2 * page;
-    self->mapping = mmap(NULL, self->mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (self->mapping == MAP_FAILED ||
-        mprotect(self->mapping + page, inner, PROT_READ | PROT_WRITE))
-        abort();
-    self->host = self->mapping + page + (of->seed % 4 == 3 ? 0 : inner - self->bytes);
+    self->memory = guarded_create(self->bytes, of->seed % 4 == 3);
+    self->host = self->memory.bytes;
     memset(self->host, POISON, self->bytes);
     int64_t count = id == VIEW_D ? 0 : 1;
     for (int axis = 0; axis < 2 + RANK; axis++)
@@ -193,6 +208,23 @@ static tlm_arguments arguments_for(const trial *self, const setup *set,
                            .scale_b = at[VIEW_SCALE_B]};
 }
 
+/* The handle, and a plan like `plain` that takes it. */
+static tlm_status pack_b(const trial *self, tlm_context *context, const tlm_plan *plain, setup *set,
+                         void *const memory[VIEW_COUNT], tlm_plan *plan) {
+    tlm_source b = {sizeof b,
+                    self->k,
+                    self->n,
+                    &set->matrices[VIEW_B],
+                    origin_in(&set->arrays[VIEW_B], memory[VIEW_B]),
+                    origin_in(&set->arrays[VIEW_SCALE_B], memory[VIEW_SCALE_B])};
+    TRY(tlm_pack(context, self->device, &b, &set->packed));
+    tlm_problem problem = set->problem;
+    tlmi_problem canonical;
+    problem.b = tlm_packed_matrix(set->packed);
+    TRY(tlmi_problem_import(&problem, &canonical));
+    return tlmi_plan_make(&canonical, &plain->policy, &plain->target, plan);
+}
+
 /* On the CPU the kernel works in the guarded arrays. A GPU gets copies, with the same alignment. */
 static tlm_status run(const trial *self, tlm_context *context, const tlm_plan *plan, setup *set) {
     bool on_host = plan->target.family == TLM_FAMILY_CPU;
@@ -210,21 +242,30 @@ static tlm_status run(const trial *self, tlm_context *context, const tlm_plan *p
     if (self->in_place && self->beta != 0)
         memory[VIEW_C] = memory[VIEW_D];
     tlm_kernel *kernel;
-    TRY(tlm_prepare(context, self->device, plan, &kernel));
+    tlm_plan for_packed;
+    if (self->packed) {
+        TRY(pack_b(self, context, plan, set, memory, &for_packed));
+        memory[VIEW_B] = memory[VIEW_SCALE_B] = NULL;
+    }
+    TRY(tlm_prepare(context, self->device, self->packed ? &for_packed : plan, &kernel));
     tlm_arguments arguments = arguments_for(self, set, memory);
+    arguments.packed_b = set->packed;
     arguments.workspace_size = tlm_kernel_workspace(kernel);
-    tlm_status status =
-        tlm_device_allocate(context, self->device, arguments.workspace_size + 1, &workspace);
+    guarded scratch =
+        guarded_create(on_host ? arguments.workspace_size + self->seed % 64 : 0, false);
+    tlm_status status = on_host ? TLM_OK
+                                : tlm_device_allocate(context, self->device,
+                                                      arguments.workspace_size + 1, &workspace);
     if (status == TLM_OK) {
-        arguments.workspace = (char *)workspace + 1;
-        if (on_host)
-            memset(arguments.workspace, POISON, arguments.workspace_size);
+        arguments.workspace = on_host ? memset(scratch.bytes, POISON, arguments.workspace_size)
+                                      : (char *)workspace + 1;
         status = tlm_run(kernel, &arguments);
     }
     if (status == TLM_OK)
         status = tlm_device_copy(context, self->device, NULL, set->arrays[VIEW_D].host,
                                  memory[VIEW_D], set->arrays[VIEW_D].bytes);
     tlm_kernel_destroy(kernel);
+    guarded_destroy(&scratch);
     tlm_device_release(context, self->device, workspace);
     return status;
 }
@@ -290,19 +331,19 @@ bool trial_run(const trial *self, tlm_context *context, char failure[FAILURE_BYT
     bool passed = expected && tlm_device_query(context, self->device, &info) == TLM_OK &&
                   trial_plan(self, info.target, &plan) == TLM_OK &&
                   judge(self, context, plan, &set, expected) == TLM_OK;
-    snprintf(failure, FAILURE_BYTES,
-             "%s %s,%s,%s %" PRId64 "x%" PRId64 "x%" PRId64
-             " layouts %d%d%d values %d tile %dx%d/%d "
-             "policy '%s' seed %" PRIu64 ": %.700s",
-             self->device, tlmi_name(self->a), tlmi_name(self->b), tlmi_name(self->d), self->m,
-             self->n, self->k, self->a_layout, self->b_layout, self->d_layout, self->values,
-             self->tiling.extent[0], self->tiling.extent[1], self->tiling.pairing,
-             self->policy ? self->policy : "", self->seed, tlm_error_message());
+    snprintf(
+        failure, FAILURE_BYTES,
+        "%s %s,%s,%s %" PRId64 "x%" PRId64 "x%" PRId64 " layouts %d%d%d%s values %d tile %dx%d/%d "
+        "policy '%s' seed %" PRIu64 ": %.700s",
+        self->device, tlmi_name(self->a), tlmi_name(self->b), tlmi_name(self->d), self->m, self->n,
+        self->k, self->a_layout, self->b_layout, self->d_layout, self->packed ? " packed" : "",
+        self->values, self->tiling.extent[0], self->tiling.extent[1], self->tiling.pairing,
+        self->policy ? self->policy : "", self->seed, tlm_error_message());
     for (int id = 0; id < VIEW_COUNT; id++) {
-        if (set.arrays[id].mapping)
-            munmap(set.arrays[id].mapping, set.arrays[id].mapped);
+        guarded_destroy(&set.arrays[id].memory);
         tlm_device_release(context, self->device, set.arrays[id].device);
     }
+    tlm_packed_destroy(set.packed);
     tlm_plan_destroy(plan);
     free(expected);
     return passed;

@@ -4,6 +4,7 @@
 #define TRIAL_H
 
 #include "plan/plan.h"
+#include "tilemma/pack.h"
 #include "tilemma/tilemma.h"
 
 typedef enum {
@@ -39,6 +40,7 @@ typedef struct {
     trial_scale scale[2];
     double alpha, beta; /* an alpha of 0 means 1, unless `no_product` */
     bool no_product, in_place;
+    bool packed; /* B goes through tlm_pack, and so is the same for every batch */
     tlm_activation activation;
     value_kind values;
     tlmi_tiling tiling; /* forced if it is not zero */
@@ -57,6 +59,15 @@ bool trial_run(const trial *self, tlm_context *context, char failure[FAILURE_BYT
 /* Calls `check` for each index on all CPUs, prints the failures, and returns how many there were.
  */
 int count_failures(int count, bool (*check)(int index, char failure[FAILURE_BYTES]));
+
+/* Memory that ends at a guard page, or else starts at one. */
+typedef struct {
+    char *bytes, *mapping;
+    size_t mapped;
+} guarded;
+
+guarded guarded_create(size_t bytes, bool at_start);
+void guarded_destroy(guarded *self);
 
 uint64_t next_random(uint64_t *state);
 

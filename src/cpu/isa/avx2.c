@@ -13,10 +13,6 @@ ALWAYS_INLINE bits widen_16(const void *from) {
     return (bits)_mm256_cvtepu16_epi32(_mm_loadu_si128(from));
 }
 
-ALWAYS_INLINE floats widen_f16(const void *from) {
-    return _mm256_cvtph_ps(_mm_loadu_si128(from));
-}
-
 ALWAYS_INLINE void narrow_16(void *to, bits value) {
     _mm_storeu_si128(to, _mm_packus_epi32(_mm256_castsi256_si128((__m256i)value),
                                           _mm256_extracti128_si256((__m256i)value, 1)));
@@ -26,24 +22,34 @@ ALWAYS_INLINE void narrow_f16(void *to, floats value) {
     _mm_storeu_si128(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
-ALWAYS_INLINE void transpose(floats square[LANES]) {
-    floats pairs[LANES], quads[LANES];
-    UNROLLED
-    for (int i = 0; i < LANES; i += 2) {
-        pairs[i] = _mm256_unpacklo_ps(square[i], square[i + 1]);
-        pairs[i + 1] = _mm256_unpackhi_ps(square[i], square[i + 1]);
-    }
-    UNROLLED
-    for (int i = 0; i < LANES; i += 2) {
-        int from = i / 4 * 4 + i % 4 / 2;
-        quads[i] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0x44);
-        quads[i + 1] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0xee);
-    }
-    UNROLLED
-    for (int i = 0; i < 4; i++) {
-        square[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
-        square[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
-    }
+ALWAYS_INLINE floats widen_f16(bits pairs, bool high) {
+    static const uint8_t order[16] = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    __m256i sorted =
+        _mm256_permute4x64_epi64((__m256i)look_up((bytes)pairs, load_groups(order, 0)), 0xd8);
+    return _mm256_cvtph_ps(high ? _mm256_extracti128_si256(sorted, 1)
+                                : _mm256_castsi256_si128(sorted));
+}
+
+ALWAYS_INLINE bytes load_groups(const void *from, int64_t pitch) {
+    return (bytes)_mm256_set_m128i(_mm_loadu_si128((const void *)((const char *)from + pitch)),
+                                   _mm_loadu_si128(from));
+}
+
+ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd) {
+    __m256i x = (__m256i)even, y = (__m256i)odd;
+    if (size == 1)
+        return (bytes)(high ? _mm256_unpackhi_epi8(x, y) : _mm256_unpacklo_epi8(x, y));
+    if (size == 4)
+        return (bytes)(high ? _mm256_unpackhi_epi32(x, y) : _mm256_unpacklo_epi32(x, y));
+    return (bytes)(high ? _mm256_unpackhi_epi64(x, y) : _mm256_unpacklo_epi64(x, y));
+}
+
+ALWAYS_INLINE bytes look_up(bytes table, bytes index) {
+    return (bytes)_mm256_shuffle_epi8((__m256i)table, (__m256i)index);
+}
+
+ALWAYS_INLINE bytes least(bytes x, bytes y) {
+    return (bytes)_mm256_min_epu8((__m256i)x, (__m256i)y);
 }
 
 ALWAYS_INLINE floats fused(tlmi_word_kind word, floats x, floats y, floats z) {
@@ -51,25 +57,26 @@ ALWAYS_INLINE floats fused(tlmi_word_kind word, floats x, floats y, floats z) {
                             : (floats)_mm256_fmadd_ps(x, y, z);
 }
 
-ALWAYS_INLINE floats step(tlmi_word_kind word, floats left, floats right, floats sum) {
-    if (word == WORD_I16_PAIR)
-        return (floats)((bits)sum + (bits)_mm256_madd_epi16((__m256i)left, (__m256i)right));
-    return fused(word, left, right, sum);
+/* As assembly, so that each sum stays in its register, and integer sums are not regrouped. */
+ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, floats right,
+                          floats sum) {
+    (void)right_signed;
+    if (word == WORD_F32)
+        __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(left), "x"(right));
+    else if (word == WORD_F64)
+        __asm__("vfmadd231pd %2, %1, %0" : "+x"(sum) : "x"(left), "x"(right));
+    else
+        __asm__("vpaddd %1, %0, %0"
+                : "+x"(sum)
+                : "x"(_mm256_madd_epi16((__m256i)left, (__m256i)right)));
+    return sum;
 }
 
-#include "cpu/vector/microkernel.h"
+#include "cpu/vector/kernel.h"
 #include "cpu/vector/routines.h"
 
-const tlmi_isa tlmi_avx2 = {pack, fuse, store_row};
+const tlmi_isa tlmi_avx2 = ROUTINES;
 
-void tlmi_avx2_f32(const tlmi_strip *strip) {
-    multiply_strip(WORD_F32, 6, 16, strip);
-}
-
-void tlmi_avx2_f64(const tlmi_strip *strip) {
-    multiply_strip(WORD_F64, 6, 8, strip);
-}
-
-void tlmi_avx2_i16(const tlmi_strip *strip) {
-    multiply_strip(WORD_I16_PAIR, 4, 16, strip);
-}
+DECODING_KERNEL(tlmi_avx2_f32, WORD_F32, 6, 2)
+DECODING_KERNEL(tlmi_avx2_i16, WORD_I16_PAIR, 6, 2)
+F64_KERNEL(tlmi_avx2_f64, 6, 2)

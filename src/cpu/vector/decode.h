@@ -1,106 +1,188 @@
-/* A decoder for each storage type. */
+/* A decoder for each storage type: from a stored word in each lane, to a kernel's words. */
 #ifndef TLMI_VECTOR_DECODE_H
 #define TLMI_VECTOR_DECODE_H
 
 #include "cpu/vector/types.h"
 
-/* Types that are decoded alike share a layout, and differ in their `small_format`. */
+/* The types that STORED_SMALL serves differ only in their tables. */
 typedef enum {
     STORED_F64,
     STORED_F32,
+    STORED_I32,
     STORED_F16,
     STORED_BF16,
+    STORED_E4M3,
+    STORED_E5M2,
     STORED_SMALL,
     STORED_NIBBLE,
-    STORED_INT8,
-    STORED_I32
+    STORED_I8,
+    STORED_U8,
+    STORED_E8M0
 } stored_as;
 
+ALWAYS_INLINE stored_as stored_of(tlm_type type) {
+    switch (type) {
+    case TLM_F64: return STORED_F64;
+    case TLM_F32: return STORED_F32;
+    case TLM_I32: return STORED_I32;
+    case TLM_F16: return STORED_F16;
+    case TLM_BF16: return STORED_BF16;
+    case TLM_E4M3: return STORED_E4M3;
+    case TLM_E5M2: return STORED_E5M2;
+    case TLM_E2M1X2: return STORED_NIBBLE;
+    case TLM_I8: return STORED_I8;
+    case TLM_U8: return STORED_U8;
+    case TLM_E8M0: return STORED_E8M0;
+    default: return STORED_SMALL;
+    }
+}
+
+/* The elements in a stored word. */
+ALWAYS_INLINE int stored_depth(stored_as stored) {
+    return stored <= STORED_I32 ? 1 : stored <= STORED_BF16 ? 2 : stored == STORED_NIBBLE ? 8 : 4;
+}
+
+/* Whether a plan can ask for the conversion, and this instruction set makes such words. */
+ALWAYS_INLINE bool converts(stored_as stored, tlmi_word_kind word) {
+    bool integer = stored == STORED_I8 || stored == STORED_U8;
+    if (word == WORD_F32 || word == WORD_F64)
+        return stored != STORED_F64 || word == WORD_F64;
+    if (!((OTHER_WORDS) >> word & 1) || stored == STORED_E8M0)
+        return false;
+    if (word == WORD_BF16_PAIR || word == WORD_F16_PAIR)
+        return stored > STORED_BF16 || stored == (word == WORD_F16_PAIR ? STORED_F16 : STORED_BF16);
+    return integer;
+}
+
 typedef struct {
-    uint32_t sign;                /* its bit; for an integer, 0 if it has none */
-    uint32_t sign_shift, shift;   /* to f32's places */
-    uint32_t rebias, normal_from; /* what to add to a normal code, and the least such code */
-    float subnormal_unit;
-    uint32_t infinity, nan_from, nan_code; /* beyond every code, where the format has none */
-} small_format;
+    bytes high, low, carry, high_fix, low_fix, past, magnitude, fnuz;
+} decoder;
 
-static inline small_format small_format_of(tlm_type type) {
-    const tlmi_format *format = &tlmi_formats[type];
-    uint32_t fraction = (uint32_t)format->fraction_bits, bias = (uint32_t)format->bias;
-    uint32_t width = (uint32_t)format->exponent_bits + fraction, sign = 1U << width;
-    if (tlmi_is_integer(type))
-        return (small_format){.sign = format->kind == KIND_SIGNED ? 0x80 : 0};
-    uint32_t infinity = format->kind == KIND_IEEE ? sign - (1U << fraction) : 0x10000;
-    uint32_t unit_bits = (128 - bias - fraction) << 23;
-    small_format small = {.sign = sign,
-                          .sign_shift = 31 - width,
-                          .shift = 23 - fraction,
-                          .rebias = (127 - bias) << 23,
-                          .normal_from = 1U << fraction,
-                          .infinity = infinity,
-                          .nan_from = format->kind == KIND_FINITE ? sign - 1 : infinity + 1,
-                          .nan_code = format->kind == KIND_FNUZ ? sign : 0x10000};
-    memcpy(&small.subnormal_unit, &unit_bits, sizeof unit_bits);
-    return small;
+ALWAYS_INLINE decoder decoder_of(stored_as stored, tlm_type type) {
+    if (stored < STORED_E4M3 || stored > STORED_NIBBLE)
+        return (decoder){0};
+    const tlmi_code_tables *tables = tlmi_code_tables_of(type);
+    return (decoder){load_groups(tables->high, 0),    load_groups(tables->low, 0),
+                     load_groups(tables->carry, 0),   load_groups(tables->high_fix, 0),
+                     load_groups(tables->low_fix, 0), tables->past - (bytes){0},
+                     tables->magnitude - (bytes){0},  tables->fnuz - (bytes){0}};
 }
 
-ALWAYS_INLINE floats decode_small(const small_format *format, bits code) {
-    ints magnitude = (ints)(code & (format->sign - 1));
-    bits subnormal = (bits)(__builtin_convertvector(magnitude, floats) * format->subnormal_unit);
-    bits normal = ((bits)magnitude << format->shift) + format->rebias;
-    bits value = choose(magnitude < (int32_t)format->normal_from, subnormal, normal);
-    value = choose(magnitude == (int32_t)format->infinity, 0x7f800000 - (bits){0}, value);
-    ints nan = (magnitude >= (int32_t)format->nan_from) | (code == format->nan_code);
-    return (floats)(value | (bits)nan | (code & format->sign) << format->sign_shift);
+/* Orders a group's bytes so that zipping two results gives each lane its first two, or last two. */
+ALWAYS_INLINE bytes by_halves(bits words) {
+    static const uint8_t order[16] = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    return look_up((bytes)words, load_groups(order, 0));
 }
 
-ALWAYS_INLINE int stored_bits(stored_as stored) {
+ALWAYS_INLINE bytes nibbles(bytes codes, bool high) {
+    return (high ? (bytes)((bits)codes >> 4) : codes) & 15;
+}
+
+/* The first or last two of each lane's four codes, as a pair of bf16. */
+ALWAYS_INLINE bits small_pair(stored_as stored, const decoder *with, bits words, bool last) {
+    bytes codes = by_halves(words), low_nibbles = nibbles(codes, false);
+    bytes special = least((codes + with->past) & with->magnitude, 15 - (bytes){0});
+    bytes high = look_up(with->high, nibbles(codes, true)) + look_up(with->high_fix, special);
+    bytes low = look_up(with->low, low_nibbles) + look_up(with->low_fix, special);
+    if (stored != STORED_E4M3) {
+        bytes nan = (bytes)((codes & with->fnuz) == 0x80);
+        high = (high + look_up(with->carry, low_nibbles)) | nan;
+        low |= nan;
+    }
+    return (bits)zip(1, last, low, high);
+}
+
+ALWAYS_INLINE floats widen_bf16(bits pairs, bool high) {
+    return (floats)(high ? pairs & 0xffff0000 : pairs << 16);
+}
+
+ALWAYS_INLINE ints decode_int8(stored_as stored, bits words, int at) {
+    return stored == STORED_I8 ? (ints)(words << (24 - 8 * at)) >> 24
+                               : (ints)(words >> 8 * at & 0xff);
+}
+
+/* Element `at` of each lane, exactly, but for i32, which rounds to nearest even. */
+ALWAYS_INLINE floats decode_element(stored_as stored, const decoder *with, bits words, int at) {
     switch (stored) {
-    case STORED_F64: return 64;
-    case STORED_F32:
-    case STORED_I32: return 32;
-    case STORED_F16:
-    case STORED_BF16: return 16;
-    case STORED_NIBBLE: return 4;
-    default: return 8;
+    case STORED_I32: return __builtin_convertvector((ints)words, floats);
+    case STORED_F16: return widen_f16(words, at);
+    case STORED_BF16: return widen_bf16(words, at);
+    case STORED_E5M2: return widen_f16((at & 1 ? words : words << 8) & 0xff00ff00, at >> 1);
+    case STORED_E4M3:
+    case STORED_SMALL: return widen_bf16(small_pair(stored, with, words, at >> 1), at & 1);
+    case STORED_NIBBLE: {
+        bytes codes = nibbles(by_halves(words), at & 1);
+        bytes pair = zip(1, at >> 2, look_up(with->low, codes), look_up(with->high, codes));
+        return widen_bf16((bits)pair, at >> 1 & 1);
+    }
+    case STORED_I8:
+    case STORED_U8: return __builtin_convertvector(decode_int8(stored, words, at), floats);
+    case STORED_E8M0: {
+        bits code = (bits)decode_int8(STORED_U8, words, at);
+        return (floats)(code << 23 | ((bits)((code == 0) | (code == 255)) & 1U << 22));
+    }
+    default: return (floats)words;
     }
 }
 
-ALWAYS_INLINE ints decode_int8(const small_format *format, const char *from) {
-    return (ints)((widen_u8(from) ^ format->sign) - format->sign);
+ALWAYS_INLINE bits f16_of(floats values) {
+    char codes[VECTOR_BYTES / 2];
+    narrow_f16(codes, values);
+    return widen_16(codes);
 }
 
-ALWAYS_INLINE bits widen_nibbles(const char *from) {
-    uint32_t words[2] = {0, 0};
-    bits codes, shifts;
-    memcpy(words, from, LANES / 2);
-    UNROLLED
-    for (int lane = 0; lane < LANES; lane++) {
-        codes[lane] = words[lane / 8];
-        shifts[lane] = (uint32_t)lane % 8 * 4;
-    }
-    return codes >> shifts & 15;
+ALWAYS_INLINE bits integer_pair(stored_as stored, bits words, bool last) {
+    bytes codes = by_halves(words);
+    return stored == STORED_I8 ? (bits)((shorts)zip(1, last, codes, codes) >> 8)
+                               : (bits)zip(1, last, codes, (bytes){0});
 }
 
-/* LANES adjacent elements, exactly, but for i32, which rounds to nearest even. */
-ALWAYS_INLINE floats decode(stored_as stored, const small_format *format, const char *from) {
-    switch (stored) {
-    case STORED_F16: return widen_f16(from);
-    case STORED_BF16: return (floats)(widen_16(from) << 16);
-    case STORED_SMALL: return decode_small(format, widen_u8(from));
-    case STORED_NIBBLE: return decode_small(format, widen_nibbles(from));
-    case STORED_INT8: return __builtin_convertvector(decode_int8(format, from), floats);
-    case STORED_I32: return __builtin_convertvector((ints)load(from), floats);
-    default: return load(from);
-    }
-}
-
-/* The same, in the low 16 bits of each lane, as the half of a pair. */
-ALWAYS_INLINE bits decode_half(stored_as stored, const small_format *format, tlmi_word_kind word,
-                               const char *from) {
+/* Word `part` of those that each lane's stored word makes. Callers take all parts in one unrolled
+ * loop, and the compiler shares their common steps. Not for f64. */
+ALWAYS_INLINE floats decode(stored_as stored, tlmi_word_kind word, const decoder *with, bits words,
+                            int part) {
+    if (word == WORD_F32)
+        return decode_element(stored, with, words, part);
+    if (stored_depth(stored) == tlmi_word_depth(word))
+        return (floats)words;
+    if (word == WORD_I32)
+        return (floats)decode_int8(stored, words, part);
     if (word == WORD_I16_PAIR)
-        return (bits)decode_int8(format, from) & 0xffff;
-    return stored == STORED_BF16 ? widen_16(from) : (bits)decode(stored, format, from) >> 16;
+        return (floats)integer_pair(stored, words, part);
+    if (word == WORD_BF16_PAIR && stored >= STORED_E4M3 && stored <= STORED_SMALL)
+        return (floats)small_pair(stored, with, words, part);
+    floats even = decode_element(stored, with, words, 2 * part);
+    floats odd = decode_element(stored, with, words, 2 * part + 1);
+    return (floats)(word == WORD_F16_PAIR ? f16_of(even) | f16_of(odd) << 16
+                                          : (bits)even >> 16 | (bits)odd);
 }
+
+/* Element `at` of each lane as f64, in two vectors. Not for f64 itself. */
+ALWAYS_INLINE void decode_wide(stored_as stored, const decoder *with, bits words, int at,
+                               doubles wide[2]) {
+    floats narrow = decode_element(stored, with, words, at);
+    double lanes[LANES];
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++)
+        lanes[lane] = stored == STORED_I32 ? (double)((ints)words)[lane] : narrow[lane];
+    memcpy(wide, lanes, sizeof lanes);
+}
+
+/* A switch that calls `function` with a constant for its first argument. */
+#define WITH_STORED(type, function, ...)                                                           \
+    switch (stored_of(type)) {                                                                     \
+    case STORED_F64: function(STORED_F64, __VA_ARGS__); break;                                     \
+    case STORED_F32: function(STORED_F32, __VA_ARGS__); break;                                     \
+    case STORED_I32: function(STORED_I32, __VA_ARGS__); break;                                     \
+    case STORED_F16: function(STORED_F16, __VA_ARGS__); break;                                     \
+    case STORED_BF16: function(STORED_BF16, __VA_ARGS__); break;                                   \
+    case STORED_E4M3: function(STORED_E4M3, __VA_ARGS__); break;                                   \
+    case STORED_E5M2: function(STORED_E5M2, __VA_ARGS__); break;                                   \
+    case STORED_SMALL: function(STORED_SMALL, __VA_ARGS__); break;                                 \
+    case STORED_NIBBLE: function(STORED_NIBBLE, __VA_ARGS__); break;                               \
+    case STORED_I8: function(STORED_I8, __VA_ARGS__); break;                                       \
+    case STORED_U8: function(STORED_U8, __VA_ARGS__); break;                                       \
+    case STORED_E8M0: function(STORED_E8M0, __VA_ARGS__); break;                                   \
+    }
 
 #endif

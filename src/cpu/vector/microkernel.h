@@ -1,90 +1,230 @@
-/* The one register kernel. Each element's sum takes its words in rising k, from zero or from where
- * the last call left it, so that neither tiles nor cache blocks can change a bit. */
+/* The one register kernel for vector instructions. Each element's sum takes its words in rising k,
+ * from zero or from where the last call left it, so that neither tiles, blocks nor the place of
+ * decoding can change a bit. */
 #ifndef TLMI_VECTOR_MICROKERNEL_H
 #define TLMI_VECTOR_MICROKERNEL_H
 
-#include "cpu/vector/types.h"
+#include "cpu/vector/decode.h"
+#include "cpu/vector/tile.h"
 
 enum { MOST_ROWS = 8, MOST_VECTORS = 4 };
 
 typedef struct {
     tlmi_word_kind word;
-    int rows, vectors; /* in use */
-    int panel_vectors;
+    int rows, vectors;
+    stored_as stored; /* of the right operand, where that matters */
+    bool decodes;
+    bool joins;  /* the block may have segments */
+    bool offset; /* an extra row, of the offset alone, sums what must be taken off the others */
 } tile_shape;
 
-typedef floats register_tile[MOST_ROWS][MOST_VECTORS];
+typedef floats register_tile[MOST_ROWS + 1][MOST_VECTORS];
 
-ALWAYS_INLINE void multiply_word(tile_shape shape, const char *left, int64_t pitch,
-                                 const char *right, register_tile sums) {
-    floats columns[MOST_VECTORS];
+/* The kernel's words in a line of the right operand. */
+ALWAYS_INLINE int parts_of(tile_shape shape) {
+    return shape.decodes ? stored_depth(shape.stored) / tlmi_word_depth(shape.word) : 1;
+}
+
+ALWAYS_INLINE void multiply_line(tile_shape shape, const decoder *with, const char *left,
+                                 int64_t left_pitch, const char *right, int64_t panel_pitch,
+                                 register_tile sums) {
+    floats words[MOST_VECTORS], columns[MOST_VECTORS];
     UNROLLED
     for (int64_t j = 0; j < shape.vectors; j++)
-        columns[j] = load(right + j * VECTOR_BYTES);
+        words[j] = load(right + vector_offset(j, panel_pitch));
     UNROLLED
-    for (int64_t i = 0; i < shape.rows; i++) {
-        floats row = splat(shape.word, left + i * pitch);
+    for (int part = 0; part < parts_of(shape); part++) {
         UNROLLED
         for (int j = 0; j < shape.vectors; j++)
-            sums[i][j] = step(shape.word, row, columns[j], sums[i][j]);
+            columns[j] = shape.decodes
+                             ? decode(shape.stored, shape.word, with, (bits)words[j], part)
+                             : words[j];
+        UNROLLED
+        for (int64_t i = 0; i < shape.rows + shape.offset; i++) {
+            floats row = i < shape.rows ? splat(shape.word, left + i * left_pitch + part * 4L)
+                                        : (floats)(0x80808080 - (bits){0});
+            UNROLLED
+            for (int j = 0; j < shape.vectors; j++)
+                sums[i][j] =
+                    step(shape.word, shape.stored == STORED_I8, row, columns[j], sums[i][j]);
+        }
     }
 }
 
-ALWAYS_INLINE void multiply_tile(tile_shape shape, const tlmi_strip *strip, const char *right,
-                                 char *kept) {
-    const int64_t bytes = tlmi_word_bytes(shape.word),
-                  line = (int64_t)shape.panel_vectors * VECTOR_BYTES;
-    const int64_t pitch = strip->left_pitch, kept_pitch = strip->sums_pitch;
-    const char *left = strip->left, *end = left + strip->words * bytes;
-    register_tile sums;
-    UNROLLED
-    for (int64_t i = 0; i < shape.rows; i++) {
-        UNROLLED
-        for (int64_t j = 0; j < shape.vectors; j++)
-            sums[i][j] =
-                strip->first ? (floats){0} : load(kept + i * kept_pitch + j * VECTOR_BYTES);
+#define EACH_SUM(shape)                                                                            \
+    UNROLLED for (int64_t i = 0; i < (shape).rows; i++)                                            \
+        UNROLLED for (int64_t j = 0; j < (shape).vectors; j++)
+
+ALWAYS_INLINE void start_sums(tile_shape shape, const char *kept, int64_t pitch,
+                              register_tile sums) {
+    EACH_SUM(shape) {
+        sums[i][j] = (floats){0};
     }
+    UNROLLED
+    for (int j = 0; j < shape.vectors; j++)
+        sums[shape.rows][j] = (floats){0};
+    if (kept) {
+        EACH_SUM(shape) {
+            sums[i][j] = load(kept + i * pitch + j * VECTOR_BYTES);
+        }
+    }
+}
+
+ALWAYS_INLINE void join_sums(tile_shape shape, const tlmi_block *block, place at, int64_t segment,
+                             register_tile sums) {
+    const char *totals = sums_at(block, at);
+    floats scales[MOST_VECTORS];
+    UNROLLED
+    for (int j = 0; j < shape.vectors; j++)
+        scales[j] = right_scales(block, at.vector + j, segment);
+    if (block->left_scales || (block->first && !segment)) {
+        EACH_SUM(shape) {
+            sums[i][j] = joined(
+                shape.word, sums[i][j],
+                block->left_scales ? scales[j] * left_scale(block, at.row + i, segment) : scales[j],
+                block->first && !segment ? (floats){0}
+                                         : load(totals + i * block->sums_pitch + j * VECTOR_BYTES));
+        }
+    } else {
+        EACH_SUM(shape) {
+            sums[i][j] = joined(shape.word, sums[i][j], scales[j],
+                                load(totals + i * block->sums_pitch + j * VECTOR_BYTES));
+        }
+    }
+}
+
+ALWAYS_INLINE void take_off_offset(tile_shape shape, register_tile sums) {
+    if (shape.offset) {
+        EACH_SUM(shape) {
+            sums[i][j] = (floats)((bits)sums[i][j] - (bits)sums[shape.rows][j]);
+        }
+    }
+}
+
+/* Where a tile is in its operands. */
+typedef struct {
+    const char *left, *right;
+    const char *next_strip; /* follows this one in memory, and is brought closer meanwhile */
+} cursor;
+
+/* The inner loops have nothing but the multiplications, and are unrolled late, by their pragma: GCC
+ * then keeps each sum in one register. */
+ALWAYS_INLINE void multiply_lines(tile_shape shape, const decoder *with, const tlmi_block *block,
+                                  cursor *at, int64_t lines, register_tile sums) {
+    const int64_t left_pitch = block->left_pitch, panel_pitch = block->panel_pitch;
+    const int64_t line_pitch = shape.decodes ? LINE_BYTES : block->line_pitch;
+    const int64_t stride = (int64_t)parts_of(shape) * tlmi_word_bytes(shape.word);
+    const char *end = at->left + lines * stride;
+    if (shape.rows > CPU_FEW_ROWS) {
 #pragma GCC unroll 4
-    for (; left < end; left += bytes, right += line)
-        multiply_word(shape, left, pitch, right, sums);
-    UNROLLED
-    for (int64_t i = 0; i < shape.rows; i++) {
-        UNROLLED
-        for (int64_t j = 0; j < shape.vectors; j++)
-            store(kept + i * kept_pitch + j * VECTOR_BYTES, sums[i][j]);
+        for (; at->left != end; at->left += stride, at->right += line_pitch) {
+            __builtin_prefetch(at->next_strip);
+            at->next_strip += shape.rows * stride + 2;
+            multiply_line(shape, with, at->left, left_pitch, at->right, panel_pitch, sums);
+        }
+    } else {
+        for (; at->left != end; at->left += stride, at->right += line_pitch)
+            multiply_line(shape, with, at->left, left_pitch, at->right, panel_pitch, sums);
     }
 }
 
-ALWAYS_INLINE void multiply_rows(tile_shape shape, const tlmi_strip *strip) {
-    int64_t vectors = divide_up(strip->columns * tlmi_word_bytes(shape.word), VECTOR_BYTES);
-    const char *right = strip->right;
-    char *kept = strip->sums;
-    for (; vectors >= shape.vectors; vectors -= shape.vectors) {
-        multiply_tile(shape, strip, right, kept);
-        right += strip->panel_pitch;
-        kept += (ptrdiff_t)shape.vectors * VECTOR_BYTES;
+ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_block *block, place at,
+                                 int64_t *wait) {
+    const uint64_t depth = (uint64_t)parts_of(shape) * (uint64_t)tlmi_word_depth(shape.word);
+    const int64_t pitch = block->sums_pitch;
+    const bool joins = shape.joins && block->segment;
+    int64_t lines = (int64_t)(((uint64_t)block->depth + depth - 1) / depth), segment = 0;
+    const int64_t each = joins ? (int64_t)((uint64_t)block->segment / depth)
+                               : tlmi_steps_between(&block->ahead, shape.vectors, VECTOR_BYTES);
+    const char *left = block->left + at.row * block->left_pitch;
+    cursor next = {left, block->right + vector_offset(at.vector, block->panel_pitch),
+                   left + shape.rows * block->left_pitch};
+    char *kept = sums_at(block, at);
+    register_tile sums;
+    if (shape.rows > CPU_FEW_ROWS) {
+        EACH_SUM(shape) {
+            if (j % LINE_VECTORS == 0)
+                __builtin_prefetch(kept + (i + shape.rows) * pitch + j * VECTOR_BYTES);
+        }
     }
-    shape.vectors = 1;
-    for (int64_t j = 0; j < vectors; j++)
-        multiply_tile(shape, strip, right + j * VECTOR_BYTES, kept + j * VECTOR_BYTES);
+    start_sums(shape, joins || block->first ? NULL : kept, pitch, sums);
+    do {
+        if (joins)
+            tlmi_count_lines(&block->ahead, wait, each * shape.vectors / LINE_VECTORS);
+        else
+            tlmi_look_ahead(&block->ahead);
+        multiply_lines(shape, with, block, &next, min64(each, lines), sums);
+        if (!joins)
+            continue;
+        take_off_offset(shape, sums);
+        join_sums(shape, block, at, segment++, sums);
+        EACH_SUM(shape) {
+            store(kept + i * pitch + j * VECTOR_BYTES, sums[i][j]);
+        }
+        start_sums(shape, NULL, 0, sums);
+    } while ((lines -= each) > 0);
+    if (joins)
+        return;
+    take_off_offset(shape, sums);
+    if (block->last && !sums_integers(shape.word)) {
+        EACH_SUM(shape) {
+            sums[i][j] = canonical(shape.word, sums[i][j]);
+        }
+    }
+    EACH_SUM(shape) {
+        store(kept + i * pitch + j * VECTOR_BYTES, sums[i][j]);
+    }
 }
 
-/* `rows` and `columns` are those of the kernel's row in the catalogue. */
-ALWAYS_INLINE void multiply_strip(tlmi_word_kind word, int rows, int columns,
-                                  const tlmi_strip *strip) {
-    int vectors = columns * tlmi_word_bytes(word) / VECTOR_BYTES;
-#define WITH_ROWS(count)                                                                           \
-    if ((count) <= rows && strip->rows == (count))                                                 \
-    multiply_rows((tile_shape){word, count, vectors, vectors}, strip)
-    WITH_ROWS(1);
-    WITH_ROWS(2);
-    WITH_ROWS(3);
-    WITH_ROWS(4);
-    WITH_ROWS(5);
-    WITH_ROWS(6);
-    WITH_ROWS(7);
-    WITH_ROWS(8);
-#undef WITH_ROWS
+/* Takes strips of `shape.rows` from `row` on, while they leave `spare` rows, and returns where it
+ * stopped. A tile that decodes is always whole, since its panels are padded for it. */
+ALWAYS_INLINE int64_t multiply_strips(tile_shape shape, const decoder *with, tlmi_block *block,
+                                      int64_t row, int64_t spare) {
+    const int64_t vectors =
+        round_up(block->columns * tlmi_word_bytes(shape.word), LINE_BYTES) / VECTOR_BYTES;
+    const bool has_tail = !shape.decodes && shape.vectors > LINE_VECTORS;
+    int64_t wait = 0;
+    tile_shape tail = shape;
+    tail.vectors = LINE_VECTORS;
+    for (; row + shape.rows + spare <= block->rows; row += shape.rows) {
+        int64_t j = 0;
+        for (; has_tail ? j + shape.vectors <= vectors : j < vectors; j += shape.vectors)
+            multiply_tile(shape, with, block, (place){row, j}, &wait);
+        for (; has_tail && j < vectors; j += LINE_VECTORS)
+            multiply_tile(tail, with, block, (place){row, j}, &wait);
+    }
+    return row;
+}
+
+/* Two fours keep more sums in flight than six and two, so they are left for the next function. */
+ALWAYS_INLINE int64_t multiply_tall(tile_shape shape, tlmi_block *block) {
+    return multiply_strips(shape, NULL, block, 0, shape.rows == 6 && block->rows % 6 == 2 ? 3 : 0);
+}
+
+/* The last rows go in fours, twos and ones. With fewer than four, a line of many floats takes the
+ * widest tile, to hide each sum's latency. */
+ALWAYS_INLINE void multiply_rest(tile_shape shape, const decoder *with, tlmi_block *block,
+                                 int64_t row) {
+    const int rows = shape.rows;
+    shape.rows = 4;
+    if (rows >= 4)
+        row = multiply_strips(shape, with, block, row, 0);
+    if (shape.decodes && !sums_integers(shape.word))
+        shape.vectors = MOST_VECTORS;
+    shape.rows = 2;
+    row = multiply_strips(shape, with, block, row, 0);
+    shape.rows = 1;
+    multiply_strips(shape, with, block, row, 0);
+}
+
+ALWAYS_INLINE void multiply_stored(stored_as stored, tlmi_word_kind word, tlmi_block *block) {
+    if (!converts(stored, word) || stored_depth(stored) == tlmi_word_depth(word) ||
+        stored == STORED_E8M0)
+        return;
+    const decoder with = decoder_of(stored, block->right_type);
+    multiply_rest((tile_shape){word, CPU_FEW_ROWS, VECTOR_BYTES == 32 ? 2 : 4, stored,
+                               .decodes = true, .joins = true},
+                  &with, block, 0);
 }
 
 #endif

@@ -1,8 +1,11 @@
-/* The members of a tlmi_isa: packing, and the epilogue's passes over a row. */
+/* The members of a tlmi_isa: the decoders, and the epilogue's passes over a row. */
 #ifndef TLMI_VECTOR_ROUTINES_H
 #define TLMI_VECTOR_ROUTINES_H
 
-#include "cpu/vector/pack.h"
+#include <math.h>
+
+#include "cpu/vector/activation.h"
+#include "cpu/vector/widen.h"
 
 ALWAYS_INLINE void fuse_words(tlmi_word_kind word, int64_t count, char *result, tlmi_row x,
                               tlmi_row y, tlmi_row z) {
@@ -30,18 +33,15 @@ static void fuse(tlm_type carrier, int64_t count, void *result, tlmi_row x, tlmi
         fuse_words(WORD_F32, count, result, x, y, z);
 }
 
-/* Every NaN becomes the one with all bits but the sign set. */
 ALWAYS_INLINE void encode(tlm_type type, const char *from, char *to, bool saturate) {
-    typedef int64_t longs __attribute__((vector_size(VECTOR_BYTES)));
     floats value = load(from);
-    if (type == TLM_F64) {
-        longs nan = ((longs)value & INT64_MAX) > 0x7ff0000000000000;
-        store(to, (floats)(((longs)value & ~nan) | (nan & INT64_MAX)));
+    if (type == TLM_F64 || type == TLM_F32) {
+        store(to, canonical(type == TLM_F64 ? WORD_F64 : WORD_F32, value));
         return;
     }
     bits code = (bits)value;
     ints magnitude = (ints)code & INT32_MAX, nan = magnitude > 0x7f800000;
-    if (saturate && type != TLM_F32) {
+    if (saturate) {
         int32_t largest = type == TLM_F16 ? 0x477fe000 : 0x7f7f0000;
         code = choose((magnitude > largest) & (magnitude < 0x7f800000),
                       (code & 0x80000000) | (uint32_t)largest, code);
@@ -49,25 +49,46 @@ ALWAYS_INLINE void encode(tlm_type type, const char *from, char *to, bool satura
     if (type == TLM_BF16)
         code += 0x7fff + (code >> 16 & 1);
     code = choose(nan, INT32_MAX - (bits){0}, code);
-    if (type == TLM_F32)
-        store(to, (floats)code);
-    else if (type == TLM_F16)
+    if (type == TLM_F16)
         narrow_f16(to, (floats)code);
     else
         narrow_16(to, code >> 16);
 }
 
-ALWAYS_INLINE bool store_as(tlm_type type, int64_t bytes, const char *values, int64_t count,
+ALWAYS_INLINE bool store_as(tlm_type type, int64_t size, const char *values, int64_t count,
                             char *to, bool saturate) {
     const int64_t lanes = type == TLM_F64 ? LANES / 2 : LANES;
-    for (; count >= lanes; count -= lanes, values += VECTOR_BYTES, to += lanes * bytes)
+    for (; count >= lanes; count -= lanes, values += VECTOR_BYTES, to += lanes * size)
         encode(type, values, to, saturate);
     if (count) {
         char last[VECTOR_BYTES];
         encode(type, values, last, saturate);
-        memcpy(to, last, (size_t)(count * bytes));
+        memcpy(to, last, (size_t)(count * size));
     }
     return true;
+}
+
+/* Adding a power of two whose last place is the format's least subnormal rounds to that place. */
+static void store_fp8(tlm_type type, const char *values, int64_t count, char *to, bool saturate) {
+    const tlmi_format *format = &tlmi_formats[type];
+    const int shift = 23 - format->fraction_bits;
+    const uint32_t rebias = (uint32_t)(127 - format->bias) << 23;
+    const bits rounder = rebias + ((uint32_t)(shift + 1) << 23) - (bits){0};
+    const bits largest = (uint32_t)tlmi_encode(type, format->largest, false) - (bits){0};
+    const bits nan = (uint32_t)tlmi_encode(type, NAN, false) - (bits){0};
+    for (; count > 0; count -= LANES, values += VECTOR_BYTES, to += LANES) {
+        bits value = (bits)load(values), magnitude = value & INT32_MAX, sign = value >> 31 << 7;
+        bits normal = magnitude - rebias + (1U << (shift - 1)) - 1 + (magnitude >> shift & 1);
+        bits code = choose((ints)magnitude < (int32_t)rebias + (1 << 23),
+                           (bits)((floats)magnitude + (floats)rounder) - rounder, normal >> shift);
+        bits overflow =
+            largest + (saturate ? (bits)((ints)magnitude == 0x7f800000) >> 31 : 1 - (bits){0});
+        code = choose((ints)code > (ints)largest, overflow, code);
+        code |= format->kind == KIND_FNUZ ? sign & (bits)(code != 0) : sign;
+        code = choose((ints)magnitude > 0x7f800000, nan, code);
+        for (int lane = 0; lane < min64(count, LANES); lane++)
+            to[lane] = (char)code[lane];
+    }
 }
 
 static bool store_row(tlm_type carrier, const void *values, int64_t count, tlm_type type, void *to,
@@ -78,8 +99,13 @@ static bool store_row(tlm_type carrier, const void *values, int64_t count, tlm_t
     case TLM_F32: return store_as(TLM_F32, 4, values, count, to, saturate);
     case TLM_F16: return store_as(TLM_F16, 2, values, count, to, saturate);
     case TLM_BF16: return store_as(TLM_BF16, 2, values, count, to, saturate);
-    default: return false;
+    default:
+        if (tlmi_is_fp8(type))
+            store_fp8(type, values, count, to, saturate);
+        return tlmi_is_fp8(type);
     }
 }
+
+#define ROUTINES {widen, gather, expand, fuse, activate, store_row}
 
 #endif

@@ -1,6 +1,6 @@
-/* The headers in this folder are compiled once for each instruction set. Its file defines
- * VECTOR_BYTES and OTHER_WORDS (the set of words that it packs besides f32 and f64), includes this
- * header, defines the primitives declared below, and then includes routines.h and microkernel.h. */
+/* The headers in this folder are compiled once for each instruction set. Its header in isa/ defines
+ * VECTOR_BYTES and OTHER_WORDS (the set of words that it makes besides f32 and f64), includes this
+ * one, and defines the primitives declared below. */
 #ifndef TLMI_VECTOR_TYPES_H
 #define TLMI_VECTOR_TYPES_H
 
@@ -8,33 +8,37 @@
 
 #include "cpu/isa.h"
 
-enum { LANES = VECTOR_BYTES / 4 };
+enum { LANES = VECTOR_BYTES / 4, LINE_VECTORS = LINE_BYTES / VECTOR_BYTES };
 
 /* `floats` also carries words of any other kind, as bits. */
 typedef float floats __attribute__((vector_size(VECTOR_BYTES)));
 typedef double doubles __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t ints __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t bits __attribute__((vector_size(VECTOR_BYTES)));
+typedef int16_t shorts __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
 
 #define UNROLLED _Pragma("GCC unroll 16")
 
+/* Typed, since what memcpy brings in as integers confuses GCC's allocation of registers. */
+typedef floats loose_floats __attribute__((aligned(1), may_alias));
+typedef float loose_float __attribute__((aligned(1), may_alias));
+typedef double loose_double __attribute__((aligned(1), may_alias));
+
 ALWAYS_INLINE floats load(const void *from) {
-    floats value;
-    memcpy(&value, from, sizeof value);
-    return value;
+    return *(const loose_floats *)from;
 }
 
 ALWAYS_INLINE void store(void *to, floats value) {
-    memcpy(to, &value, sizeof value);
+    *(loose_floats *)to = value;
 }
 
 /* Subtracting zero keeps every bit that matters, and is how a scalar becomes a vector. */
 ALWAYS_INLINE floats splat(tlmi_word_kind word, const void *from) {
-    if (word == WORD_F64) {
-        double value;
-        memcpy(&value, from, sizeof value);
-        return (floats)(value - (doubles){0});
-    }
+    if (word == WORD_F64)
+        return (floats)(*(const loose_double *)from - (doubles){0});
+    if (word == WORD_F32)
+        return *(const loose_float *)from - (floats){0};
     uint32_t value;
     memcpy(&value, from, sizeof value);
     return (floats)(value - (bits){0});
@@ -44,19 +48,45 @@ ALWAYS_INLINE bits choose(ints condition, bits yes, bits no) {
     return ((bits)condition & yes) | (~(bits)condition & no);
 }
 
+/* Every NaN becomes the one with all bits but the sign set. */
+ALWAYS_INLINE floats canonical(tlmi_word_kind word, floats value) {
+    // NOLINTBEGIN(misc-redundant-expression)
+    if (word == WORD_F64) {
+        typedef uint64_t longs __attribute__((vector_size(VECTOR_BYTES)));
+        longs nan = (longs)((doubles)value != (doubles)value);
+        return (floats)(((longs)value & ~nan) | nan >> 1);
+    }
+    bits nan = (bits)(value != value);
+    // NOLINTEND(misc-redundant-expression)
+    return (floats)(((bits)value & ~nan) | nan >> 1);
+}
+
+/* Where vector `index` of a row of panels lies. */
+ALWAYS_INLINE int64_t vector_offset(int64_t index, int64_t panel_pitch) {
+    return index / LINE_VECTORS * panel_pitch + index % LINE_VECTORS * VECTOR_BYTES;
+}
+
 /* LANES narrow elements to and from memory. narrow_16 takes the low half of each lane. */
 ALWAYS_INLINE bits widen_u8(const void *from);
 ALWAYS_INLINE bits widen_16(const void *from);
-ALWAYS_INLINE floats widen_f16(const void *from);
 ALWAYS_INLINE void narrow_16(void *to, bits value);
 ALWAYS_INLINE void narrow_f16(void *to, floats value);
 
-ALWAYS_INLINE void transpose(floats square[LANES]);
+/* The low or the high f16 of each lane. */
+ALWAYS_INLINE floats widen_f16(bits pairs, bool high);
+
+/* A vector is also a row of 16-byte groups, within which these work. load_groups takes group g from
+ * `from + g * pitch`. zip interleaves the low or the high halves, in units of `size` bytes. */
+ALWAYS_INLINE bytes load_groups(const void *from, int64_t pitch);
+ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd);
+ALWAYS_INLINE bytes look_up(bytes table, bytes index); /* each index is below 16 */
+ALWAYS_INLINE bytes least(bytes x, bytes y);
 
 /* x * y + z with one rounding, on f32 or f64. */
 ALWAYS_INLINE floats fused(tlmi_word_kind word, floats x, floats y, floats z);
 
-/* The planned instruction: sum + left . right in each lane. */
-ALWAYS_INLINE floats step(tlmi_word_kind word, floats left, floats right, floats sum);
+/* The planned instruction: sum + left . right in each lane. For pairs of f16, in each half. */
+ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, floats right,
+                          floats sum);
 
 #endif

@@ -1,0 +1,94 @@
+/* The primitives of AVX-512 (F, BW, DQ and VL) and of AMX. Later extensions are written as
+ * assembly, so that the compiler cannot use them anywhere but in the kernels that ask. */
+#ifndef TLMI_ISA_AVX512_H
+#define TLMI_ISA_AVX512_H
+
+#include <immintrin.h>
+
+#include "cpu/vector/types.h"
+
+ALWAYS_INLINE bits widen_u8(const void *from) {
+    return (bits)_mm512_cvtepu8_epi32(_mm_loadu_si128(from));
+}
+
+ALWAYS_INLINE bits widen_16(const void *from) {
+    return (bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from));
+}
+
+ALWAYS_INLINE void narrow_16(void *to, bits value) {
+    _mm256_storeu_si256(to, _mm512_cvtepi32_epi16((__m512i)value));
+}
+
+ALWAYS_INLINE void narrow_f16(void *to, floats value) {
+    _mm256_storeu_si256(to, _mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+ALWAYS_INLINE floats widen_f16(bits pairs, bool high) {
+    return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)(high ? pairs >> 16 : pairs)));
+}
+
+ALWAYS_INLINE __m128i load_group(const char *from) {
+    return _mm_loadu_si128((const void *)from);
+}
+
+ALWAYS_INLINE bytes load_groups(const void *from, int64_t pitch) {
+    const char *at = from;
+    __m512i all = _mm512_broadcast_i32x4(load_group(at));
+    all = _mm512_mask_broadcast_i32x4(all, 0x00f0, load_group(at + pitch));
+    all = _mm512_mask_broadcast_i32x4(all, 0x0f00, load_group(at + 2 * pitch));
+    return (bytes)_mm512_mask_broadcast_i32x4(all, 0xf000, load_group(at + 3 * pitch));
+}
+
+ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd) {
+    __m512i x = (__m512i)even, y = (__m512i)odd;
+    if (size == 1)
+        return (bytes)(high ? _mm512_unpackhi_epi8(x, y) : _mm512_unpacklo_epi8(x, y));
+    if (size == 4)
+        return (bytes)(high ? _mm512_unpackhi_epi32(x, y) : _mm512_unpacklo_epi32(x, y));
+    return (bytes)(high ? _mm512_unpackhi_epi64(x, y) : _mm512_unpacklo_epi64(x, y));
+}
+
+ALWAYS_INLINE bytes look_up(bytes table, bytes index) {
+    return (bytes)_mm512_shuffle_epi8((__m512i)table, (__m512i)index);
+}
+
+ALWAYS_INLINE bytes least(bytes x, bytes y) {
+    return (bytes)_mm512_min_epu8((__m512i)x, (__m512i)y);
+}
+
+ALWAYS_INLINE floats fused(tlmi_word_kind word, floats x, floats y, floats z) {
+    return word == WORD_F64 ? (floats)_mm512_fmadd_pd((doubles)x, (doubles)y, (doubles)z)
+                            : (floats)_mm512_fmadd_ps(x, y, z);
+}
+
+ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, floats right,
+                          floats sum) {
+    if (word == WORD_BF16_PAIR)
+        __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
+    else if (word == WORD_F16_PAIR)
+        __asm__("vfmadd231ph %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
+    else if (word == WORD_I8_QUAD)
+        __asm__("vpdpbusd %2, %1, %0"
+                : "+v"(sum)
+                : "v"(right_signed ? left : right), "v"(right_signed ? right : left));
+    else if (word == WORD_I16_PAIR)
+        __asm__("vpaddd %1, %0, %0"
+                : "+v"(sum)
+                : "v"(_mm512_madd_epi16((__m512i)left, (__m512i)right)));
+    else
+        return fused(word, left, right, sum);
+    return sum;
+}
+
+/* Tiles go by literal numbers. */
+#define TILE_CONFIGURE(configuration) __asm__ volatile("ldtilecfg %0" : : "m"(configuration))
+#define TILE_RELEASE() __asm__ volatile("tilerelease")
+#define TILE_ZERO(tile) __asm__ volatile("tilezero %%tmm" #tile : :)
+#define TILE_LOAD(tile, from, pitch)                                                               \
+    __asm__ volatile("tileloadd (%0,%1,1), %%tmm" #tile : : "r"(from), "r"(pitch) : "memory")
+#define TILE_STORE(tile, to, pitch)                                                                \
+    __asm__ volatile("tilestored %%tmm" #tile ", (%0,%1,1)" : : "r"(to), "r"(pitch) : "memory")
+#define TILE_MULTIPLY(name, sums, left, right)                                                     \
+    __asm__ volatile(#name " %%tmm" #right ", %%tmm" #left ", %%tmm" #sums : :)
+
+#endif

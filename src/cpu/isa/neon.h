@@ -1,0 +1,78 @@
+/* The primitives of NEON. Later extensions are written as assembly, so that the compiler cannot use
+ * them anywhere but in the kernels that ask. */
+#ifndef TLMI_ISA_NEON_H
+#define TLMI_ISA_NEON_H
+
+#include <arm_neon.h>
+
+#include "cpu/vector/types.h"
+
+#define EXTENDED(instruction, sum, x, y)                                                           \
+    __asm__(".arch armv8.2-a+fp16+dotprod+bf16+i8mm\n" instruction : "+w"(sum) : "w"(x), "w"(y))
+
+ALWAYS_INLINE bits widen_u8(const void *from) {
+    uint32_t codes;
+    memcpy(&codes, from, sizeof codes);
+    return vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(codes))));
+}
+
+ALWAYS_INLINE bits widen_16(const void *from) {
+    return vmovl_u16(vreinterpret_u16_u8(vld1_u8(from)));
+}
+
+ALWAYS_INLINE void narrow_16(void *to, bits value) {
+    vst1_u8(to, vreinterpret_u8_u16(vmovn_u32(value)));
+}
+
+ALWAYS_INLINE void narrow_f16(void *to, floats value) {
+    vst1_u8(to, vreinterpret_u8_f16(vcvt_f16_f32(value)));
+}
+
+ALWAYS_INLINE floats widen_f16(bits pairs, bool high) {
+    return vcvt_f32_f16(vreinterpret_f16_u16(high ? vshrn_n_u32(pairs, 16) : vmovn_u32(pairs)));
+}
+
+ALWAYS_INLINE bytes load_groups(const void *from, int64_t pitch) {
+    (void)pitch;
+    return vld1q_u8(from);
+}
+
+ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd) {
+    if (size == 1)
+        return high ? vzip2q_u8(even, odd) : vzip1q_u8(even, odd);
+    if (size == 4)
+        return (bytes)(high ? vzip2q_u32((bits)even, (bits)odd)
+                            : vzip1q_u32((bits)even, (bits)odd));
+    return (bytes)(high ? vzip2q_u64((uint64x2_t)even, (uint64x2_t)odd)
+                        : vzip1q_u64((uint64x2_t)even, (uint64x2_t)odd));
+}
+
+ALWAYS_INLINE bytes look_up(bytes table, bytes index) {
+    return vqtbl1q_u8(table, index);
+}
+
+ALWAYS_INLINE bytes least(bytes x, bytes y) {
+    return vminq_u8(x, y);
+}
+
+ALWAYS_INLINE floats fused(tlmi_word_kind word, floats x, floats y, floats z) {
+    return word == WORD_F64 ? (floats)vfmaq_f64((doubles)z, (doubles)x, (doubles)y)
+                            : (floats)vfmaq_f32(z, x, y);
+}
+
+ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, floats right,
+                          floats sum) {
+    if (word == WORD_F16_PAIR)
+        EXTENDED("fmla %0.8h, %1.8h, %2.8h", sum, left, right);
+    else if (word == WORD_I8_QUAD && right_signed)
+        EXTENDED("sdot %0.4s, %1.16b, %2.16b", sum, left, right);
+    else if (word == WORD_I8_QUAD)
+        EXTENDED("udot %0.4s, %1.16b, %2.16b", sum, left, right);
+    else if (word == WORD_I32)
+        __asm__("mla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(left), "w"(right));
+    else
+        return fused(word, left, right, sum);
+    return sum;
+}
+
+#endif

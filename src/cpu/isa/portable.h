@@ -1,0 +1,91 @@
+/* The primitives that move and convert, in plain C and for any width. */
+#ifndef TLMI_ISA_PORTABLE_H
+#define TLMI_ISA_PORTABLE_H
+
+#include <math.h>
+
+#include "cpu/vector/types.h"
+
+ALWAYS_INLINE bits widen_u8(const void *from) {
+    uint8_t codes __attribute__((vector_size(LANES)));
+    memcpy(&codes, from, sizeof codes);
+    return __builtin_convertvector(codes, bits);
+}
+
+typedef uint16_t halves __attribute__((vector_size(VECTOR_BYTES / 2)));
+
+ALWAYS_INLINE bits widen_16(const void *from) {
+    halves codes;
+    memcpy(&codes, from, sizeof codes);
+    return __builtin_convertvector(codes, bits);
+}
+
+ALWAYS_INLINE void narrow_16(void *to, bits value) {
+    halves codes = __builtin_convertvector(value, halves);
+    memcpy(to, &codes, sizeof codes);
+}
+
+ALWAYS_INLINE void narrow_f16(void *to, floats value) {
+    for (int lane = 0; lane < LANES; lane++)
+        tlmi_store(TLM_F16, to, lane, value[lane], false);
+}
+
+ALWAYS_INLINE floats widen_f16(bits pairs, bool high) {
+    bits code = high ? pairs >> 16 : pairs;
+    ints magnitude = (ints)(code & 0x7fff);
+    bits subnormal = (bits)(__builtin_convertvector(magnitude, floats) * 0x1p-24F);
+    bits normal =
+        ((bits)magnitude << 13) + (112U << 23) + ((bits)(magnitude >= 0x7c00) & 112U << 23);
+    return (floats)(choose(magnitude < 0x400, subnormal, normal) | code >> 15 << 31);
+}
+
+ALWAYS_INLINE bytes load_groups(const void *from, int64_t pitch) {
+    bytes groups;
+    for (int64_t group = 0; group < VECTOR_BYTES / 16; group++)
+        memcpy((char *)&groups + 16 * group, (const char *)from + group * pitch, 16);
+    return groups;
+}
+
+static inline bytes zip_bytes(int size, bool high, bytes even, bytes odd) {
+    bytes zipped;
+    for (int at = 0; at < VECTOR_BYTES; at += 2 * size) {
+        int from = at / 16 * 16 + at % 16 / 2 + 8 * high;
+        memcpy((char *)&zipped + at, (char *)&even + from, (size_t)size);
+        memcpy((char *)&zipped + at + size, (char *)&odd + from, (size_t)size);
+    }
+    return zipped;
+}
+
+ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd) {
+    return zip_bytes(size, high, even, odd);
+}
+
+static inline bytes look_up_bytes(bytes table, bytes index) {
+    bytes found;
+    for (int at = 0; at < VECTOR_BYTES; at++)
+        found[at] = table[at / 16 * 16 + index[at]];
+    return found;
+}
+
+ALWAYS_INLINE bytes look_up(bytes table, bytes index) {
+    return look_up_bytes(table, index);
+}
+
+ALWAYS_INLINE bytes least(bytes x, bytes y) {
+    return y ^ ((x ^ y) & (bytes)(x < y));
+}
+
+static inline floats fused_lanes(tlmi_word_kind word, floats x, floats y, floats z) {
+    doubles wide = (doubles)z;
+    for (int lane = 0; word == WORD_F64 && lane < LANES / 2; lane++)
+        wide[lane] = fma(((doubles)x)[lane], ((doubles)y)[lane], wide[lane]);
+    for (int lane = 0; word == WORD_F32 && lane < LANES; lane++)
+        z[lane] = fmaf(x[lane], y[lane], z[lane]);
+    return word == WORD_F64 ? (floats)wide : z;
+}
+
+ALWAYS_INLINE floats fused(tlmi_word_kind word, floats x, floats y, floats z) {
+    return fused_lanes(word, x, y, z);
+}
+
+#endif

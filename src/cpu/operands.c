@@ -1,0 +1,251 @@
+/* Pieces of A, B and their block scales, made ready for a microkernel. */
+#include <string.h>
+
+#include "cpu/panels.h"
+#include "cpu/task.h"
+
+static int side_of(const tlmi_task *task, int which) {
+    return which ^ task->plan->schedule.transposed;
+}
+
+static tlmi_source source_of(const tlmi_task *task, int id, tlmi_piece piece) {
+    const tlmi_view *view = &task->plan->problem.view[id];
+    return (tlmi_source){.type = view->type,
+                         .base = task->call->data[id],
+                         .offset = task->base[id] + tlmi_offset(view, piece.first, piece.k),
+                         .stride = {view->stride[OUTER], view->stride[DEPTH]},
+                         .extent = {piece.count, piece.depth}};
+}
+
+/* ---- Scales ---- */
+
+/* Whether each row or column has a scale of its own for each segment. */
+static bool has_own_scales(const tlmi_task *task, int id) {
+    const tlmi_view *view = &task->plan->problem.view[id];
+    return view->block[OUTER] == 1 && view->block[DEPTH] == task->plan->schedule.cpu.segment;
+}
+
+static tlmi_source scales_of(const tlmi_task *task, int id, tlmi_piece piece) {
+    tlmi_source source = source_of(task, id, piece);
+    source.extent[1] = divide_up(piece.depth, task->plan->schedule.cpu.segment);
+    return source;
+}
+
+/* Writes the scales of the row or column `outer`, each `copies` times, and `pitch` bytes apart. */
+static void repeat_scales(const tlmi_task *task, int id, int64_t outer, tlmi_piece piece, char *to,
+                          int64_t pitch, int64_t copies) {
+    const tlmi_view *view = &task->plan->problem.view[id];
+    for (int64_t k = 0; k < piece.depth; k += task->plan->schedule.cpu.segment, to += pitch) {
+        float scale = (float)tlmi_load(view->type, task->call->data[id],
+                                       task->base[id] + tlmi_offset(view, outer, piece.k + k));
+        for (int64_t i = 0; i < copies; i++)
+            ((float *)to)[i] = scale;
+    }
+}
+
+/* A row of scales for each row or column. Returns where they are. */
+static char *write_scale_rows(const tlmi_task *task, int which, tlmi_piece piece) {
+    const int id = VIEW_SCALE_A + side_of(task, which);
+    const int64_t pitch = task->partition->scales_pitch[LEFT];
+    const int64_t shared = task->plan->problem.view[id].block[OUTER];
+    char *scales = task->scratch + task->partition->scales[which];
+    tlmi_source source = scales_of(task, id, piece);
+    if (has_own_scales(task, id)) {
+        task->isa->widen(&source, WORD_F32, scales, pitch);
+        return scales;
+    }
+    for (int64_t i = 0; i < piece.count; i++)
+        if (i && (piece.first + i) % shared)
+            memcpy(scales + i * pitch, scales + (i - 1) * pitch, (size_t)pitch);
+        else
+            repeat_scales(task, id, piece.first + i, piece, scales + i * pitch, 4, 1);
+    return scales;
+}
+
+void tlmi_prepare_right_scales(const tlmi_task *task, tlmi_piece piece, tlmi_block *block) {
+    const int side = side_of(task, RIGHT), id = VIEW_SCALE_A + side;
+    if (!block->segment || task->plan->arithmetic.scaling[side] != SCALING_SEGMENT)
+        return;
+    if (task->plan->schedule.cpu.round) {
+        block->right_scales = write_scale_rows(task, RIGHT, piece);
+        block->right_scales_pitch = task->partition->scales_pitch[LEFT];
+        return;
+    }
+    const int64_t pitch = task->partition->scales_pitch[RIGHT];
+    char *scales = task->scratch + task->partition->scales[RIGHT];
+    block->right_scales = scales;
+    block->right_scales_pitch = pitch;
+    if (has_own_scales(task, id)) {
+        tlmi_source source = scales_of(task, id, piece);
+        tlmi_panels stored = {task->scratch + task->partition->stored_scales, pitch,
+                              tlmi_stored_words(source.type, source.extent[1])};
+        /* The next columns' scales, if they follow these. */
+        int64_t size = tlmi_bytes(source.type);
+        tlmi_ahead ahead = {
+            .at = (uintptr_t)source.base +
+                  (uintptr_t)((source.offset + piece.count * source.stride[0]) * size),
+            .end = UINTPTR_MAX,
+            .bursts = source.stride[0] == source.extent[1]
+                          ? divide_up(piece.count * source.extent[1] * size, BURST_BYTES)
+                          : 0,
+            .between = BURST_BYTES / LINE_BYTES};
+        task->isa->gather(&source, stored, &ahead);
+        task->isa->expand(source.type, stored, piece.count, WORD_F32, (tlmi_panels){scales, pitch});
+        return;
+    }
+    const int64_t shared = task->plan->problem.view[id].block[OUTER];
+    for (int64_t j = 0, copies; j < piece.count; j += copies) {
+        copies = min64(PANEL_COLUMNS - j % PANEL_COLUMNS, shared - (piece.first + j) % shared);
+        repeat_scales(task, id, piece.first + j, piece,
+                      scales + j / PANEL_COLUMNS * pitch + j % PANEL_COLUMNS * 4, LINE_BYTES,
+                      copies);
+    }
+}
+
+/* ---- The left operand ---- */
+
+ALWAYS_INLINE void deal_round(int64_t parts, int64_t lanes, uint32_t *words) {
+    uint32_t dealt[8 * PANEL_COLUMNS];
+    for (int64_t lane = 0; lane < lanes; lane++)
+        for (int64_t part = 0; part < parts; part++)
+            dealt[part * lanes + lane] = words[lane * parts + part];
+    memcpy(words, dealt, (size_t)(parts * lanes) * sizeof *words);
+}
+
+/* For the dots: each lane gets the words that meet its stored word of the right operand. Zeros fill
+ * the last round, and a fourth row. */
+static void deal_rows(const tlmi_task *task, tlmi_piece piece, char *rows) {
+    const tlmi_word_kind word = tlmi_kernels[task->plan->schedule.kernel].word;
+    const int64_t depth = tlmi_word_depth(word), size = tlmi_word_bytes(word);
+    const int64_t lanes = tlmi_plan_instruction(task->plan)->n, pitch = task->partition->left_pitch;
+    const int64_t parts = task->plan->schedule.cpu.round / depth / lanes;
+    const int64_t used = divide_up(piece.depth, depth),
+                  all = task->plan->schedule.cpu.depth / depth;
+    for (char *row = rows; row < rows + piece.count * pitch; row += pitch) {
+        memset(row + used * size, 0, (size_t)((all - used) * size));
+        for (uint32_t *at = (uint32_t *)row; parts > 1 && at < (uint32_t *)row + all;
+             at += parts * lanes)
+            if (parts == 2)
+                deal_round(2, lanes, at);
+            else if (parts == 4)
+                deal_round(4, lanes, at);
+            else
+                deal_round(8, lanes, at);
+    }
+    if (piece.count == 3)
+        memset(rows + 3 * pitch, 0, (size_t)pitch);
+}
+
+void tlmi_prepare_left(const tlmi_task *task, tlmi_piece piece, tlmi_block *block) {
+    const tlmi_kernel_row *kernel = &tlmi_kernels[task->plan->schedule.kernel];
+    const int side = side_of(task, LEFT);
+    const tlmi_source source = source_of(task, side, piece);
+    const bool alike = source.type == task->plan->problem.view[!side].type;
+    const int64_t pitch = task->partition->left_pitch;
+    char *rows = task->scratch + task->partition->left;
+    task->isa->widen(&source, kernel->word, rows, pitch);
+    block->left = rows;
+    block->left_pitch = pitch;
+    block->left_signed = source.type == TLM_I8;
+    block->offset = kernel->traits & (alike ? UNLIKE_SIGNS : LIKE_SIGNS);
+    if (task->plan->schedule.cpu.round)
+        deal_rows(task, piece, rows);
+    if (block->offset)
+        tlmi_offset_bytes(rows, piece.count * pitch);
+    if (block->segment && task->plan->arithmetic.scaling[side] == SCALING_SEGMENT)
+        block->left_scales = write_scale_rows(task, LEFT, piece);
+    block->left_scales_pitch = task->partition->scales_pitch[LEFT];
+}
+
+/* ---- The right operand ---- */
+
+static tlmi_panels packed_panels(const tlmi_task *task, tlmi_piece piece) {
+    const tlm_type type = task->plan->problem.view[VIEW_B].type;
+    const int64_t pitch = tlmi_panel_pitch(type, task->plan->problem.k);
+    char *all = (char *)task->call->data[VIEW_B];
+    return (tlmi_panels){all + tlmi_panel_count(type, piece.first) * pitch +
+                             tlmi_panel_bytes(type, piece.k),
+                         pitch, tlmi_stored_words(type, piece.depth)};
+}
+
+/* Spreads the rows of memory that `next` will read over the `visits` to lines of panels. */
+static tlmi_ahead aim(const tlmi_task *task, tlmi_piece next, int64_t visits) {
+    const tlmi_source source = source_of(task, side_of(task, RIGHT), next);
+    const int64_t size = tlmi_formats[source.type].bits;
+    const int along = source.stride[DEPTH] == 1 || source.stride[OUTER] != 1;
+    uintptr_t start = (uintptr_t)source.base + (uintptr_t)(source.offset * size / 8);
+    int64_t rows = source.extent[!along], pitch = source.stride[!along] * size / 8;
+    int64_t run = source.extent[along] * size / 8;
+    if (task->plan->problem.packed) {
+        tlmi_panels panels = packed_panels(task, next);
+        start = (uintptr_t)panels.data;
+        rows = tlmi_panel_count(source.type, next.count);
+        pitch = panels.pitch;
+        run = tlmi_panel_pitch(source.type, next.depth);
+    }
+    if ((start | (uintptr_t)pitch) % LINE_BYTES)
+        run += LINE_BYTES - 1;
+    const int64_t bursts = max64(rows * divide_up(run, BURST_BYTES), 1);
+    return (tlmi_ahead){.at = start,
+                        .end = start + (uintptr_t)run,
+                        .pitch = (uintptr_t)pitch,
+                        .skip = (uintptr_t)(pitch - run),
+                        .bursts = bursts,
+                        .between = (uint64_t)max64(visits / bursts, 1)};
+}
+
+/* Whether the caller's rows of words will do as lines. Many strips deserve a compact copy. */
+static bool serves_as_lines(const tlmi_task *task, const tlmi_source *source, int64_t strips) {
+    const tlmi_kernel_row *kernel = &tlmi_kernels[task->plan->schedule.kernel];
+    return tlmi_word_depth(kernel->word) == 1 && tlmi_is_word(source->type, kernel->word) &&
+           source->stride[OUTER] == 1 && source->extent[0] % PANEL_COLUMNS == 0 && strips == 1 &&
+           task->plan->schedule.cpu.across;
+}
+
+void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next,
+                        tlmi_block *block) {
+    const tlm_plan *plan = task->plan;
+    const tlmi_kernel_row *kernel = &tlmi_kernels[plan->schedule.kernel];
+    const tlmi_source source = source_of(task, side_of(task, RIGHT), piece);
+    const tlm_type type = source.type;
+    block->right_type = type;
+    if (plan->schedule.cpu.round) {
+        const int64_t size = tlmi_formats[type].bits;
+        block->dots = true;
+        block->right = (const char *)source.base + source.offset * size / 8;
+        block->run_pitch = source.stride[OUTER] * size / 8;
+        return;
+    }
+    const int64_t padded = (piece.depth + kernel->depth - 1) & -kernel->depth;
+    const int64_t lines = tlmi_stored_words(type, padded),
+                  panels = tlmi_panel_count(type, piece.count);
+    const int64_t strips = divide_up(block->rows, kernel->rows);
+    block->stored = plan->schedule.cpu.decodes && tlmi_fills_words(type, piece.depth);
+    const bool expands = !block->stored && !tlmi_is_word(type, kernel->word);
+    const bool gathers = !plan->problem.packed && !serves_as_lines(task, &source, strips);
+    const int64_t read = expands ? divide_up(padded, tlmi_word_depth(kernel->word)) : lines;
+    block->ahead = aim(task, next, panels * (strips * read + (gathers ? lines : 0)));
+    block->line_pitch = LINE_BYTES;
+    tlmi_panels at = {task->scratch + task->partition->stored, task->partition->stored_pitch,
+                      lines};
+    if (gathers) {
+        task->isa->gather(&source, at, &block->ahead);
+    } else if (!plan->problem.packed) {
+        at = (tlmi_panels){(char *)source.base + source.offset * tlmi_bytes(type), LINE_BYTES};
+        block->line_pitch = source.stride[DEPTH] * tlmi_bytes(type);
+    } else if (tlmi_is_fp6(type)) {
+        tlmi_panels dense = packed_panels(task, piece);
+        for (int64_t i = 0; i < panels; i++)
+            tlmi_spread_fp6(dense.data + i * dense.pitch, lines, at.data + i * at.pitch);
+    } else {
+        at = packed_panels(task, piece);
+        at.lines = lines;
+    }
+    if (expands) {
+        tlmi_panels words = {task->scratch + task->partition->right, task->partition->right_pitch};
+        task->isa->expand(type, at, piece.count, kernel->word, words);
+        at = words;
+    }
+    block->right = at.data;
+    block->panel_pitch = at.pitch;
+}

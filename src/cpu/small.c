@@ -1,0 +1,245 @@
+#include "cpu/small.h"
+
+#include <string.h>
+
+#include "cpu/panels.h"
+#include "plan/packed.h"
+
+enum { LONGEST = 256, LARGEST = 1 << 19, BATCH_WORK = 1 << 19 /* multiply-adds, for one task */ };
+
+static bool is_plain_and_small(const tlm_plan *plan) {
+    const tlmi_problem *problem = &plan->problem;
+    const tlmi_view *view = problem->view;
+    const tlm_type d = view[VIEW_D].type, sum = plan->arithmetic.accumulator;
+    if (view[VIEW_SCALE_A].type || view[VIEW_SCALE_B].type || view[VIEW_BIAS].type ||
+        problem->activation || plan->schedule.cpu.round || tlmi_is_empty(problem) || !problem->k)
+        return false;
+    bool stores = d == sum ? tlmi_formats[d].bits >= 32
+                           : sum == TLM_F32 && plan->arithmetic.epilogue == TLM_F32;
+    return stores && max64(max64(problem->extent[0], problem->extent[1]), problem->k) <= LONGEST &&
+           problem->extent[0] * problem->extent[1] * problem->k <= LARGEST &&
+           tlmi_is_contiguous(problem, VIEW_D, !plan->schedule.transposed) &&
+           !(problem->packed && tlmi_is_fp6(view[VIEW_B].type));
+}
+
+static void find_overlaps(const tlmi_problem *problem, tlmi_small *self) {
+    tlmi_byte_range d = tlmi_bytes_reached(problem, VIEW_D);
+    for (int side = 0; side < 2; side++) {
+        tlmi_byte_range own = tlmi_bytes_reached(problem, (tlmi_view_id)side);
+        self->misaligned[side] = (uintptr_t)problem->view[side].alignment - 1;
+        self->overlap_from[side] = (uintptr_t)(own.low - d.high);
+        self->overlap_span[side] = (uintptr_t)(own.high - own.low + d.high - d.low);
+    }
+    self->misaligned[2] = (uintptr_t)problem->view[VIEW_D].alignment - 1;
+}
+
+static int64_t padded_depth(const tlm_plan *plan) {
+    const int64_t unit = tlmi_kernels[plan->schedule.kernel].depth;
+    return (plan->problem.k + unit - 1) & -unit;
+}
+
+/* Each of these chooses between the caller's memory and scratch, and returns the bytes of that. */
+
+static int64_t place_left(const tlm_plan *plan, int64_t rows, tlmi_small *self) {
+    const tlmi_kernel_row *kernel = &tlmi_kernels[plan->schedule.kernel];
+    const tlmi_view_id id = (tlmi_view_id)plan->schedule.transposed;
+    const tlmi_view *view = &plan->problem.view[id];
+    self->block.left_signed = view->type == TLM_I8;
+    self->block.offset =
+        kernel->traits & (view->type == self->block.right_type ? UNLIKE_SIGNS : LIKE_SIGNS);
+    self->widens = !tlmi_is_word(view->type, kernel->word) || self->block.offset ||
+                   !tlmi_is_contiguous(&plan->problem, id, DEPTH) || rows != self->block.rows ||
+                   padded_depth(plan) != plan->problem.k;
+    int64_t words = divide_up(plan->problem.k, tlmi_word_depth(kernel->word));
+    self->block.left_pitch = self->widens ? round_up(words, 16) * tlmi_word_bytes(kernel->word)
+                                          : view->stride[OUTER] * tlmi_bytes(view->type);
+    return self->widens ? rows * self->block.left_pitch : 0;
+}
+
+static int64_t place_stored(const tlm_plan *plan, tlmi_small *self) {
+    const tlmi_word_kind word = tlmi_kernels[plan->schedule.kernel].word;
+    const tlmi_view *view = &plan->problem.view[!plan->schedule.transposed];
+    tlmi_block *block = &self->block;
+    bool as_lines = !plan->problem.packed && tlmi_word_depth(word) == 1 &&
+                    tlmi_is_word(view->type, word) && view->stride[OUTER] == 1 &&
+                    block->columns % PANEL_COLUMNS == 0;
+    self->gathers = !plan->problem.packed && !as_lines;
+    block->line_pitch = as_lines ? view->stride[DEPTH] * tlmi_bytes(view->type) : LINE_BYTES;
+    block->panel_pitch = self->stored_pitch =
+        as_lines ? LINE_BYTES
+        : self->gathers
+            ? round_up(tlmi_stored_words(view->type, padded_depth(plan)), 4) * LINE_BYTES
+            : tlmi_panel_pitch(view->type, plan->problem.k);
+    int64_t columns = block->stored ? round_up(block->columns, 64) : block->columns;
+    return self->gathers ? tlmi_panel_count(view->type, columns) * self->stored_pitch : 0;
+}
+
+static int64_t place_right(const tlm_plan *plan, tlmi_small *self) {
+    const tlmi_word_kind word = tlmi_kernels[plan->schedule.kernel].word;
+    tlmi_block *block = &self->block;
+    self->expands = !block->stored && !tlmi_is_word(block->right_type, word);
+    if (!self->expands)
+        return 0;
+    block->panel_pitch = round_up(padded_depth(plan), 8) / tlmi_word_depth(word) * LINE_BYTES;
+    return round_up(block->columns, PANEL_COLUMNS) * tlmi_word_bytes(word) / LINE_BYTES *
+           block->panel_pitch;
+}
+
+static int64_t place_sums(const tlm_plan *plan, int64_t rows, tlmi_small *self) {
+    const tlmi_kernel_row *kernel = &tlmi_kernels[plan->schedule.kernel];
+    const tlmi_view *d = &plan->problem.view[VIEW_D];
+    tlmi_block *block = &self->block;
+    int64_t columns =
+        round_up(block->columns, block->stored ? kernel->decoded_columns : PANEL_COLUMNS);
+    self->stores = d->type != plan->arithmetic.accumulator || columns != block->columns ||
+                   kernel->traits & WHOLE_STRIPS;
+    block->last = !self->stores;
+    block->sums_pitch = tlmi_word_bytes(kernel->word) *
+                        (self->stores ? columns : d->stride[plan->schedule.transposed]);
+    return self->stores ? rows * block->sums_pitch : 0;
+}
+
+void tlmi_small_prepare(const tlm_plan *plan, tlmi_small *small) {
+    const tlmi_problem *problem = &plan->problem;
+    const tlmi_kernel_row *kernel = &tlmi_kernels[plan->schedule.kernel];
+    const int transposed = plan->schedule.transposed;
+    const tlm_type right = problem->view[!transposed].type;
+    *small = (tlmi_small){.block = {.rows = problem->extent[transposed],
+                                    .columns = problem->extent[!transposed],
+                                    .depth = problem->k,
+                                    .right_type = right,
+                                    .first = true}};
+    if (!is_plain_and_small(plan))
+        return;
+    small->block.stored = plan->schedule.cpu.decodes && tlmi_fills_words(right, problem->k);
+    int64_t rows = round_up(small->block.rows, kernel->traits & WHOLE_STRIPS ? kernel->rows : 1);
+    small->stored = place_left(plan, rows, small);
+    small->right = small->stored + place_stored(plan, small);
+    small->sums = small->right + place_right(plan, small);
+    int64_t bytes = small->sums + place_sums(plan, rows, small);
+    small->in_place = !bytes && problem->batches == 1;
+    find_overlaps(problem, small);
+    if (bytes <= STACK_BYTES)
+        small->multiply = tlmi_cpu_routines[plan->schedule.kernel].multiply;
+}
+
+typedef struct {
+    const tlm_plan *plan;
+    const tlmi_small *small;
+    const char *operands[2]; /* left and right */
+    char *d;
+    int64_t group; /* the batches of one task */
+} product;
+
+static void store_sums(const product *self, const tlmi_block *block, char *d) {
+    const tlm_plan *plan = self->plan;
+    const tlmi_view *view = &plan->problem.view[VIEW_D];
+    const int64_t stride = view->stride[plan->schedule.transposed], size = tlmi_bytes(view->type);
+    const tlm_type sum = plan->arithmetic.accumulator;
+    const bool dense = stride == block->columns && block->sums_pitch == stride * tlmi_bytes(sum);
+    const int64_t count = dense ? block->rows * block->columns : block->columns;
+    for (int64_t i = 0; i < (dense ? 1 : block->rows); i++)
+        if (sum == TLM_I32)
+            memcpy(d + i * stride * size, block->sums + i * block->sums_pitch, (size_t)count * 4);
+        else
+            tlmi_cpu_routines[plan->schedule.kernel].isa->store(
+                sum, block->sums + i * block->sums_pitch, count, view->type, d + i * stride * size,
+                plan->arithmetic.saturate);
+}
+
+static tlmi_source source_of(const product *self, int which, int64_t offset) {
+    const tlmi_problem *problem = &self->plan->problem;
+    const int side = which ^ self->plan->schedule.transposed;
+    const tlmi_view *view = &problem->view[side];
+    return (tlmi_source){view->type,
+                         self->operands[which],
+                         offset,
+                         {view->stride[OUTER], view->stride[DEPTH]},
+                         {problem->extent[side], problem->k}};
+}
+
+/* The offsets are those of the left operand, the right one and D. */
+static void run_batch(const product *self, const int64_t offsets[3], char *scratch) {
+    const tlmi_small *small = self->small;
+    const tlmi_isa *isa = tlmi_cpu_routines[self->plan->schedule.kernel].isa;
+    const tlmi_word_kind word = tlmi_kernels[self->plan->schedule.kernel].word;
+    const tlmi_source left = source_of(self, LEFT, offsets[0]);
+    const tlmi_source right = source_of(self, RIGHT, offsets[1]);
+    char *d = self->d + offsets[2] * tlmi_bytes(self->plan->problem.view[VIEW_D].type);
+    tlmi_block block = small->block;
+    tlmi_panels panels = {
+        small->gathers ? scratch + small->stored
+                       : (char *)right.base + right.offset * tlmi_bytes(right.type),
+        small->stored_pitch, tlmi_stored_words(right.type, padded_depth(self->plan))};
+    block.left = small->widens ? scratch : (char *)left.base + left.offset * tlmi_bytes(left.type);
+    block.right = small->expands ? scratch + small->right : panels.data;
+    block.sums = small->stores ? scratch + small->sums : d;
+    if (small->widens)
+        isa->widen(&left, word, scratch, block.left_pitch);
+    if (block.offset)
+        tlmi_offset_bytes(scratch, block.rows * block.left_pitch);
+    if (small->gathers)
+        isa->gather(&right, panels, &block.ahead);
+    if (small->expands)
+        isa->expand(right.type, panels, block.columns, word,
+                    (tlmi_panels){scratch + small->right, block.panel_pitch});
+    small->multiply(&block);
+    if (small->stores)
+        store_sums(self, &block, d);
+}
+
+__attribute__((noinline)) static void run_batches(void *job, int64_t index, int worker) {
+    (void)worker;
+    const product *self = job;
+    const tlmi_problem *problem = &self->plan->problem;
+    const int transposed = self->plan->schedule.transposed;
+    const tlmi_view_id ids[3] = {(tlmi_view_id)transposed, (tlmi_view_id)!transposed, VIEW_D};
+    _Alignas(64) char scratch[STACK_BYTES];
+    for (int64_t batch = index * self->group;
+         batch < min64((index + 1) * self->group, problem->batches); batch++) {
+        int64_t offsets[3];
+        for (int i = 0; i < 3; i++)
+            offsets[i] = tlmi_batch_offset(problem, ids[i], batch);
+        run_batch(self, offsets, scratch);
+    }
+}
+
+static bool is_clear_of_d(const tlmi_small *small, int side, const void *operand, const void *d) {
+    return operand && !((uintptr_t)operand & small->misaligned[side]) &&
+           (uintptr_t)d - (uintptr_t)operand - small->overlap_from[side] >
+               small->overlap_span[side];
+}
+
+bool tlmi_small_run(const tlm_plan *plan, const tlmi_small *small, const tlm_arguments *arguments,
+                    const tlmi_workers *workers) {
+    if (arguments->alpha != 1 || arguments->beta != 0 || arguments->bias || arguments->scale_a ||
+        arguments->scale_b)
+        return false;
+    const tlm_packed *packed = arguments->packed_b;
+    const void *a = arguments->a, *b = packed ? packed->elements : arguments->b;
+    void *d = arguments->d;
+    bool b_fits = packed ? !arguments->b && !packed->on_gpu && !packed->scales &&
+                               tlmi_packed_fits(packed, &plan->problem)
+                         : !plan->problem.packed && is_clear_of_d(small, VIEW_B, b, d);
+    if (!b_fits || !is_clear_of_d(small, VIEW_A, a, d) || !d || (uintptr_t)d & small->misaligned[2])
+        return false;
+    const void *left = plan->schedule.transposed ? b : a,
+               *right = plan->schedule.transposed ? a : b;
+    if (small->in_place) {
+        tlmi_block block = small->block;
+        block.left = left;
+        block.right = right;
+        block.sums = d;
+        small->multiply(&block);
+        return true;
+    }
+    product whole = {plan, small, {left, right}, d, plan->problem.batches};
+    if (!workers) {
+        run_batches(&whole, 0, 0);
+        return true;
+    }
+    whole.group =
+        divide_up(BATCH_WORK, small->block.rows * small->block.columns * small->block.depth + 4096);
+    tlmi_share(workers, divide_up(plan->problem.batches, whole.group), run_batches, &whole);
+    return true;
+}

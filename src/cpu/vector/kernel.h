@@ -1,0 +1,80 @@
+/* Makes a microkernel from its parts. Each part is a function of its own, since a compiler keeps
+ * its registers in better order in a small one, and a small product pays only for the frame that it
+ * uses. `rows` and `vectors` are the tile of the kernel's row in the catalogue. */
+#ifndef TLMI_VECTOR_KERNEL_H
+#define TLMI_VECTOR_KERNEL_H
+
+#include "cpu/vector/dots.h"
+
+#define PART __attribute__((noinline)) static
+
+/* Defines name_words, for panels of the kernel's words. The arguments begin a tile_shape. */
+#define WORDS(name, word, height, ...)                                                             \
+    PART int64_t name##_tall(tlmi_block *block) {                                                  \
+        return multiply_tall((tile_shape){word, height, __VA_ARGS__}, block);                      \
+    }                                                                                              \
+    PART int64_t name##_tall_joined(tlmi_block *block) {                                           \
+        return multiply_tall((tile_shape){word, height, __VA_ARGS__, .joins = true}, block);       \
+    }                                                                                              \
+    PART void name##_rest(tlmi_block *block, int64_t row) {                                        \
+        multiply_rest((tile_shape){word, height, __VA_ARGS__, .joins = (word) != WORD_F64}, NULL,  \
+                      block, row);                                                                 \
+    }                                                                                              \
+    static inline void name##_words(tlmi_block *block) {                                           \
+        int64_t row = (height) <= CPU_FEW_ROWS               ? 0                                   \
+                      : (word) != WORD_F64 && block->segment ? name##_tall_joined(block)           \
+                                                             : name##_tall(block);                 \
+        if (row < block->rows)                                                                     \
+            name##_rest(block, row);                                                               \
+    }
+
+/* A kernel with the trait DOTS, and not DECODES. */
+#define PLAIN_KERNEL(name, word, rows, vectors, stored, offset_)                                   \
+    WORDS(name, word, rows, vectors, stored, .offset = (offset_))                                  \
+    PART void name##_dots(const tlmi_block *block) {                                               \
+        multiply_dots((tile_shape){word, 0, 0, stored, .offset = (offset_)}, block);               \
+    }                                                                                              \
+    static inline void name(tlmi_block *block) {                                                   \
+        if (block->dots)                                                                           \
+            name##_dots(block);                                                                    \
+        else                                                                                       \
+            name##_words(block);                                                                   \
+    }
+
+/* A kernel with both. */
+#define DECODING_KERNEL(name, word, rows, vectors)                                                 \
+    WORDS(name, word, rows, vectors)                                                               \
+    PART void name##_stored(tlmi_block *block){                                                    \
+        WITH_STORED(block -> right_type, multiply_stored, word,                                    \
+                    block)} PART void name##_dots(const tlmi_block *block) {                       \
+        WITH_STORED(block->right_type, multiply_stored_dots, word, block)                          \
+    }                                                                                              \
+    void name(tlmi_block *block) {                                                                 \
+        if (block->dots)                                                                           \
+            name##_dots(block);                                                                    \
+        else if (block->stored)                                                                    \
+            name##_stored(block);                                                                  \
+        else                                                                                       \
+            name##_words(block);                                                                   \
+    }
+
+#define F64_KERNEL(name, rows, vectors)                                                            \
+    PLAIN_KERNEL(wide, WORD_F64, rows, vectors, STORED_F64, false)                                 \
+    void name(tlmi_block *block) {                                                                 \
+        wide(block);                                                                               \
+    }
+
+/* For fours of 8-bit integers, in every signedness. */
+#define QUAD_KERNEL(name, rows, vectors)                                                           \
+    PLAIN_KERNEL(by_signed, WORD_I8_QUAD, rows, vectors, STORED_I8, false)                         \
+    PLAIN_KERNEL(by_unsigned, WORD_I8_QUAD, rows, vectors, STORED_U8, false)                       \
+    PLAIN_KERNEL(offset_by_signed, WORD_I8_QUAD, rows, vectors, STORED_I8, true)                   \
+    PLAIN_KERNEL(offset_by_unsigned, WORD_I8_QUAD, rows, vectors, STORED_U8, true)                 \
+    void name(tlmi_block *block) {                                                                 \
+        if (block->right_type == TLM_I8)                                                           \
+            (block->offset ? offset_by_signed : by_signed)(block);                                 \
+        else                                                                                       \
+            (block->offset ? offset_by_unsigned : by_unsigned)(block);                             \
+    }
+
+#endif

@@ -1,0 +1,46 @@
+/* What all register kernels do with a tile of sums, before and after their main loops. */
+#ifndef TLMI_VECTOR_TILE_H
+#define TLMI_VECTOR_TILE_H
+
+#include "cpu/vector/types.h"
+
+/* Where a tile lies in its block: its first row, and its first vector of columns. */
+typedef struct {
+    int64_t row, vector;
+} place;
+
+ALWAYS_INLINE char *sums_at(const tlmi_block *block, place at) {
+    return block->sums + at.row * block->sums_pitch + at.vector * VECTOR_BYTES;
+}
+
+ALWAYS_INLINE bool sums_integers(tlmi_word_kind word) {
+    return word == WORD_I32 || word == WORD_I16_PAIR || word == WORD_I8_QUAD;
+}
+
+ALWAYS_INLINE floats right_scales(const tlmi_block *block, int64_t vector, int64_t segment) {
+    if (!block->right_scales)
+        return 1 - (floats){0};
+    return load(block->right_scales + vector_offset(vector, block->right_scales_pitch) +
+                segment * LINE_BYTES);
+}
+
+ALWAYS_INLINE floats left_scale(const tlmi_block *block, int64_t row, int64_t segment) {
+    return splat(WORD_F32, block->left_scales + row * block->left_scales_pitch + segment * 4);
+}
+
+ALWAYS_INLINE floats joined(tlmi_word_kind word, floats sum, floats scales, floats total) {
+    return fused(WORD_F32, sums_integers(word) ? __builtin_convertvector((ints)sum, floats) : sum,
+                 scales, total);
+}
+
+/* Adds one vector of a segment's sums to the totals, for kernels whose sums pass through memory. */
+ALWAYS_INLINE void join_vector(tlmi_word_kind word, const tlmi_block *block, place at,
+                               int64_t segment, floats sum) {
+    floats scales = right_scales(block, at.vector, segment);
+    if (block->left_scales)
+        scales *= left_scale(block, at.row, segment);
+    char *total = sums_at(block, at);
+    store(total, joined(word, sum, scales, block->first && !segment ? (floats){0} : load(total)));
+}
+
+#endif

@@ -1,0 +1,174 @@
+/* The decoders, over rows and over panels. */
+#ifndef TLMI_VECTOR_WIDEN_H
+#define TLMI_VECTOR_WIDEN_H
+
+#include "cpu/vector/decode.h"
+#include "cpu/vector/gather.h"
+
+/* Either a run of `count` elements, or with `panels.data` so many columns of stored words. */
+typedef struct {
+    tlm_type type;
+    int64_t count;
+    const char *run;
+    tlmi_panels panels, to;
+} conversion;
+
+/* Gives each lane the next `size` bits. What lies above them is not read. */
+ALWAYS_INLINE bits spread(int size, const char *from) {
+    if (size > 4)
+        return size == 8 ? widen_u8(from) : size == 16 ? widen_16(from) : (bits)load(from);
+    uint32_t words[2] = {0, 0};
+    bits codes, shifts;
+    memcpy(words, from, LANES / 2);
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++) {
+        codes[lane] = words[lane / 8];
+        shifts[lane] = (uint32_t)lane % 8 * 4;
+    }
+    return codes >> shifts;
+}
+
+ALWAYS_INLINE void convert_run(stored_as stored, tlmi_word_kind word, const conversion *job) {
+    const decoder with = decoder_of(stored, job->type);
+    const int size = stored == STORED_F64 ? 64 : 32 / stored_depth(stored);
+    const int64_t stride = LANES * tlmi_word_depth(word) * size / 8;
+    _Alignas(64) char last[2 * VECTOR_BYTES];
+    const char *from = job->run;
+    char *to = job->to.data;
+    for (int64_t left = job->count * size; left > 0; left -= 8 * stride, from += stride) {
+        if (left < 8 * stride)
+            from = copy_last(from, left, last, sizeof last);
+        if (stored == STORED_F64) {
+            memcpy(to, from, (size_t)stride);
+        } else if (word == WORD_F64) {
+            doubles wide[2];
+            decode_wide(stored, &with, spread(size, from), 0, wide);
+            memcpy(to, wide, sizeof wide);
+        } else {
+            store(to, decode(stored, word, &with, spread(size * tlmi_word_depth(word), from), 0));
+        }
+        to += LANES * tlmi_word_bytes(word);
+    }
+}
+
+ALWAYS_INLINE void convert_panels(stored_as stored, tlmi_word_kind word, const conversion *job) {
+    const decoder with = decoder_of(stored, job->type);
+    const int parts = stored_depth(stored) / tlmi_word_depth(word);
+    const tlmi_panels source = job->panels, target = job->to;
+    for (int64_t j = 0; j < round_up(job->count, PANEL_COLUMNS) / LANES; j++) {
+        const char *from = source.data + vector_offset(j, source.pitch);
+        char *to = target.data + vector_offset(word == WORD_F64 ? 2 * j : j, target.pitch);
+        for (int64_t line = 0; line < source.lines; line++) {
+            bits words = (bits)load(from + line * LINE_BYTES);
+            UNROLLED
+            for (int part = 0; part < parts; part++, to += LINE_BYTES) {
+                if (word != WORD_F64) {
+                    store(to, decode(stored, word, &with, words, part));
+                    continue;
+                }
+                doubles wide[2];
+                decode_wide(stored, &with, words, part, wide);
+                store(to, (floats)wide[0]);
+                store(to + vector_offset(1, target.pitch), (floats)wide[1]);
+            }
+        }
+    }
+}
+
+ALWAYS_INLINE void convert_as(stored_as stored, tlmi_word_kind word, const conversion *job) {
+    if (!converts(stored, word))
+        return;
+    if (job->run)
+        convert_run(stored, word, job);
+    else if (stored != STORED_F64)
+        convert_panels(stored, word, job);
+}
+
+#define CONVERTER(name, word)                                                                      \
+    static void name(const conversion *job) {                                                      \
+        WITH_STORED(job->type, convert_as, word, job)                                              \
+    }
+
+CONVERTER(to_f32, WORD_F32)
+CONVERTER(to_f64, WORD_F64)
+CONVERTER(to_i32, WORD_I32)
+CONVERTER(to_bf16_pairs, WORD_BF16_PAIR)
+CONVERTER(to_f16_pairs, WORD_F16_PAIR)
+CONVERTER(to_i16_pairs, WORD_I16_PAIR)
+CONVERTER(to_i8_quads, WORD_I8_QUAD)
+
+static void (*const converters[WORD_COUNT])(const conversion *) = {[WORD_F32] = to_f32,
+                                                                   [WORD_F64] = to_f64,
+                                                                   [WORD_I32] = to_i32,
+                                                                   [WORD_BF16_PAIR] = to_bf16_pairs,
+                                                                   [WORD_F16_PAIR] = to_f16_pairs,
+                                                                   [WORD_I16_PAIR] = to_i16_pairs,
+                                                                   [WORD_I8_QUAD] = to_i8_quads};
+
+static void expand(tlm_type type, tlmi_panels from, int64_t columns, tlmi_word_kind word,
+                   tlmi_panels to) {
+    converters[word](&(conversion){.type = type, .count = columns, .panels = from, .to = to});
+}
+
+/* Makes runs of at most STAGED_BYTES from a panel's worth of rows. Where memory runs across the
+ * rows, that is a panel, turned back. */
+static void stage_rows(const tlmi_source *part, char staged[PANEL_COLUMNS][STAGED_BYTES]) {
+    const bool wide = part->type == TLM_F64;
+    if (part->stride[0] != 1 || part->extent[0] < 4) {
+        for (int64_t i = 0; i < part->extent[0]; i++)
+            stage(part, part->offset + i * part->stride[0], part->stride[1], part->extent[1],
+                  memset(staged[i], 0, STAGED_BYTES));
+        return;
+    }
+    enum { WORDS = STAGED_BYTES / 4 };
+    _Alignas(64) char panel[WORDS * LINE_BYTES];
+    const int64_t lines = wide ? WORDS / 2 : WORDS, rows = wide ? 2 : 4;
+    gather(part, (tlmi_panels){panel, 0, lines}, &(tlmi_ahead){0});
+    for (int64_t group = 0; group < LINE_BYTES / GROUP; group++)
+        for (int64_t at = 0; at < STAGED_BYTES; at += VECTOR_BYTES)
+            if (wide)
+                turn_group(true, panel + at / 8 * LINE_BYTES + group * GROUP, LINE_BYTES,
+                           staged[group * rows] + at, STAGED_BYTES);
+            else
+                turn_group(false, panel + at / 4 * LINE_BYTES + group * GROUP, LINE_BYTES,
+                           staged[group * rows] + at, STAGED_BYTES);
+}
+
+static void widen_staged(const tlmi_source *source, tlmi_word_kind word, char *rows,
+                         int64_t pitch) {
+    const int64_t length = STAGED_BYTES * 8 / tlmi_formats[source->type].bits;
+    const int64_t band = source->type == TLM_F64 ? PANEL_COLUMNS / 2 : PANEL_COLUMNS;
+    _Alignas(64) char staged[PANEL_COLUMNS][STAGED_BYTES];
+    tlmi_source part = *source;
+    for (int64_t k = 0; k < source->extent[1]; k += length)
+        for (int64_t row = 0; row < source->extent[0]; row += band) {
+            char *to = rows + row * pitch + k / tlmi_word_depth(word) * tlmi_word_bytes(word);
+            part.offset = source->offset + row * source->stride[0] + k * source->stride[1];
+            part.extent[0] = min64(band, source->extent[0] - row);
+            part.extent[1] = min64(length, source->extent[1] - k);
+            stage_rows(&part, staged);
+            for (int64_t i = 0; i < part.extent[0]; i++)
+                converters[word](&(conversion){source->type, part.extent[1], staged[i],
+                                               .to.data = to + i * pitch});
+        }
+}
+
+static void widen(const tlmi_source *source, tlmi_word_kind word, char *rows, int64_t pitch) {
+    enum { ROWS_AHEAD = 2, MOST_AHEAD = 1024 };
+    if (!has_runs(source)) {
+        widen_staged(source, word, rows, pitch);
+        return;
+    }
+    const int64_t size = tlmi_formats[source->type].bits, stride = source->stride[0] * size / 8;
+    const int64_t ahead = min64(source->extent[1] * size / 8, MOST_AHEAD);
+    conversion job = {source->type, source->extent[1],
+                      (const char *)source->base + source->offset * size / 8};
+    for (int64_t i = 0; i < source->extent[0]; i++, job.run += stride) {
+        for (int64_t at = 0; i + ROWS_AHEAD < source->extent[0] && at < ahead; at += LINE_BYTES)
+            __builtin_prefetch(job.run + ROWS_AHEAD * stride + at);
+        job.to.data = rows + i * pitch;
+        converters[word](&job);
+    }
+}
+
+#endif

@@ -1,0 +1,61 @@
+/* When a CPU sums along its vectors. A few rows against runs along K are limited by memory only if
+ * the runs are read as they lie, so that each lane of a vector has a chain of its own. */
+#include "plan/plan.h"
+
+enum { SHORTEST = 128, LONGEST = 1 << 20, FEWEST_WEIGHTS = 1 << 13 };
+
+/* Columns fill the lanes, so a few of them serve better as rows, though D's stores then scatter. */
+bool tlmi_cpu_transposes(const tlmi_problem *problem) {
+    bool transposed = tlmi_prefers_transposed(problem);
+    int64_t rows = problem->extent[transposed], columns = problem->extent[!transposed];
+    bool streams = columns <= PANEL_COLUMNS && rows > 16 * columns && problem->k >= 256;
+    return !problem->packed &&
+           transposed != (streams || (columns <= CPU_FEW_ROWS && rows > 2 * columns));
+}
+
+int64_t tlmi_common_segment(const tlm_plan *plan) {
+    int64_t length[2] = {0, 0};
+    for (int side = 0; side < 2; side++)
+        if (plan->arithmetic.scaling[side] == SCALING_SEGMENT)
+            length[side] = plan->problem.view[VIEW_SCALE_A + side].block[DEPTH];
+    int64_t longest = max64(length[0], length[1]);
+    int64_t segment = length[0] && length[1] ? min64(length[0], length[1]) : longest;
+    return plan->arithmetic.total == TLM_F32 && segment && longest % segment == 0 ? segment : 0;
+}
+
+static bool has_runs_of_bytes(const tlmi_problem *problem, const tlmi_view *view) {
+    int64_t strides = view->stride[OUTER];
+    for (int axis = 0; axis < problem->batch_rank; axis++)
+        strides |= view->batch_stride[axis];
+    return view->stride[DEPTH] == 1 && (view->type != TLM_E2M1X2 || !(strides & 1));
+}
+
+int64_t tlmi_dot_round(const tlm_plan *plan) {
+    const tlmi_problem *problem = &plan->problem;
+    const tlmi_instruction *instruction = tlmi_plan_instruction(plan);
+    const tlmi_kernel_row *kernel = &tlmi_kernels[tlmi_kernel_for(instruction, &plan->target)];
+    if (!(kernel->traits & DOTS))
+        return 0;
+    const int transposed = tlmi_cpu_transposes(problem);
+    const tlmi_view *right = &problem->view[!transposed];
+    const int64_t round = (int64_t)instruction->n * tlmi_word_bytes(kernel->word) * 8 /
+                          tlmi_formats[right->type].bits;
+    const int64_t segment = tlmi_common_segment(plan);
+    bool suits =
+        problem->extent[transposed] <= CPU_FEW_ROWS && !problem->packed &&
+        has_runs_of_bytes(problem, right) && problem->k >= SHORTEST && problem->k <= LONGEST &&
+        problem->k * problem->extent[!transposed] >= FEWEST_WEIGHTS &&
+        (kernel->traits & DECODES || tlmi_is_word(right->type, kernel->word)) &&
+        (!plan->arithmetic.total || (segment && segment % round == 0 && segment % 16 == 0));
+    return suits ? round : 0;
+}
+
+/* Integer sums are exact, so their order is only a matter of the schedule. */
+void tlmi_choose_chains(tlm_plan *plan) {
+    tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    int64_t round = plan->policy.batch_invariant || arithmetic->accumulator == TLM_I32
+                        ? 0
+                        : tlmi_dot_round(plan);
+    arithmetic->chains = round ? tlmi_plan_instruction(plan)->n : 0;
+    arithmetic->chain_depth = round ? (int)round / arithmetic->chains : 0;
+}
