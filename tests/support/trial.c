@@ -243,11 +243,11 @@ static tlm_status run(const trial *self, tlm_context *context, const tlm_plan *p
         memory[VIEW_C] = memory[VIEW_D];
     tlm_kernel *kernel;
     tlm_plan for_packed;
-    if (self->packed) {
+    if (self->packed && on_host) {
         TRY(pack_b(self, context, plan, set, memory, &for_packed));
         memory[VIEW_B] = memory[VIEW_SCALE_B] = NULL;
     }
-    TRY(tlm_prepare(context, self->device, self->packed ? &for_packed : plan, &kernel));
+    TRY(tlm_prepare(context, self->device, set->packed ? &for_packed : plan, &kernel));
     tlm_arguments arguments = arguments_for(self, set, memory);
     arguments.packed_b = set->packed;
     arguments.workspace_size = tlm_kernel_workspace(kernel);

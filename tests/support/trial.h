@@ -40,7 +40,7 @@ typedef struct {
     trial_scale scale[2];
     double alpha, beta; /* an alpha of 0 means 1, unless `no_product` */
     bool no_product, in_place;
-    bool packed; /* B goes through tlm_pack, and so is the same for every batch */
+    bool packed; /* B is the same for every batch, and on the CPU goes through tlm_pack */
     tlm_activation activation;
     value_kind values;
     tlmi_tiling tiling; /* forced if it is not zero */
