@@ -9,7 +9,7 @@ TEST_PACKAGES := $(BUILD_PACKAGES) git g++ pkg-config libcmocka-dev libblas-test
 	'clang-22|-' \
 	'clang-format-22|clang-format-19' 'clang-tidy-22|clang-tidy-19'
 
-.PHONY: all demo test test-full test-torch test-gpu test-build lint format bench-cpu bench-gpu clean
+.PHONY: all demo test test-full test-torch test-gpu test-amd rocm test-build lint format bench-cpu bench-gpu clean
 .NOTPARALLEL:
 
 all:
@@ -52,7 +52,7 @@ test: lint
 		tests/command/test_explain.py
 
 # Every GPU target's compiler, other CPUs under an emulator, pip, and PyTorch.
-test-full: test-build test-torch
+test-full: test-build test-torch rocm
 	$(IN_VENV) pytest -n auto -m full
 	build/release/test_tile every-policy
 	@$(NEED) qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
@@ -65,6 +65,13 @@ test-full: test-build test-torch
 	qemu-aarch64 -cpu cortex-a53 build/aarch64/test_cpu_kernels 12 arm-neon
 	qemu-aarch64 -cpu neoverse-n1 build/aarch64/test_cpu_kernels 12 arm-fp16
 	qemu-aarch64 -cpu max build/aarch64/test_cpu_kernels 12 arm-bf16
+
+# AMD's run-time compiler, which needs no GPU.
+build/hip:
+	@echo "Installing with micromamba, into $@: hip-runtime-amd"
+	micromamba create -y -q -p $(abspath $@) -c conda-forge hip-runtime-amd
+
+rocm: $(if $(shell command -v micromamba),build/hip)
 
 # conda-forge's PyTorch for CPUs is a tenth the size of the usual one.
 build/torch:
@@ -85,7 +92,19 @@ endif
 
 test-gpu: test-build
 	$(IN_VENV) build/release/test_gpu_kernels
+	$(IN_VENV) build/release/test_gpu_portable cuda
 	$(IN_VENV) pytest -k cuda
+
+# On a machine with an AMD GPU and ROCm.
+ROCM_PATH ?= /opt/rocm
+DEVICE ?= hip
+test-amd: export LD_LIBRARY_PATH := $(ROCM_PATH)/lib$(if $(LD_LIBRARY_PATH),:$(LD_LIBRARY_PATH))
+test-amd:
+	@$(NEED) $(BUILD_PACKAGES) libcmocka-dev
+	$(CMAKE) -B build/release -DTILEMMA_TESTS=ON
+	cmake --build build/release --target tilemma_command test_gpu_portable
+	build/release/test_gpu_portable $(DEVICE)
+	build/release/tilemma bench --device $(DEVICE) --shape 4096x4096x4096 --types bf16,bf16,bf16 --trans-b
 
 # The peers come from conda-forge, whose builds know current CPUs.
 PEERS ?= build/peers

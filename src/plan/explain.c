@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plan/plan.h"
+#include "plan/portable.h"
 
 /* The printers below begin each sentence with a newline. */
 
@@ -19,11 +19,17 @@ static void print_operands(const tlm_plan *plan, tlmi_text *text) {
     }
     for (int side = 0; side < 2; side++) {
         tlm_type stored = plan->problem.view[side].type, used = plan->arithmetic.operand[side];
-        if (stored != used && tlmi_plan_instruction(plan)->form != FORM_SOFTWARE)
+        if (stored != used && (stored != TLM_E2M1X2 || used != TLM_E2M1) &&
+            tlmi_plan_instruction(plan)->form != FORM_SOFTWARE)
             tlmi_print(text, "\n%s %s from %s to %s, %s", tlmi_view_names[side],
                        tlmi_holds(used, stored) ? "widens" : "rounds", tlmi_name(stored),
                        tlmi_name(used), tlmi_holds(used, stored) ? "exactly" : "to nearest even");
-        if (plan->arithmetic.scaling[side] == SCALING_FOLDED)
+        if (plan->arithmetic.scaling[side] != SCALING_FOLDED)
+            continue;
+        if (tlmi_plan_instruction(plan)->flags & SCALED)
+            tlmi_print(text, "\nthe instruction itself multiplies the values of %s by %s",
+                       tlmi_view_names[side], tlmi_view_names[VIEW_SCALE_A + side]);
+        else
             tlmi_print(text,
                        "\n%s and 2^-%d multiply the values of %s, exactly; the epilogue first "
                        "undoes the power of two",
@@ -220,6 +226,8 @@ static void print_schedule(const tlm_plan *plan, tlmi_text *text) {
     const tlmi_variant *variant = &schedule->gpu.variant;
     tlmi_print(text, "\ntiles of %dx%dx%d, on %d threads", variant->tile[0], variant->tile[1],
                variant->tile_depth, variant->threads);
+    if (variant->portable.stages)
+        tlmi_portable_explain(plan, text);
     if (schedule->gpu.tiling.pairing)
         tlmi_print(text, ", in pairs that share a tile of %s",
                    tlmi_view_names[(schedule->gpu.tiling.pairing - 1) ^ schedule->transposed]);

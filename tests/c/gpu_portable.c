@@ -35,6 +35,7 @@ static bool add(trial self, int index) {
     }
     bool found = tlmi_portable_tiling_at(plan, index, &self.tiling);
     self.kernel = tlmi_is_matrix_unit(tlmi_plan_instruction(plan)) ? "portable-unit" : "portable";
+    self.whole_numbers = plan->arithmetic.model.step == STEP_UNKNOWN && self.values == ORDINARY;
     self.seed = (uint64_t)added;
     if (found)
         trials[added++] = self;

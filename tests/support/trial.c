@@ -169,6 +169,11 @@ static double draw(tlm_type type, int id, value_kind kind, uint64_t *state) {
     return kind == SPECIAL && bits % 512 < COUNT_OF(specials) ? specials[bits % 512] : 2 * unit;
 }
 
+static double draw_whole(int id, uint64_t *state) {
+    int number = (int)(next_random(state) % 7) - 3;
+    return id == VIEW_SCALE_A || id == VIEW_SCALE_B ? ldexp(1, number / 2) : number;
+}
+
 /* The array ends at a guard page, or starts at one, as far as its alignment allows. */
 static void create(array *self, int id, const trial *of, uint64_t *state) {
     self->bytes = (size_t)round_up(divide_up(self->span * tlm_type_bits(self->type), 8),
@@ -183,7 +188,9 @@ static void create(array *self, int id, const trial *of, uint64_t *state) {
         int64_t offset = self->origin, rest = i;
         for (int axis = 0; axis < 2 + RANK; rest /= self->extent[axis++])
             offset += rest % self->extent[axis] * self->stride[axis];
-        tlmi_store(self->type, self->host, offset, draw(self->type, id, of->values, state), true);
+        double value =
+            of->whole_numbers ? draw_whole(id, state) : draw(self->type, id, of->values, state);
+        tlmi_store(self->type, self->host, offset, value, true);
     }
 }
 
@@ -299,9 +306,12 @@ static tlm_status judge(const trial *self, tlm_context *context, const tlm_plan 
         memcpy(d->host, memory[VIEW_C], d->bytes);
     memory[VIEW_D] = memcpy(expected, d->host, d->bytes);
     tlm_arguments arguments = arguments_for(self, set, memory);
-    bool has_model = plan->arithmetic.model.step != STEP_UNKNOWN;
+    tlm_plan simulated = *plan;
+    if (self->whole_numbers)
+        simulated.arithmetic.model = (tlmi_model){STEP_FMA, 1, TLM_SUBNORMALS_KEPT};
+    bool has_model = simulated.arithmetic.model.step != STEP_UNKNOWN;
     if (has_model)
-        TRY(tlm_simulate(context, plan, &arguments));
+        TRY(tlm_simulate(context, &simulated, &arguments));
     TRY(run(self, context, plan, set));
     /* Only gelu and silu may differ from simulate, and the bound judges those. */
     if (has_model && self->activation <= TLM_RELU)

@@ -45,6 +45,7 @@ typedef struct {
     value_kind values;
     tlmi_tiling tiling; /* forced if it is not zero */
     bool without_wgmma; /* on Hopper, takes the portable kernel */
+    bool whole_numbers; /* so sums are exact, and simulate gives the bits without a model */
     uint64_t seed;
 } trial;
 
