@@ -4,7 +4,6 @@
 
 #include <stdbool.h>
 
-#include "tilemma/pack.h"
 #include "tilemma/tilemma.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))

@@ -5,7 +5,6 @@
 
 #include <stdbool.h>
 
-#include "tilemma/pack.h"
 #include "tilemma/tilemma.h"
 
 enum { MOST_AXES = 32, MESSAGE_BYTES = 1024, SHAPE_TEXT_BYTES = 160 };

@@ -6,6 +6,7 @@
 #include "core.h"
 #include "diagnose.h"
 #include "matmul.h"
+#include "pack.h"
 #include "tile.h"
 
 #endif

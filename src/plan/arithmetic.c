@@ -287,6 +287,7 @@ tlm_status tlmi_choose_arithmetic(tlm_plan *plan) {
         arithmetic->split = choose_split(plan);
     if (block_scaled || arithmetic->promotion || arithmetic->split)
         arithmetic->total = total_of(plan);
+    tlmi_choose_chains(plan);
     return TLM_OK;
 }
 
@@ -305,5 +306,5 @@ int64_t tlmi_segment_end(const tlm_plan *plan, int64_t k) {
 bool tlmi_same_arithmetic(const tlmi_arithmetic *one, const tlmi_arithmetic *other) {
     return one->instruction == other->instruction && one->operand[0] == other->operand[0] &&
            one->operand[1] == other->operand[1] && one->promotion == other->promotion &&
-           one->epilogue == other->epilogue;
+           one->chains == other->chains && one->epilogue == other->epilogue;
 }

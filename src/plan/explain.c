@@ -210,19 +210,15 @@ static void print_ignored(const tlm_plan *plan, tlmi_text *text) {
 
 static void print_schedule(const tlm_plan *plan, tlmi_text *text) {
     const tlmi_schedule *schedule = &plan->schedule;
-    if (plan->target.family != TLM_FAMILY_CPU && schedule->gpu.variant.widens)
+    if (plan->target.family == TLM_FAMILY_CPU) {
+        tlmi_print_cpu_schedule(plan, text);
+        return;
+    }
+    if (schedule->gpu.variant.widens)
         tlmi_print(text, "\n%s is the left operand, and widens in registers",
                    tlmi_view_names[schedule->transposed]);
     else if (schedule->transposed)
         tlmi_print(text, "\nD is column-major, so the transposed product is computed");
-    if (plan->target.family == TLM_FAMILY_CPU) {
-        tlmi_print(text,
-                   "\nregister tiles of %dx%d, on packed blocks of %" PRId64 " columns and "
-                   "%" PRId64 " values of K",
-                   tlmi_kernels[schedule->kernel].rows, tlmi_kernels[schedule->kernel].columns,
-                   schedule->cpu.columns, schedule->cpu.depth);
-        return;
-    }
     const tlmi_variant *variant = &schedule->gpu.variant;
     tlmi_print(text, "\ntiles of %dx%dx%d, on %d threads", variant->tile[0], variant->tile[1],
                variant->tile_depth, variant->threads);

@@ -9,7 +9,6 @@ tlm_status tlmi_plan_make(const tlmi_problem *problem, const tlm_policy *policy,
     plan->policy = *policy;
     plan->target = *target;
     TRY(tlmi_choose_arithmetic(plan));
-    tlmi_choose_chains(plan);
     plan->schedule.kernel = tlmi_kernel_for(tlmi_plan_instruction(plan), target);
     if (target->family != TLM_FAMILY_CPU)
         return tlmi_schedule_gpu(plan, NULL);

@@ -4,7 +4,6 @@
 #define TRIAL_H
 
 #include "plan/plan.h"
-#include "tilemma/pack.h"
 #include "tilemma/tilemma.h"
 
 typedef enum {
