@@ -51,6 +51,9 @@ static _Noreturn void reject_foreign(const input *file, const unsigned char star
         {"version ", "is a Git LFS pointer, not the data; run 'git lfs pull'"},
         {"GGUF", "is a GGUF file; use .npy or .safetensors"},
         {"\x1f\x8b", "is compressed with gzip; unpack it first"},
+        {"{", "is JSON; if it is a sharded model's index, name the shard that it lists for the "
+              "tensor"},
+        {"<", "is a web page or XML, not the data; the download may have failed"},
         {"\x93NUM", "is truncated: it ends inside its header"},
         {"\x80", "is a Python pickle, which is never opened; save it as .npy or .safetensors"},
     };

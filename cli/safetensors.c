@@ -118,6 +118,8 @@ void safetensors_read_header(const input *file, uint64_t length, const char *nam
         name = json_object_iter_key(json_object_iter(tensors));
     if (!name || !json_object_get(tensors, name))
         suggest_names(file, tensors, name);
+    if (json_array_size(json_object_get(json_object_get(tensors, name), "shape")) > MOST_AXES)
+        fail(EXIT_BAD_INPUT, "'%s' in %s has more than %d axes", name, file->path, MOST_AXES);
     if (!read_entry(json_object_get(tensors, name), stored))
         fail(EXIT_BAD_INPUT,
              "%s has a damaged header: the type, shape and offsets of '%s' do not agree",

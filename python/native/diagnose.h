@@ -3,7 +3,6 @@
 #define NATIVE_DIAGNOSE_H
 
 #include "arrays.h"
-#include "tilemma/diagnose.h"
 
 /* Takes dense a, b and c, the target, and the instruction or None. */
 PyObject *simulate_dot(PyObject *module, PyObject *arguments);

@@ -16,7 +16,7 @@ tlmi_sums tlmi_sums_of(const tlmi_candidate *candidate) {
 tlmi_candidate tlmi_plain_candidate(const tlmi_case *self) {
     return (tlmi_candidate){.arithmetic = self->plan->arithmetic,
                             .store = self->plan->problem.view[VIEW_D].type,
-                            .policy = self->plan->policy};
+                            .policy = {.size = sizeof(tlm_policy)}};
 }
 
 tlm_plan tlmi_plan_of(const tlmi_case *self, const tlmi_candidate *candidate) {
@@ -45,16 +45,14 @@ bool tlmi_stores(const tlmi_candidate *candidate, double value, double stored) {
     return value == stored || (isnan(value) && isnan(stored));
 }
 
-/* Operands that widen exactly give the same bits in any type, unless the model looks at the type.
- */
+/* Operands that widen exactly give the same bits in any type, unless the model looks at that. */
 static bool gives_same_bits(const tlmi_arithmetic *one, const tlmi_arithmetic *other) {
-    bool types_matter = one->model.products > 1;
-    return !memcmp(&one->model, &other->model, sizeof one->model) &&
-           (!types_matter || !memcmp(one->operand, other->operand, sizeof one->operand)) &&
-           !memcmp(one->scaling, other->scaling, sizeof one->scaling) &&
-           one->accumulator == other->accumulator && one->total == other->total &&
-           one->promotion == other->promotion && one->split == other->split &&
-           one->in_planes == other->in_planes && one->epilogue == other->epilogue;
+    tlmi_arithmetic renamed;
+    memcpy(&renamed, one, sizeof renamed);
+    renamed.instruction = other->instruction;
+    if (one->model.products == 1)
+        memcpy(renamed.operand, other->operand, sizeof renamed.operand);
+    return !memcmp(&renamed, other, sizeof renamed);
 }
 
 static void add(const tlmi_candidate *candidate, tlmi_candidates *list) {
@@ -78,6 +76,7 @@ tlm_status tlmi_add_plan(const tlmi_case *self, const tlmi_candidate *plain,
                          const tlm_policy *policy, const tlmi_target *target, uint64_t bit,
                          tlmi_candidates *list) {
     tlm_plan plan = {.problem = self->plan->problem, .policy = *policy, .target = *target};
+    memset(&plan.arithmetic, 0, sizeof plan.arithmetic); /* its padding too */
     tlmi_view *view = plan.problem.view;
     tlmi_reading reading = plain->reading;
     view[VIEW_D].type = plain->store;

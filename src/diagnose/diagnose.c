@@ -79,7 +79,7 @@ static tlm_status inquire(tlmi_inquiry *self, const tlm_policy *policy, const tl
 tlm_status tlmi_diagnose(const tlmi_problem *problem, int64_t rows, const tlm_policy *policy,
                          const tlmi_target *target, const tlm_arguments *arguments,
                          const tlmi_workers *workers, tlm_diagnosis **diagnosis) {
-    tlm_plan plan = {.problem = *problem, .policy = {.size = sizeof plan.policy}};
+    tlm_plan plan = {.problem = *problem, .policy = {.batch_invariant = TLM_ON}};
     tlmi_call call;
     TRY(tlmi_target_parse("generic", &plan.target));
     TRY(tlmi_choose_arithmetic(&plan));

@@ -6,11 +6,12 @@ import pickle
 import resource
 import struct
 from pathlib import Path
+from xml.etree import ElementTree
 
 import ml_dtypes
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 A = np.arange(12, dtype=np.float32).reshape(3, 4)
 B = np.arange(20, dtype=np.float32).reshape(4, 5)
@@ -56,6 +57,31 @@ def test_untyped_npy_needs_a_name(tilemma, name):
     assert np.array_equal(np.load("d.npy"), A @ values.astype(np.float32))
 
 
+@pytest.mark.parametrize("name", ["h.0.attn:q.weight", ":w:", "poids d'été", "a.safetensors:b"])
+def test_a_tensor_may_have_any_name(tilemma, name):
+    os.mkdir("run 12:30")
+    save_file({name: B, "other": A}, "run 12:30/modèle.safetensors", {"format": "pt", name: "x"})
+    tilemma("matmul", "a.npy", f"run 12:30/modèle.safetensors:{name}", "-o", "d.npy")
+    assert np.array_equal(np.load("d.npy"), A @ B)
+
+
+@pytest.mark.parametrize("name", ['"</text>&\\', "é:\n"])
+def test_a_name_is_text_wherever_it_is_written(tilemma, name):
+    tilemma("matmul", "a.npy", "b.npy", "-o", f"d.safetensors:{name}")
+    assert np.array_equal(load_file("d.safetensors")[name], A @ B)
+    tilemma("diagnose", "a.npy", "b.npy", f"d.safetensors:{name}", "--plot", "map.svg")
+    ElementTree.parse("map.svg")
+    reason = tilemma.json("diagnose", "a.npy", "b.npy", "d.safetensors:y", status=2)["reason"]
+    assert name.replace("\n", " ") in reason
+
+
+def test_a_batch_in_fortran_order(tilemma):
+    batch = np.stack([A, -A, 2 * A])
+    np.save("a.npy", np.asfortranarray(batch).astype(">f8"))
+    tilemma("matmul", "a.npy", "b.npy", "-o", "d.npy")
+    assert np.array_equal(np.load("d.npy"), batch @ B)
+
+
 def test_one_unaligned_tensor_of_a_huge_file(tilemma):
     start = 40 * 2**30 + 3
     header = {"big": entry(0, "U8", [start], start), "w": entry(start)}
@@ -99,6 +125,18 @@ def npz():
         (put(lambda: Path("b.npy").read_bytes().replace(b"shape", b"shope")), ["bad"], "damaged"),
         (put(pickle.dumps(B)), ["bad"], "pickle"),
         (put(b"version https://git-lfs.github.com/spec/v1\n"), ["bad:w"], "Git LFS"),
+        (put(b'{\n  "metadata": {}, "weight_map": {}}'), ["bad:w"], "sharded"),
+        (put(b"<!DOCTYPE html>\n<title>404</title>"), ["bad:w"], "web page"),
+        (put(b"\x93NUMPY\2\0" + struct.pack("<I", 2**31)), ["bad"], "the limit is 1048576"),
+        (put(struct.pack("<Q", 2**31) + b"{}"), ["bad"], "the limit is 100000000"),
+        (put(struct.pack("<Q", 999) + b'{"w":'), ["bad"], "truncated"),
+        (put(struct.pack("<Q", 9999) + b'{"":' + b"[" * 9995), ["bad"], "damaged"),
+        (lambda: write_npy("bad", np.ones([1] * 33)), ["bad"], "more than 32 axes"),
+        (
+            lambda: write_safetensors("bad", {"w": entry(shape=[1] * 33, size=4)}, bytes(4)),
+            ["bad"],
+            "more than 32 axes",
+        ),
         (npz, ["bad"], ".npz"),
         (lambda: write_npy("bad", B.astype(np.int64)), ["bad"], "int64"),
         (lambda: write_npy("bad", B.astype(object)), ["bad"], "Python objects"),
