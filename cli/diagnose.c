@@ -7,7 +7,8 @@
 #include "job.h"
 #include "plot.h"
 
-enum { MOST_PRINTED_CAUSES = 3, MOST_JSON_ELEMENTS = 1000, INDENT = 13, LINE_WIDTH = 92 };
+enum { MOST_PRINTED_CAUSES = 3, MOST_JSON_ELEMENTS = 1000, FEW_TARGETS = 12 };
+enum { INDENT = 13, LINE_WIDTH = 92 };
 
 static json_t *list_of(const char *const *texts) {
     json_t *list = json_array();
@@ -51,25 +52,26 @@ static json_t *diagnosis_json(const job *self, const tlm_diagnosis *found) {
     return object;
 }
 
-static void print_word(const char *before, const char *word, int *column) {
+static void print_word(const char *word, int *column) {
     if (*column + (int)strlen(word) > LINE_WIDTH)
         *column = printf("\n%*s", INDENT - 1, "");
-    *column += printf(" %s%s", before, word);
+    *column += printf(" %s", word);
 }
 
-/* A few targets are followed by their cards. */
 static void print_targets(const char *const *targets) {
-    int column = printf("%*sthe bits are exactly those of", INDENT, "");
-    bool few = !targets[1] || !targets[2];
-    for (; *targets; targets++) {
-        print_word("", *targets, &column);
-        int cards = 0;
-        tlm_target_info info = {.size = sizeof info};
-        for (int index = 0; few && tlm_card_name(index); index++)
-            if (tlm_target_query(tlm_card_name(index), &info) == TLM_OK &&
-                !strcmp(info.name, *targets))
-                print_word(cards++ ? "" : "(", tlm_card_name(index), &column);
-        column += printf("%s", cards ? ")" : "");
+    int column = printf("%*sthe bits are exactly those of", INDENT, ""), count = 0, cards = 0;
+    while (targets[count])
+        print_word(targets[count++], &column);
+    tlm_target_info info = {.size = sizeof info};
+    for (int index = 0; count <= FEW_TARGETS && tlm_card_name(index); index++) {
+        must(tlm_target_query(tlm_card_name(index), &info));
+        for (int i = 0; i < count; i++) {
+            if (strcmp(info.name, targets[i]) != 0)
+                continue;
+            if (!cards++)
+                column = printf("\n%*sthat is, of the cards", INDENT, "");
+            print_word(tlm_card_name(index), &column);
+        }
     }
     printf("\n");
 }

@@ -101,8 +101,8 @@ typedef struct {
     double noise; /* what it may be off by beyond the floor, as a share of an element's scale */
     double miss;  /* the bits, summed over elements, of D's distance from the replay */
     int admitted;
-    bool exact, close; /* D is the replay; or is nearer to it than to the f64 product */
-    bool strict;       /* D so nearly is the replay that an element far from that is wrong */
+    bool exact;  /* D is the replay */
+    bool strict; /* D so nearly is the replay that an element far from that is wrong */
 } tlmi_candidate;
 
 typedef struct {

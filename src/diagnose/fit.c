@@ -119,16 +119,19 @@ void tlmi_fit(const tlmi_case *self, tlmi_candidate *candidate, tlmi_bench *benc
     for (int at = 0; at < self->elements; at++)
         add_element(candidate, own, &candidate->expected[at], replay[at], self->stored[at], &sums);
     candidate->exact = sums.matched == self->elements;
-    candidate->close = candidate->exact || sums.as_replay < 0.7 * sums.as_product;
+    bool close = candidate->exact || sums.as_replay < 0.7 * sums.as_product;
     candidate->strict =
         is_loose && sums.as_replay < 0.2 * sums.as_product && sums.near >= 0.95 * self->elements;
     candidate->cost = fmin(sums.as_replay, sums.as_noise);
     /* RDNA's truncation to bf16 drifts so far that its size alone would excuse anything. */
     bool drifts = tlmi_cuts_terms(&arithmetic->model) && arithmetic->accumulator == TLM_BF16;
-    if (is_loose && !candidate->close &&
+    if (is_loose && !close &&
         (drifts ||
          sums.level > (LEVEL_MARGIN * sums.measured + 4 * sqrt(sums.measured)) * own.mean ||
          !is_widespread(self, candidate, replay)))
+        candidate->cost = INFINITY;
+    /* Planes err as plain f32 does, so only their own bits tell of them. */
+    if (arithmetic->in_planes && !candidate->exact)
         candidate->cost = INFINITY;
     /* Where flushing shows, it is the cause, and another candidate has that name. */
     if (!is_loose && sums.flush_shows && candidate->reading.how == READ_AS_STORED &&

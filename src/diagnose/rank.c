@@ -20,6 +20,7 @@ typedef struct {
     const tlmi_case *evidence;
     tlmi_ranking *ranking;
     double misfit[READINGS]; /* mean bits beyond the floor; infinite if it does not apply */
+    bool sums_are_wide;      /* in the best candidate */
 } ranker;
 
 /* Only f32 and f64 operands are narrowed. */
@@ -108,10 +109,12 @@ static bool gives(const tlmi_case *self, const tlmi_candidate *candidate, const 
  * on elements that it gets wrong, and becomes the first that gives the whole sample. */
 static void search_splits(void *job, int64_t index, int worker) {
     enum { PROBES = 12, MOST_PARTS = 128 };
-    const tlmi_case *evidence = ((const ranker *)job)->evidence;
-    tlmi_candidate *candidate = &((const ranker *)job)->ranking->list.at[index], cut = *candidate;
+    const ranker *self = job;
+    const tlmi_case *evidence = self->evidence;
+    tlmi_candidate *candidate = &self->ranking->list.at[index], cut = *candidate;
     tlmi_bench *bench = &evidence->benches[worker];
-    if (cut.arithmetic.model.products < 4 || (cut.arithmetic.total && !cut.arithmetic.split))
+    if (cut.arithmetic.model.products < 4 || (cut.arithmetic.total && !cut.arithmetic.split) ||
+        (tlmi_sums_of(&cut) == SUMS_WIDE) != self->sums_are_wide)
         return;
     int probes[PROBES], count = 0;
     tlmi_replay_sample(evidence, candidate, bench, bench->values[0]);
@@ -197,6 +200,7 @@ void tlmi_rank(const tlmi_case *self, tlmi_ranking *ranking) {
     if (list->at[0].exact || list->at[0].admitted < self->elements ||
         self->call->k > LONGEST_SPLIT_SEARCH)
         return;
+    job.sums_are_wide = tlmi_sums_of(list->at) == SUMS_WIDE;
     tlmi_share(self->workers, list->count, search_splits, &job);
     sort(list);
 }

@@ -57,11 +57,11 @@ static double as_read(tlmi_reading reading, tlm_type stored, double x) {
     if (reading.how == READ_FLUSHED)
         return tlmi_is_integer(stored) ? x : tlmi_flushed(stored, x);
     if (reading.how == READ_ROUNDED || !isfinite(x))
-        return tlmi_round(reading.type, x);
+        return tlmi_nearest(reading.type, x);
     int last_place = tlmi_exponent_in(reading.type, x) - tlmi_formats[reading.type].fraction_bits;
     if (reading.how == READ_TIES_AWAY)
         x += copysign(tlmi_two_to(last_place - 1), x);
-    return tlmi_round(reading.type, tlmi_chop(x, last_place));
+    return tlmi_nearest(reading.type, tlmi_chop(x, last_place));
 }
 
 void tlmi_patch_operand(const tlmi_patch *patch, int side, int64_t k, int count,

@@ -16,8 +16,8 @@ static double as_operand(const tlmi_arithmetic *arithmetic, int side, int plane,
     if (arithmetic->in_planes && is_below_planes(x))
         return NAN;
     for (; plane > 0; plane--)
-        x -= tlmi_round(type, x);
-    return tlmi_round(type, x * tlmi_two_to(-arithmetic->fold_shift[side]));
+        x -= tlmi_nearest(type, x);
+    return tlmi_nearest(type, x * tlmi_two_to(-arithmetic->fold_shift[side]));
 }
 
 static void add_chunk(const tlmi_patch *patch, int64_t k, int count, const int plane[2],
@@ -60,7 +60,8 @@ static void sum_chain(const tlmi_patch *patch, int64_t start, int64_t end, int c
         }
         filled += depth;
         if (filled == CHUNK || start + round >= end) {
-            tlmi_add_chunk(tlmi_host_lanes(), &unit, &work->chunk, patch->extent, filled, work->sum);
+            tlmi_add_chunk(tlmi_host_lanes(), &unit, &work->chunk, patch->extent, filled,
+                           work->sum);
             filled = 0;
         }
     }

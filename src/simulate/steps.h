@@ -78,6 +78,15 @@ static inline double tlmi_down(double x, int exponent) {
     return floor(x * tlmi_two_to(-exponent)) * tlmi_two_to(exponent);
 }
 
+/* tlmi_round, but quick within the range of an IEEE format narrower than f64. */
+static inline double tlmi_nearest(tlm_type type, double x) {
+    const tlmi_format *format = &tlmi_formats[type];
+    if (format->kind != KIND_IEEE || type == TLM_F64 || !(fabs(x) <= format->largest))
+        return tlmi_round(type, x);
+    double shift = tlmi_two_to(tlmi_exponent_in(type, x) + 52 - format->fraction_bits);
+    return copysign((fabs(x) + shift) - shift, x);
+}
+
 static inline double tlmi_flushed(tlm_type type, double x) {
     return tlmi_lead(x) < 1 - tlmi_formats[type].bias ? copysign(0, x) : x;
 }

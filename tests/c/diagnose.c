@@ -7,7 +7,8 @@
 enum { M = 37, N = 45, K = 70 };
 
 static float a[M * K], b[K * N], d[M * N];
-static const tlm_arguments arguments = {.size = sizeof arguments, .alpha = 1, .a = a, .b = b, .d = d};
+static const tlm_arguments arguments = {
+    .size = sizeof arguments, .alpha = 1, .a = a, .b = b, .d = d};
 static tlm_matrix left, right, result;
 static tlm_problem problem;
 
@@ -30,7 +31,8 @@ static void compute(const char *policy_text, int64_t k) {
 static tlm_diagnosis *diagnose_with(int threads) {
     tlm_context *context;
     tlm_diagnosis *found;
-    assert_ok(tlm_context_create(&(tlm_context_options){sizeof(tlm_context_options), threads}, &context));
+    assert_ok(
+        tlm_context_create(&(tlm_context_options){sizeof(tlm_context_options), threads}, &context));
     assert_ok(tlm_diagnose(context, &problem, NULL, NULL, &arguments, &found));
     tlm_context_destroy(context);
     return found;

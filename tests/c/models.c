@@ -152,8 +152,22 @@ TEST(every_model_keeps_to_its_bound) {
     for_every_unit(check_bound);
 }
 
+TEST(quick_rounding_equals_the_plain_one) {
+    uint64_t seed = 1;
+    for (int i = 0; i < 400000; i++) {
+        tlm_type type = (tlm_type)(1 + i % (TYPE_COUNT - 1));
+        uint64_t bits = next_random(&seed);
+        int range = (int)min64(tlmi_formats[type].bias, 127) + 30;
+        /* Few fraction bits, so that many are ties. */
+        double x = ldexp((double)((int64_t)bits >> (36 + bits % 28)),
+                         (int)(bits >> 8 & 511) % (2 * range) - range - 10);
+        assert_true(tlmi_bits_of(tlmi_nearest(type, x)) == tlmi_bits_of(tlmi_round(type, x)));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(vector_loops_equal_the_plain_steps),
-                                       cmocka_unit_test(every_model_keeps_to_its_bound)};
+                                       cmocka_unit_test(every_model_keeps_to_its_bound),
+                                       cmocka_unit_test(quick_rounding_equals_the_plain_one)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -89,6 +89,16 @@ def test_bad_input(tilemma, files, arguments, words):
     assert words in tilemma.json("diagnose", "a.npy", "b.npy", *arguments, status=2)["reason"]
 
 
+@pytest.mark.parametrize("target", ["gfx950", "metal"])
+def test_an_unknown_model_is_refused_and_said_to_be(tilemma, files, target):
+    options = ["--target", target, "--types", "f32,f32,f32"]
+    done = tilemma("simulate", "a.npy", "b.npy", "-o", "y.npy", *options, status=1)
+    assert "no model" in done.stderr
+    assert "truncation at every addition" in tilemma("explain", "--shape=64x64x64", *options).stdout
+    listed = tilemma.json("instructions", "--target", target)["instructions"]
+    assert {row["model"] for row in listed if row["accumulator"] == "f32"} == {"unknown"}
+
+
 def test_the_manuals_mismatch(tilemma, root):
     x, w = cases.torch_operands("tf32")
     y = np.load(root / "tests/recorded/hopper.npz")["torch tf32"].view(np.float32)

@@ -47,7 +47,8 @@ static void read_file(const uint8_t *bytes, size_t size, const char *name) {
     int64_t last = 0;
     for (int axis = 0; array_count(&found) && axis < found.rank; axis++)
         last += (found.shape[axis] - 1) * found.strides[axis];
-    require(array_bytes(&found) <= (int64_t)size && (!array_count(&found) || last < array_count(&found)));
+    require(array_bytes(&found) <= (int64_t)size &&
+            (!array_count(&found) || last < array_count(&found)));
     static operation product;
     operation_clear(&product);
     product.arrays[A] = product.arrays[B] = found;
@@ -93,7 +94,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     static const struct {
         const char *name;
         void (*parse)(const uint8_t *bytes, size_t size);
-    } parsers[] = {{"npy", npy}, {"safetensors", safetensors}, {"policy", policy}, {"shape", shape}};
+    } parsers[] = {
+        {"npy", npy}, {"safetensors", safetensors}, {"policy", policy}, {"shape", shape}};
     static int chosen;
     while (strcmp(parsers[chosen].name, getenv("PARSER")) != 0)
         require(++chosen < COUNT(parsers));

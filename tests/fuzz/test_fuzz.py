@@ -13,7 +13,9 @@ from safetensors.numpy import save
 
 SOURCES = ["tests/fuzz/parsers.c", "frontend/operation.c", "src/policy/text.c", "src/base/text.c"]
 SOURCES += ["src/catalog/targets.c", "src/format/types.c"]
-SOURCES += [f"cli/{name}.c" for name in ("read", "npy", "safetensors", "options", "report", "progress")]
+SOURCES += [
+    f"cli/{name}.c" for name in ("read", "npy", "safetensors", "options", "report", "progress")
+]
 SANITIZERS = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 
 
@@ -55,7 +57,9 @@ def fuzzer(root, build, tmp_path_factory):
     flags = ["-g", "-O1", "-D_GNU_SOURCE", "-Iinclude", "-Isrc", "-Icli", "-Ifrontend"]
     flags += [f"-D{name}=fuzz_{name}" for name in ("exit", "fopen", "fclose")]
     libraries = [build / "libtilemma.a", "-ljansson", "-lm"]
-    subprocess.check_call([compiler, *flags, *SANITIZERS, *SOURCES, *libraries, "-o", program], cwd=root)
+    subprocess.check_call(
+        [compiler, *flags, *SANITIZERS, *SOURCES, *libraries, "-o", program], cwd=root
+    )
     return program
 
 

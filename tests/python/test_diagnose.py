@@ -97,6 +97,12 @@ def test_narrowed_operands_are_named(narrow, name):
     assert (cause.name, cause.policy, cause.exact) == (name, "tf32_matmuls=on", False)
 
 
+def test_a_correctly_rounded_result_is_plain():
+    a, b = operands()
+    found = tilemma.diagnose(a, b, (a.astype(F64) @ b).astype(F32))
+    assert [cause.name for cause in found.causes] == ["plain f32"]
+
+
 def test_ties_and_range_tell_apart_the_roundings_to_ten_bits():
     a, b = (cut(x, 12) for x in operands())
     away = product(cut(a, 13, 0x1000), cut(b, 13, 0x1000))
@@ -161,6 +167,44 @@ def test_the_whole_operation():
     d = np.maximum(1.5 * product(a * scale_a.repeat(128, 1), b) - 2 * c + c[0], 0)
     assert cause_of(a, b, d, **operation).name == "plain f32"
     assert fault_in(a, b, d, **operation | {"activation": None}).wrong_count > d.size / 3
+
+
+CARDS = ["generic", "x86-avx2", "x86-amx", "arm-bf16", "sm_70", "sm_80", "sm_89", "sm_90"]
+CARDS += ["gfx908", "gfx90a", "gfx942", "gfx1100", "gfx1201"]
+PLANS = [
+    (F32, "f32", ""),
+    (F32, "f32", "tf32_matmuls=on"),
+    (F32, "f32", "f32_split=on"),
+    (F16, "f32", ""),
+    (F16, "f16", "fp16_arithmetic=narrow"),
+    (BF16, "f32", ""),
+    (BF16, "bf16", "bf16_arithmetic=narrow"),
+    (E4M3, "f32", ""),
+    (E4M3, "f32", "fp8_arithmetic=narrow"),
+    (np.int8, "i32", ""),
+]
+
+
+@pytest.mark.parametrize(("dtype", "result", "policy"), PLANS)
+def test_every_card_is_recognised_and_within_the_tolerance(dtype, result, policy):
+    a, b = operands(24, 40, 300, dtype)
+    exact = a.astype(F64) @ b.astype(F64)
+    for target in CARDS:
+        d = tilemma.simulate(a, b, target=target, out_dtype=result, policy=policy)
+        found = tilemma.diagnose(a, b, d, policy=policy)
+        assert any(target in cause.targets for cause in found.causes), f"{target}: {found}"
+        first = found.causes[0]
+        again = {"target": first.targets[0], "policy": first.policy, "out_dtype": result}
+        np.testing.assert_array_equal(tilemma.simulate(a, b, **again), d)
+        np.testing.assert_allclose(d.astype(F64), exact, found.rtol, found.atol)
+
+
+def test_cards_are_told_apart():
+    a, b = operands(dtype=F16)
+    for target, other in [("sm_80", "sm_90"), ("gfx942", "sm_80"), ("gfx1100", "gfx1201")]:
+        targets = cause_of(a, b, tilemma.simulate(a, b, target=target, out_dtype="f32")).targets
+        assert target in targets
+        assert other not in targets
 
 
 # ---- The tolerance ----

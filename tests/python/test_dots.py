@@ -135,7 +135,7 @@ def test_wider_arrays_may_hold_an_instructions_operands():
     [
         ("gfx950", F32, None, "no model"),
         ("metal", F32, None, "no model"),
-        ("gfx942", F16, None, "no instruction for f16 x f16 summed in f16"),
+        ("gfx942", np.int32, None, "no instruction for f16 x f16 summed in i32"),
         ("gfx942", F16, "v_mfma_f32_32x32x8_f16", "sums in f32, but c is f16"),
         ("sm_90", F32, "v_mfma_f32_32x32x8_f16", "has no instruction"),
         ("sm_95", F32, None, "unknown target"),
