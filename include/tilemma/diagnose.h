@@ -12,7 +12,7 @@ extern "C" {
 
 /* ---- One instruction ---- */
 
-/* d[i] = c[i] + a[i] . b[i] through one instruction, chained along K, with the hardware's own NaN.
+/* d[i] = c[i] + a[i] . b[i] through one instruction, chained along K. A NaN keeps its payload.
  * `a` and `b` are dense, cases x k, and of the instruction's `a` and `b` types, which must be
  * given; `c` and `d` are of the accumulator's type, and may be one array. A null name is the
  * target's fastest instruction for these types. A tf32 instruction drops the low 13 bits of f32

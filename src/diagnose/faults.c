@@ -185,6 +185,15 @@ static void try_dialects(trial *self, tlmi_text *text) {
                tlmi_name(type), tlmi_name(tlmi_other_dialect(type)));
 }
 
+/* `faulty` holds the values before the activation. */
+static double try_tanh_gelu(trial *self) {
+    for (tlmi_expected *at = self->faulty; at < self->faulty + self->evidence->elements; at++) {
+        double x = at->value;
+        at->value = x / 2 * (1 + tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x)));
+    }
+    return score(self);
+}
+
 static void try_omissions(trial *self, tlmi_text *text) {
     for (tlmi_view_id id = VIEW_SCALE_A; id <= VIEW_BIAS; id++) {
         self->call.data[id] = NULL;
@@ -194,6 +203,8 @@ static void try_omissions(trial *self, tlmi_text *text) {
     self->plan.problem.activation = TLM_ACTIVATION_NONE;
     if (self->evidence->plan->problem.activation && try_change(self) > 0)
         tlmi_print(text, "\nthe activation was left out");
+    else if (self->evidence->plan->problem.activation == TLM_GELU && try_tanh_gelu(self) > 0)
+        tlmi_print(text, "\ngelu was approximated by tanh, and not computed by erf");
 }
 
 /* Scores the right values times a factor, and moved toward zero by a share of D's spacing. */

@@ -299,6 +299,14 @@ def test_a_missing_bias():
     assert fault_in(a, b, a @ b, bias=b[0]).hints == ["bias was left out"]
 
 
+def test_the_other_gelu():
+    a, b = operands(k=8)
+    x = a @ b
+    d = x / 2 * (1 + np.tanh(F32(np.sqrt(2 / np.pi)) * (x + F32(0.044715) * x**3)))
+    assert "by tanh" in fault_in(a, b, d, activation="gelu").hints[0]
+    assert fault_in(a, b, x, activation="gelu").hints == ["the activation was left out"]
+
+
 @pytest.mark.parametrize("noise", [0.3, 30])
 def test_noise_in_one_tile_is_no_accumulator(noise):
     a, b = operands(64, 64, 1024, BF16)

@@ -21,7 +21,10 @@ def test_an_instruction_equals_its_model(name):
     a, b, c = cases.instruction(name)
     rows, columns = np.broadcast_arrays(a[:, None], b[None, :])
     d = tilemma.simulate_dot(rows, columns, c, target=cases.INSTRUCTIONS[name][0], instruction=name)
-    np.testing.assert_array_equal(codes(d), RESULTS[name])
+    expected = RESULTS[name]
+    if not name.startswith("mma"):  # the CPUs' models leave a NaN's payload to the host
+        expected = np.where(np.isnan(d) & np.isnan(expected.view(d.dtype)), codes(d), expected)
+    np.testing.assert_array_equal(codes(d), expected)
 
 
 @pytest.mark.parametrize("name", [name for name in cases.PRODUCTS if name != "split"])

@@ -1,0 +1,67 @@
+/* The splits of K that other libraries make, which no plan of ours has. */
+#include "diagnose/diagnose.h"
+
+enum { LONGEST_K = 1 << 15 };
+
+typedef struct {
+    const tlmi_case *evidence;
+    tlmi_candidates *list;
+    bool sums_are_wide; /* in the best candidate */
+} searcher;
+
+/* Whether the candidate gives each of a few elements of the sample. */
+static bool gives(const tlmi_case *self, const tlmi_candidate *candidate, const int *elements,
+                  int count, tlmi_bench *bench) {
+    tlm_plan plan = tlmi_plan_of(self, candidate);
+    for (int i = 0, item = 0; i < count; i++) {
+        while (self->first[item + 1] <= elements[i])
+            item++;
+        tlmi_patch patch = tlmi_sample_patch(self, &plan, self->call, candidate->reading, item);
+        patch.first[0] += (elements[i] - self->first[item]) / patch.extent[1];
+        patch.first[1] += (elements[i] - self->first[item]) % patch.extent[1];
+        patch.extent[0] = patch.extent[1] = 1;
+        tlmi_replay_patch(&patch, &bench->replay);
+        if (!tlmi_stores(candidate, bench->replay.value[0][0], self->stored[elements[i]]))
+            return false;
+    }
+    return true;
+}
+
+/* Libraries cut K into equal parts under a small D. This tries such cuts of a matrix unit's sums,
+ * on elements that it gets wrong, and becomes the first that gives the whole sample. */
+static void search_splits(void *job, int64_t index, int worker) {
+    enum { PROBES = 12, MOST_PARTS = 128 };
+    const searcher *self = job;
+    const tlmi_case *evidence = self->evidence;
+    tlmi_candidate *candidate = &self->list->at[index], cut = *candidate;
+    tlmi_bench *bench = &evidence->benches[worker];
+    if (cut.arithmetic.model.products < 4 || (cut.arithmetic.total && !cut.arithmetic.split) ||
+        (tlmi_sums_of(&cut) == SUMS_WIDE) != self->sums_are_wide)
+        return;
+    int probes[PROBES], count = 0;
+    tlmi_replay_sample(evidence, candidate, bench, bench->values[0]);
+    for (int at = 0; at < evidence->elements && count < PROBES; at++)
+        if (!tlmi_stores(candidate, bench->values[0][at], evidence->stored[at]))
+            probes[count++] = at;
+    cut.foreign_split = true;
+    cut.arithmetic.total = cut.arithmetic.accumulator;
+    for (int64_t multiple = 32; multiple <= 64; multiple *= 2)
+        for (int64_t parts = 2; parts <= MOST_PARTS; parts++) {
+            int64_t split = round_up(divide_up(evidence->call->k, parts), multiple);
+            bool is_new = split != cut.arithmetic.split && split < evidence->call->k;
+            cut.arithmetic.split = split;
+            if (!is_new || !gives(evidence, &cut, probes, count, bench))
+                continue;
+            tlmi_fit(evidence, &cut, bench);
+            if (cut.exact && isfinite(cut.cost)) {
+                *candidate = cut;
+                return;
+            }
+        }
+}
+
+void tlmi_search_splits(const tlmi_case *self, tlmi_candidates *list) {
+    searcher job = {self, list, tlmi_sums_of(list->at) == SUMS_WIDE};
+    if (self->call->k <= LONGEST_K)
+        tlmi_share(self->workers, list->count, search_splits, &job);
+}
