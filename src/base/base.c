@@ -45,6 +45,7 @@ tlm_status tlmi_import(const char *what, void *ours, size_t size, const void *th
             return FAIL(TLM_REFUSED, "%s sets a field that is newer than Tilemma " TLM_VERSION,
                         what);
     memcpy(ours, theirs, size);
+    memcpy(ours, &size, sizeof size); /* ours may be imported again */
     return TLM_OK;
 }
 
