@@ -6,7 +6,7 @@ CMAKE := cmake -G Ninja -S . --log-level=WARNING
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build libjansson-dev
 TEST_PACKAGES := $(BUILD_PACKAGES) git g++ pkg-config libcmocka-dev libblas-test python3-dev \
-	'clang-22|-' \
+	'clang-22|-' 'libclang-rt-22-dev|-' \
 	'clang-format-22|clang-format-19' 'clang-tidy-22|clang-tidy-19'
 
 .PHONY: all demo test test-full test-torch test-gpu test-amd rocm test-build lint format bench-cpu bench-gpu clean
@@ -49,7 +49,7 @@ test: lint
 	cmake --build build/sanitized
 	ctest --test-dir build/sanitized --output-on-failure -E 'gpu|cpu_model'
 	TILEMMA_BUILD=build/sanitized $(IN_VENV) pytest tests/command/test_files.py tests/command/test_matmul.py \
-		tests/command/test_explain.py
+		tests/command/test_explain.py tests/command/test_diagnose_command.py
 
 # Every GPU target's compiler, other CPUs under an emulator, pip, and PyTorch.
 test-full: test-build test-torch rocm
