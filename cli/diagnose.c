@@ -30,9 +30,9 @@ static json_t *diagnosis_json(const job *self, const tlm_diagnosis *found) {
     json_t *causes = json_array(), *wrong = json_array();
     for (const tlm_cause *const *at = found->causes; *at; at++)
         json_array_append_new(causes,
-                              json_pack("{s:s, s:b, s:o, s:s, s:I}", "name", (*at)->name, "exact",
+                              json_pack("{s:s, s:b, s:o, s:s, s:s}", "name", (*at)->name, "exact",
                                         (*at)->exact, "targets", list_of((*at)->targets), "policy",
-                                        (*at)->policy, "split", (json_int_t)(*at)->split));
+                                        (*at)->policy, "variation", (*at)->variation));
     for (int64_t i = 0; i < found->listed && i < MOST_JSON_ELEMENTS; i++)
         json_array_append_new(wrong, subscripts(d, found->wrong_indices[i]));
     json_t *object = json_pack(
@@ -83,8 +83,8 @@ static void print_cause(const char *label, const tlm_cause *cause) {
     printf("\n");
     if (cause->exact)
         print_targets(cause->targets);
-    if (cause->split)
-        printf("%*swith K split into parts of %" PRId64 "\n", INDENT, "", cause->split);
+    if (*cause->variation)
+        printf("%*swith %s\n", INDENT, "", cause->variation);
 }
 
 static void print_wrong(const job *self, const tlm_diagnosis *found) {

@@ -67,8 +67,8 @@ static int draw_heading(FILE *stream, const tlm_diagnosis *found) {
     text[0] = 0;
     for (int i = 0; cause && cause->targets[i] && length < (int)sizeof text - 32; i++)
         length += sprintf(text + length, "%s%s", i ? " " : "", cause->targets[i]);
-    if (cause && cause->split && length < (int)sizeof text - 64)
-        sprintf(text + length, ", with K split into parts of %" PRId64, cause->split);
+    if (cause && *cause->variation)
+        snprintf(text + length, sizeof text - (size_t)length, ", with %s", cause->variation);
     y = draw_sentence(stream, y, "The bits are exactly those of ", text);
     char cell[64] = "an element";
     if (found->cell_rows * found->cell_columns > 1)

@@ -29,9 +29,8 @@ typedef struct tlm_cause {
     const char *name;           /* such as "plain f32" or "tf32, truncated" */
     const char *policy;         /* the canonical text of the nearest policy */
     const char *const *targets; /* all that give every replayed bit; ends with a null */
-    int64_t
-        split; /* 0, or the length of the parts of K that those summed apart, unlike our plans */
-    int32_t exact; /* there are such targets */
+    const char *variation;      /* what must differ from their plans for that; mostly empty */
+    int32_t exact;              /* there are such targets */
     int32_t reserved;
 } tlm_cause;
 

@@ -79,9 +79,8 @@ static PyObject *list_of(const char *const *texts) {
 static PyObject *causes_of(const tlm_cause *const *causes) {
     PyObject *list = PyList_New(0);
     for (const tlm_cause *cause; list && (cause = *causes); causes++)
-        append(&list,
-               Py_BuildValue("(sNNsL)", cause->name, PyBool_FromLong(cause->exact),
-                             list_of(cause->targets), cause->policy, (long long)cause->split));
+        append(&list, Py_BuildValue("(sNNss)", cause->name, PyBool_FromLong(cause->exact),
+                                    list_of(cause->targets), cause->policy, cause->variation));
     return list;
 }
 

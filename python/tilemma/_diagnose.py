@@ -51,20 +51,20 @@ class Cause:
     """A legitimate arithmetic that explains D.
 
     targets are all that give every replayed bit under policy, and exact says that there are some.
-    split, unless 0, is the length of the parts that another library cut K into on those targets.
+    variation, unless empty, is what must differ from their plans for that, such as a split of K.
     """
 
     name: str
     exact: bool
     targets: list[str]
     policy: str
-    split: int
+    variation: str
 
     def __str__(self) -> str:
         policy = f" ({self.policy})" if self.policy else ""
         match = f": every replayed bit matches {' '.join(self.targets)}" if self.exact else ""
-        split = f", with K in parts of {self.split}" if self.split else ""
-        return self.name + policy + match + split
+        variation = f", with {self.variation}" if self.variation else ""
+        return self.name + policy + match + variation
 
 
 @dataclass(frozen=True)

@@ -140,7 +140,7 @@ static inline double tlmi_allowed(const tlmi_candidate *candidate, const tlmi_ex
     return expected->floor + (candidate->noise > 0 ? candidate->noise * expected->scale : 0);
 }
 
-/* ---- Ranking (fit.c, rank.c, splits.c, confirm.c) ---- */
+/* ---- Ranking (fit.c, rank.c, variations.c, confirm.c) ---- */
 
 /* Fills the candidate's figures, given its `expected`. */
 void tlmi_fit(const tlmi_case *self, tlmi_candidate *candidate, tlmi_bench *bench);
@@ -158,8 +158,9 @@ void tlmi_rank(const tlmi_case *self, tlmi_ranking *ranking);
 /* Best first. Equals keep their order. */
 void tlmi_sort(tlmi_candidates *list);
 
-/* Gives each candidate of the best's width a split of K that makes it exact, if there is one. */
-void tlmi_search_splits(const tlmi_case *self, tlmi_candidates *list);
+/* Gives each candidate the variation that makes it exact, if there is one. */
+void tlmi_try_variations(const tlmi_case *self, tlmi_candidates *list);
+void tlmi_print_variation(const tlmi_candidate *candidate, tlmi_text *text);
 
 /* Replays the exact candidates beyond the sample, and ranks again. Returns the elements covered. */
 int64_t tlmi_confirm(const tlmi_case *self, tlmi_candidates *list);

@@ -1,15 +1,21 @@
 /* From the sample to the candidates that fit it, best first. */
 #include "diagnose/diagnose.h"
 
+enum { AS_TF32 = 3, AS_BF16 = 6, AS_F16 = 8 };
+
 /* In falling order of likelihood. One that changes nothing from its `like` is dropped. */
 static const struct {
     tlmi_reading reading;
     int like;
-} readings[READINGS] = {{{READ_AS_STORED, TLM_TYPE_NONE}, -1}, {{READ_FLUSHED, TLM_TYPE_NONE}, 0},
-                        {{READ_ROUNDED, TLM_F32}, -1},         {{READ_ROUNDED, TLM_TF32}, -1},
-                        {{READ_TIES_AWAY, TLM_TF32}, 3},       {{READ_TRUNCATED, TLM_TF32}, 3},
-                        {{READ_ROUNDED, TLM_BF16}, -1},        {{READ_TRUNCATED, TLM_BF16}, 6},
-                        {{READ_ROUNDED, TLM_F16}, -1}};
+} readings[READINGS] = {{{READ_AS_STORED, TLM_TYPE_NONE}, -1},
+                        {{READ_FLUSHED, TLM_TYPE_NONE}, 0},
+                        {{READ_ROUNDED, TLM_F32}, -1},
+                        [AS_TF32] = {{READ_ROUNDED, TLM_TF32}, -1},
+                        {{READ_TIES_AWAY, TLM_TF32}, AS_TF32},
+                        {{READ_TRUNCATED, TLM_TF32}, AS_TF32},
+                        [AS_BF16] = {{READ_ROUNDED, TLM_BF16}, -1},
+                        {{READ_TRUNCATED, TLM_BF16}, AS_BF16},
+                        [AS_F16] = {{READ_ROUNDED, TLM_F16}, -1}};
 
 typedef struct {
     const tlmi_case *evidence;
@@ -84,7 +90,8 @@ static void fit_candidate(void *job, int64_t index, int worker) {
 /* Bits that a candidate must save to pass a simpler one. */
 static double handicap(const tlmi_candidate *candidate) {
     return 4.0 * (tlmi_sums_of(candidate) != SUMS_WIDE) + (double)tlmi_sums_of(candidate) +
-           8.0 * (candidate->reading.how != READ_AS_STORED) + 2.0 * candidate->foreign_split;
+           8.0 * (candidate->reading.how != READ_AS_STORED) +
+           2.0 * (candidate->foreign_split || candidate->reading.joins_scales);
 }
 
 static bool is_better(const tlmi_candidate *one, const tlmi_candidate *other) {
@@ -114,6 +121,20 @@ static void prefer_complete(tlmi_candidates *list, int elements, int most, doubl
     tlmi_sort(list);
 }
 
+/* tf32 and f16 round most values alike, and the amount of noise in the sums cannot tell them apart.
+ * So unless its bits match, the other goes after the `likelier`. */
+static void break_tie(tlmi_candidates *list, tlm_type likelier) {
+    tlm_type other = likelier == TLM_F16 ? TLM_TF32 : TLM_F16;
+    double least = INFINITY;
+    for (const tlmi_candidate *at = list->at; at < list->at + list->count; at++)
+        if (at->reading.type == likelier && tlmi_sums_of(at) == SUMS_WIDE)
+            least = fmin(least, at->cost);
+    for (tlmi_candidate *at = list->at; at < list->at + list->count; at++)
+        if (at->reading.type == other && tlmi_sums_of(at) == SUMS_WIDE && !at->exact &&
+            isfinite(least))
+            at->cost = fmax(at->cost, least + 1);
+}
+
 void tlmi_rank(const tlmi_case *self, tlmi_ranking *ranking) {
     ranker job = {.evidence = self, .ranking = ranking};
     tlmi_candidates *list = &ranking->list;
@@ -134,13 +155,15 @@ void tlmi_rank(const tlmi_case *self, tlmi_ranking *ranking) {
     }
     tlmi_share(self->workers, list->count, fit_candidate, &job);
     ranking->plain = list->at[0];
+    if (fabs(job.misfit[AS_TF32] - job.misfit[AS_F16]) < 0.01)
+        break_tie(list, ranking->plain.store == TLM_F16 ? TLM_F16 : TLM_TF32);
     tlmi_sort(list);
     /* Many misfits call for another arithmetic, and a few only if that fits about as well. */
     int few = (int)max64(min64(4, self->elements / 16), self->elements / 400);
     prefer_complete(list, self->elements, few, INFINITY);
     prefer_complete(list, self->elements, 0, 24 + 0.15 * self->elements);
-    if (list->at[0].exact || list->at[0].admitted < self->elements)
+    if (list->at[0].admitted < self->elements)
         return;
-    tlmi_search_splits(self, list);
+    tlmi_try_variations(self, list);
     tlmi_sort(list);
 }

@@ -20,9 +20,8 @@ typedef struct {
 
 /* Its strings are offsets into the text, where each ends with a zero. */
 typedef struct {
-    size_t name, policy;
+    size_t name, policy, variation;
     uint64_t targets;
-    int64_t split;
 } draft_cause;
 
 typedef struct {
@@ -53,12 +52,14 @@ static tlm_status add_cause(const tlmi_inquiry *inquiry, const tlmi_candidate *c
     tlm_policy policy = tlmi_nearest_policy(candidate);
     char *policy_text;
     TRY(tlm_policy_text(&policy, &policy_text));
-    draft_cause cause = {.name = add_name(inquiry, candidate, &self->text),
-                         .policy = begin_string(&self->text),
-                         .targets = candidate->exact ? candidate->targets : 0,
-                         .split = candidate->foreign_split ? candidate->arithmetic.split : 0};
+    draft_cause cause = {.targets = candidate->exact ? candidate->targets : 0};
+    cause.name = add_name(inquiry, candidate, &self->text);
+    cause.policy = begin_string(&self->text);
     tlmi_print(&self->text, "%s", policy_text);
     free(policy_text);
+    cause.variation = begin_string(&self->text);
+    if (cause.targets)
+        tlmi_print_variation(candidate, &self->text);
     if (self->text.failed)
         return FAIL_NO_MEMORY();
     const char *bytes = self->text.bytes;
@@ -69,7 +70,8 @@ static tlm_status add_cause(const tlmi_inquiry *inquiry, const tlmi_candidate *c
             *other = cause;
         if (!(cause.targets & ~other->targets))
             return TLM_OK;
-        if (!strcmp(bytes + other->policy, bytes + cause.policy) && other->split == cause.split) {
+        if (!strcmp(bytes + other->policy, bytes + cause.policy) &&
+            !strcmp(bytes + other->variation, bytes + cause.variation)) {
             other->targets |= cause.targets;
             return TLM_OK;
         }
@@ -141,7 +143,7 @@ static void fill_lists(const draft *self, char *text, verdict *made) {
                                       .name = text + cause->name,
                                       .policy = text + cause->policy,
                                       .targets = made->targets[i],
-                                      .split = cause->targets ? cause->split : 0,
+                                      .variation = text + cause->variation,
                                       .exact = cause->targets != 0};
         made->cause_list[i] = &made->causes[i];
         for (int index = 0, count = 0; index < 64; index++)

@@ -11,10 +11,11 @@ typedef double tlmi_square[PATCH][PATCH];
 /* One side's values, by k and then by A's row or B's column. */
 typedef double tlmi_panel[CHUNK][PATCH];
 
-/* What another program may have done to both operands before it multiplied them. */
+/* What another program may have done to both operands, or their scales, before it used them. */
 typedef struct {
     enum { READ_AS_STORED, READ_ROUNDED, READ_TIES_AWAY, READ_TRUNCATED, READ_FLUSHED } how;
-    tlm_type type; /* that they were rounded or truncated to */
+    tlm_type type;     /* that they were rounded or truncated to */
+    bool joins_scales; /* the epilogue's two were multiplied by each other first */
 } tlmi_reading;
 
 typedef struct {

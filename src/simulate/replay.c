@@ -143,6 +143,10 @@ static double finish(const tlmi_patch *patch, double value, double scale_a, doub
     value = tlmi_round(tlmi_carrier(type), value);
     if (tlmi_unfolding(arithmetic) != 1)
         value = tlmi_fma(type, value, tlmi_unfolding(arithmetic), -0.0);
+    if (patch->reading.joins_scales) {
+        scale_a = tlmi_fma(type, scale_a, scale_b, -0.0);
+        scale_b = 1;
+    }
     if (arithmetic->scaling[0] == SCALING_EPILOGUE)
         value = tlmi_fma(type, value, scale_a, -0.0);
     if (arithmetic->scaling[1] == SCALING_EPILOGUE)

@@ -199,6 +199,25 @@ def test_every_card_is_recognised_and_within_the_tolerance(dtype, result, policy
         np.testing.assert_allclose(d.astype(F64), exact, found.rtol, found.atol)
 
 
+def test_scales_that_were_multiplied_first():
+    a, b = operands(k=512, dtype=E4M3)
+    scales = {"scale_a": F32(0.37), "scale_b": F32(1.3)}
+    d = tilemma.simulate(a, b, target="sm_90", alpha=float(F32(0.37) * F32(1.3)))
+    cause = cause_of(a, b, d, **scales)
+    assert (cause.name, cause.targets) == ("promoted fp8", ["sm_90"])
+    assert "scales multiplied by each other" in cause.variation
+    assert not cause_of(a, b, tilemma.simulate(a, b, target="sm_90", **scales), **scales).variation
+
+
+def test_tf32_in_another_order_is_not_taken_for_f16():
+    a, b = operands(64, 64, 1001)
+    d = tilemma.simulate(
+        a[:, ::-1].astype(F16), b[::-1].astype(F16), target="sm_90", out_dtype="f32"
+    )
+    found = tilemma.diagnose(a, b, d)
+    assert [cause.name for cause in found.causes] == ["tf32, rounded", "operands narrowed to f16"]
+
+
 def test_cards_are_told_apart():
     a, b = operands(dtype=F16)
     for target, other in [("sm_80", "sm_90"), ("gfx942", "sm_80"), ("gfx1100", "gfx1201")]:

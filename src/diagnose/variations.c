@@ -1,7 +1,9 @@
-/* The splits of K that other libraries make, which no plan of ours has. */
+/* What other libraries do with the same instructions, and no plan of ours does. */
+#include <inttypes.h>
+
 #include "diagnose/diagnose.h"
 
-enum { LONGEST_K = 1 << 15 };
+enum { LONGEST_K = 1 << 15 /* whose splits are searched */ };
 
 typedef struct {
     const tlmi_case *evidence;
@@ -60,8 +62,29 @@ static void search_splits(void *job, int64_t index, int worker) {
         }
 }
 
-void tlmi_search_splits(const tlmi_case *self, tlmi_candidates *list) {
+/* cuBLASLt multiplies the sum by the product of its two scales. */
+static void join_scales(void *job, int64_t index, int worker) {
+    const searcher *self = job;
+    tlmi_candidate *candidate = &self->list->at[index], joined = *candidate;
+    const tlmi_scaling *scaling = joined.arithmetic.scaling;
+    if (joined.exact || scaling[0] != SCALING_EPILOGUE || scaling[1] != SCALING_EPILOGUE)
+        return;
+    joined.reading.joins_scales = true;
+    tlmi_fit(self->evidence, &joined, &self->evidence->benches[worker]);
+    if (joined.exact && isfinite(joined.cost))
+        *candidate = joined;
+}
+
+void tlmi_try_variations(const tlmi_case *self, tlmi_candidates *list) {
     searcher job = {self, list, tlmi_sums_of(list->at) == SUMS_WIDE};
-    if (self->call->k <= LONGEST_K)
+    if (!list->at[0].exact && self->call->k <= LONGEST_K)
         tlmi_share(self->workers, list->count, search_splits, &job);
+    tlmi_share(self->workers, list->count, join_scales, &job);
+}
+
+void tlmi_print_variation(const tlmi_candidate *candidate, tlmi_text *text) {
+    if (candidate->foreign_split)
+        tlmi_print(text, "K split into parts of %" PRId64, candidate->arithmetic.split);
+    if (candidate->reading.joins_scales)
+        tlmi_print(text, "the two scales multiplied by each other first");
 }
