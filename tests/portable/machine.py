@@ -14,8 +14,8 @@ from translate import HOST, compile_for_host
 
 
 def build_library(source, library, *options):
-    run(tool("clang++-22"), "-std=c++17", "-O2", "-Wl,-Bsymbolic", "-ffp-contract=off", "-shared", "-fPIC",
-        HOST / source, *options, "-o", library)  # fmt: skip
+    flags = ["-std=c++17", "-O2", "-ffp-contract=off", "-shared", "-fPIC", "-Wl,-Bsymbolic"]
+    run(tool("clang++-22"), *flags, HOST / source, *options, "-o", library)
 
 
 class Machine:

@@ -56,6 +56,8 @@ def stand_in_library(tmp_path_factory):
 def stand_in(stand_in_library, tmp_path, command, request, monkeypatch):
     """Sets the environment for a target, and gives a function that takes the log's new lines."""
 
+    library = stand_in_library / "libamdhip64.so.7"
+
     def write_tables(target):
         data = request.getfixturevalue("reference_data")
         for each in command.json("instructions", "--target", target)["instructions"]:
@@ -82,7 +84,7 @@ def stand_in(stand_in_library, tmp_path, command, request, monkeypatch):
             write_tables(target)
         for name, value in {
             "HIP_TARGET": target, "HIP_RELEASE": release, "HIP_FOLDER": tmp_path,
-            "HIP_COMPILER": f"{sys.executable} {HERE / 'translate.py'} {stand_in_library / 'libamdhip64.so.7'}",
+            "HIP_COMPILER": f"{sys.executable} {HERE}/translate.py {library}",
             "LD_LIBRARY_PATH": stand_in_library, "TILEMMA_CACHE": tmp_path / "cache",
         }.items():  # fmt: skip
             monkeypatch.setenv(name, str(value))
@@ -188,7 +190,7 @@ def test_failures_name_their_cause(
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("target", "every"), [("gfx942", 61), ("gfx1201", 67)])
+@pytest.mark.parametrize(("target", "every"), [("gfx942", 67), ("gfx950", 69), ("gfx1201", 71)])
 def test_the_trials_for_a_card_pass_on_the_stand_in(stand_in, target, every):
     """A sample of what make test-amd runs, bit for bit against simulate."""
     take_log = stand_in(target)
