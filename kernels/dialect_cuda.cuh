@@ -76,8 +76,9 @@ template <class T> DEVICE T read_global(const unsigned char *from) {
     return *(const T *)from;
 }
 
-// Marks the end of one step of a main loop, for a compiler that would undo its pipelining.
-DEVICE void end_step() {}
+// For a compiler that would undo a loop's pipelining: it moves no access to memory across this,
+// and if asked no matrix instruction.
+template <bool OF_MULTIPLIES> DEVICE void keep_order() {}
 
 // Orders the block's accesses to shared memory.
 DEVICE void block_barrier() {

@@ -53,8 +53,9 @@ template <class T> DEVICE T read_global(const unsigned char *from) {
     return value;
 }
 
-DEVICE void end_step() {
-    __builtin_amdgcn_sched_barrier(0);
+// The mask names what may still cross: scalar and vector arithmetic, and the matrix unit's.
+template <bool OF_MULTIPLIES> DEVICE void keep_order() {
+    __builtin_amdgcn_sched_barrier(OF_MULTIPLIES ? 0x6 : 0xe);
 }
 
 // A fence for shared memory alone lets global loads stay in flight. Clang has it from version 19.

@@ -48,7 +48,7 @@ template <class T> DEVICE T read_global(GLOBAL const unsigned char *from) {
     return *(GLOBAL const T *)from;
 }
 
-DEVICE void end_step() {}
+template <bool OF_MULTIPLIES> DEVICE void keep_order() {}
 
 DEVICE void block_barrier() {
     metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup);

@@ -11,7 +11,8 @@ template <class T> DEVICE T exponential(T x) {
     const int limit = sizeof(T) == 8 ? 750 : 110, degree = sizeof(T) == 8 ? 13 : 7;
     if (x != x)
         return x;
-    x = x > (T)limit ? (T)limit : x < (T)-limit ? (T)-limit : x;
+    if (x > (T)limit || x < (T)-limit)
+        x = x < (T)0 ? -limit : limit;
     const int n = (int)((float)x * 1.442695f + (x < (T)0 ? -0.5f : 0.5f));
     // ln 2 is 355 / 512 less a little.
     const T rest = fused((T)n, fixed<T>(250514977891390734, 70), fused((T)n, fixed<T>(-355, 9), x));

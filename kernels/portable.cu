@@ -9,7 +9,9 @@ DEVICE void multiply_whole_slabs(OWN Ring &ring, Work work, OWN Sums &sums) {
     ring.begin(work);
 #pragma unroll
     for (int slab = 0; slab < STAGES - 1; slab++) {
-        ring.advance(slab * Ring::STAGE_BYTES, work, slab, 0, 1);
+#pragma unroll
+        for (int step = 0; step < STEPS - 1; step++) // in the order that the loop waits for
+            ring.advance(slab * Ring::STAGE_BYTES, work, slab, step, STEPS - 1);
         Ring::await_slab(slab == STAGES - 2);
     }
     Step steps[2];
@@ -26,12 +28,13 @@ DEVICE void multiply_whole_slabs(OWN Ring &ring, Work work, OWN Sums &sums) {
             }
             sums.read(steps[~step & 1], ring, stage, slab + (step + 1) / STEPS,
                       (step + 1) % STEPS * UNIT_DEPTH);
+            keep_order<true>();
             ring.advance(spare, work, slab + STAGES - 1, step, STEPS - 1);
             sums.multiply(steps[step & 1]);
             if constexpr (HAS_TOTALS)
                 if (Sums::may_join(step * UNIT_DEPTH))
-                    sums.join<Value<Total>>(ring, work, slab, step * UNIT_DEPTH);
-            end_step();
+                    sums.join(ring, work, slab, step * UNIT_DEPTH);
+            keep_order<true>();
         }
     }
 }
@@ -45,7 +48,7 @@ DEVICE void multiply_rest(OWN Ring &ring, Work work, OWN Sums &sums) {
         sums.read(step, ring, 0, work.whole, k);
         sums.multiply(step);
         if constexpr (HAS_TOTALS)
-            sums.join<Value<Total>>(ring, work, work.whole, k);
+            sums.join(ring, work, work.whole, k);
     }
 }
 

@@ -9,6 +9,8 @@ template <bool IS_RIGHT> struct Panel {
     typedef typename Choose<IS_RIGHT, LoadedRight, LoadedLeft>::Type Stored;
     typedef typename Choose<IS_RIGHT, HeldRight, HeldLeft>::Type Held;
     typedef typename Choose<IS_RIGHT, unit::B, unit::A>::Type Operand;
+    typedef
+        typename Choose<IS_RIGHT == (bool)TRANSPOSED, StoredScaleA, StoredScaleB>::Type StoredScale;
 
     static CONSTANT bool ALONG_K = Plan::ALONG_K,
                          STORED_ALONG_K = IS_RIGHT ? RIGHT_ALONG_K : LEFT_ALONG_K;
@@ -21,6 +23,18 @@ template <bool IS_RIGHT> struct Panel {
     static CONSTANT int PIECE = Plan::PIECE, GROUP = Plan::GROUP;
     static CONSTANT int BYTES = (ALONG_K ? EXTENT : TILE_DEPTH) * PITCH;
     static CONSTANT int SWIZZLED = !ALONG_K ? 1 : PITCH < BANK_BYTES ? PITCH : BANK_BYTES;
+
+    // In global memory, for a row of the tile and blocks of BLOCK values of K. Either may be past
+    // the operand's end.
+    template <int BLOCK>
+    DEVICE Code<StoredScale> scale_at(GIVEN Arguments &arguments, Tile tile, int outer, int k) {
+        GIVEN Array &scales = arguments.array[ARRAY_SCALE_A + SIDE];
+        const u32 row = lesser((IS_RIGHT ? tile.column : tile.row) * EXTENT + outer,
+                               arguments.extent[SIDE] - 1);
+        return load_code<StoredScale>(
+            scales.data, offset_of(scales, tile.batch, row / (SIDE ? SCALE_BLOCK_B : SCALE_BLOCK_A),
+                                   (u32)lesser(k, arguments.k - 1) / BLOCK));
+    }
 
     // A panel that turns its operand spreads the values of each loaded piece over lines that are
     // GROUP apart. Neighbouring lanes then load neighbouring pieces, and store to neighbouring

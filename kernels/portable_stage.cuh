@@ -9,17 +9,64 @@ struct Work {
     u32 index; // of this thread
 };
 
+// The e8m0 scales that the plan folds into an operand's bf16 values, for COUNT adjacent rows. No
+// patch has values from two blocks of K.
+template <class P, int COUNT> struct Folder {
+    static CONSTANT int BLOCK = INSTRUCTION_SCALES ? 0 : P::SIDE ? FOLD_B : FOLD_A;
+    static CONSTANT int SHIFT = P::SIDE ? FOLD_SHIFT_B : FOLD_SHIFT_A;
+    struct Scales {
+        u8 codes[COUNT];
+    };
+
+    GIVEN Arguments &arguments;
+    Tile tile;
+
+    METHOD Scales fetch(int outer, int k) const {
+        Scales found = {};
+        if constexpr (BLOCK != 0)
+#pragma unroll
+            for (int i = 0; i < COUNT; i++)
+                found.codes[i] = P::template scale_at<BLOCK>(arguments, tile, outer + i, k);
+        return found;
+    }
+
+    // The run's values are of one row, or of the rows that follow it.
+    template <bool ACROSS_ROWS, class R> DEVICE R scaled(R run, Scales scales, int row) {
+        if constexpr (BLOCK != 0)
+#pragma unroll
+            for (int i = 0; i < (int)sizeof run / 4; i++) {
+                const u32 first =
+                    times_scale(run.word[i] << 16, scales.codes[row + ACROSS_ROWS * 2 * i]);
+                const u32 second = times_scale(run.word[i] & 0xffff0000,
+                                               scales.codes[row + ACROSS_ROWS * (2 * i + 1)]);
+                run.word[i] = first >> 16 | (second & 0xffff0000);
+            }
+        return run;
+    }
+
+    DEVICE u32 times_scale(u32 bits, u8 code) {
+        const float factor = times(decode<typename P::StoredScale>(code), fixed<float>(1, SHIFT));
+        return tlm::bit_cast<u32>(times(tlm::bit_cast<float>(bits), factor));
+    }
+};
+
 // A thread moves patches. A patch is a piece along the operand's contiguous axis, in each of STACK
 // lines. Rows past the operand's edge repeat its last ones, since their sums are never stored.
 template <bool IS_RIGHT> struct Stager {
     typedef Panel<IS_RIGHT> P;
     typedef typename P::Stored Stored;
+    typedef typename P::Held Held;
     static CONSTANT bool ALONG_K = P::STORED_ALONG_K;
     static CONSTANT int ROUTE = P::Plan::ROUTE, PIECE = P::PIECE, STACK = P::Plan::STACK;
     static CONSTANT int STACKS = (ALONG_K ? P::EXTENT : TILE_DEPTH) / STACK, GROUP = P::GROUP;
     static CONSTANT int PATCHES = P::EXTENT * TILE_DEPTH / PIECE / STACK;
     static CONSTANT int ROUNDS = (PATCHES + THREADS - 1) / THREADS;
     typedef Run<(PIECE * Stored::BITS + 7) / 8> Piece;
+
+    // One store to the panel takes COUNT values.
+    static CONSTANT int MOST = (P::GRAIN < 16 ? P::GRAIN : 16) * 8 / P::BITS;
+    static CONSTANT int COUNT = P::TURNS ? STACK : PIECE < MOST ? PIECE : MOST;
+    typedef Run<COUNT * P::BITS / 8> Store;
 
     // Unpacking a load would wait for it, so each is kept as it came.
     struct Codes {
@@ -35,11 +82,15 @@ template <bool IS_RIGHT> struct Stager {
         }
     };
 
+    typedef Folder<P, ALONG_K ? 1 : PIECE> Fold;
+
     GIVEN Array &array;
+    Fold fold;
     i64 origin; // of the tile's first row, at k = 0
     int last;   // of the tile's rows that are inside the operand
     u32 own, target, offsets[ROUNDS];
     typename Choose<ROUTE == WIDE, Pieces, Codes>::Type patches[ROUNDS];
+    typename Fold::Scales scales[ROUNDS];
 
     DEVICE u32 along(u32 patch) {
         return (patch % GROUP + patch / (GROUP * STACKS) * GROUP) * PIECE;
@@ -54,7 +105,8 @@ template <bool IS_RIGHT> struct Stager {
         return ALONG_K ? along(patch) : across(patch);
     }
 
-    METHOD Stager(GIVEN Arguments &arguments, Work work) : array(arguments.loaded[P::SIDE]) {
+    METHOD Stager(GIVEN Arguments &arguments, Work work)
+        : array(arguments.loaded[P::SIDE]), fold{arguments, work.tile} {
         const int first = (IS_RIGHT ? work.tile.column : work.tile.row) * P::EXTENT;
         origin = offset_of(array, work.tile.batch, first, 0);
         last = lesser(arguments.extent[P::SIDE] - first, (int)P::EXTENT) - 1;
@@ -95,7 +147,12 @@ template <bool IS_RIGHT> struct Stager {
         return found;
     }
 
+    METHOD typename Fold::Scales fetch_scales(int k, int round) const {
+        return fold.fetch(outer(own + round * THREADS), k + depth(own + round * THREADS));
+    }
+
     METHOD void fetch(int k, int round) {
+        scales[round] = fetch_scales(k, round);
         if constexpr (ROUTE == STRIDED) {
             patches[round] = gather<false>(k, 0, round);
         } else if constexpr (ROUTE != ASYNC) {
@@ -118,31 +175,48 @@ template <bool IS_RIGHT> struct Stager {
                      depth(patch) + (ALONG_K ? i : 0));
     }
 
+    // What has the right type and direction goes through as it is.
+    METHOD void deliver_whole(SHARED u8 *panel, int round) const {
+        if constexpr (ROUTE == WIDE && !P::TURNS && COUNT * P::BITS >= 32 &&
+                      HAS_SAME_CODES<Stored, Held> && Stored::BITS == P::BITS &&
+                      WIDTH<Held> == P::BITS) {
+#pragma unroll
+            for (int i = 0; i < PIECE; i += COUNT) {
+                Store run;
+#pragma unroll
+                for (int word = 0; word < COUNT * P::BITS / 32; word++)
+                    run.word[word] = patches[round].pieces[0].word[i * P::BITS / 32 + word];
+                *(SHARED Store *)place(panel, round, i) = run;
+            }
+        } else {
+            deliver(panel, patches[round], scales[round], round, TILE_DEPTH);
+        }
+    }
+
     // Values from `k_left` on become zeros. In a chain of FMAs those of one side are -0, since
     // their product then changes no sum, even -0.
     template <class Patch>
-    METHOD void deliver(SHARED u8 *panel, OWN const Patch &patch, int round, int k_left) const {
-        constexpr int MOST = (P::GRAIN < 16 ? P::GRAIN : 16) * 8 / P::BITS;
-        constexpr int COUNT = P::TURNS ? STACK : PIECE < MOST ? PIECE : MOST;
-        constexpr bool NEGATES =
-            IS_RIGHT && P::Held::FRACTION >= 23 && !IS_INTEGER<typename P::Held>;
+    METHOD void deliver(SHARED u8 *panel, Patch patch, typename Fold::Scales scales, int round,
+                        int k_left) const {
 #pragma unroll
         for (int i = 0; i < PIECE; i += P::TURNS ? 1 : COUNT) {
-            Code<Stored> codes[COUNT];
             const int k = depth(own + round * THREADS) + (ALONG_K ? i : 0);
+            const int inside = k_left == TILE_DEPTH ? COUNT
+                               : P::ALONG_K         ? k_left - k
+                               : k < k_left         ? COUNT
+                                                    : 0;
+            Code<Stored> codes[COUNT];
 #pragma unroll
             for (int j = 0; j < COUNT; j++)
-                codes[j] = k_left < TILE_DEPTH && k + (P::ALONG_K ? j : 0) >= k_left ? 0
-                           : P::TURNS ? patch.at(j, i)
-                                      : patch.at(0, i + j);
-            auto run =
-                widen_run<Stored, typename P::Held, P::BITS, P::Operand::FIRST_BIT, COUNT>(codes);
-            if constexpr (NEGATES)
+                codes[j] = j >= inside ? 0 : P::TURNS ? patch.at(j, i) : patch.at(0, i + j);
+            Store run = widen_run<Stored, Held, P::BITS, P::Operand::FIRST_BIT, COUNT>(codes);
+            run = Fold::template scaled<!P::ALONG_K>(run, scales, ALONG_K ? 0 : i);
+            if constexpr (IS_RIGHT && Held::FRACTION >= 23 && !IS_INTEGER<Held>)
 #pragma unroll
                 for (int j = 0; j < COUNT; j++)
-                    if (k_left < TILE_DEPTH && k + (P::ALONG_K ? j : 0) >= k_left)
+                    if (j >= inside)
                         run.word[(j + 1) * P::BITS / 32 - 1] = 0x80000000;
-            *(SHARED decltype(run) *)place(panel, round, i) = run;
+            *(SHARED Store *)place(panel, round, i) = run;
         }
     }
 
@@ -164,11 +238,12 @@ template <bool IS_RIGHT> struct Stager {
             if (round * shares / ROUNDS != share)
                 continue;
             if constexpr (ROUTE == ASYNC) {
-                copy_async((Piece *)place(panel, round, 0),
-                           (const Piece *)source(start_of(work, slab), round, 0),
+                copy_async((SHARED Piece *)place(panel, round, 0),
+                           (GLOBAL const Piece *)source(start_of(work, slab), round, 0),
                            slab < work.whole);
             } else {
-                deliver(panel, patches[round], round, TILE_DEPTH);
+                deliver_whole(panel, round);
+                keep_order<false>(); // so that the fetch can reuse those registers
                 fetch(start_of(work, slab + 1), round);
             }
         }
@@ -178,122 +253,7 @@ template <bool IS_RIGHT> struct Stager {
         const int first = work.first + work.whole * TILE_DEPTH;
 #pragma unroll 1
         for (int round = 0; round < ROUNDS; round++)
-            deliver(panel, gather<true>(first, work.end, round), round, work.end - first);
-    }
-};
-
-// Scales that change along K: one for each position and each GRAIN values of K. They are held as
-// f32, or as they are if the instruction applies them. Sums are scaled after the barrier that frees
-// their slab, so this ring is one stage longer.
-template <bool IS_RIGHT> struct ScaleStager {
-    typedef Panel<IS_RIGHT> P;
-    typedef typename Choose<P::SIDE == 0, StoredScaleA, StoredScaleB>::Type Stored;
-    static CONSTANT int BLOCK = P::Plan::SCALE_DEPTH, GRAIN = P::Plan::SCALE_GRAIN;
-    static CONSTANT int COUNT = BLOCK ? TILE_DEPTH / GRAIN * P::EXTENT : 0;
-    static CONSTANT int ROUNDS = (COUNT + THREADS - 1) / THREADS, BYTES = (STAGES + 1) * COUNT * 4;
-
-    GIVEN Arguments &arguments;
-    SHARED u32 *ring;
-    Code<Stored> codes[BLOCK ? ROUNDS : 1];
-
-    DEVICE u32 entry(Work work, int round) {
-        return (work.index + round * THREADS) % (BLOCK ? COUNT : 1);
-    }
-
-    METHOD void fetch(Work work, int slab) {
-        if constexpr (BLOCK != 0) {
-            GIVEN Array &scales = arguments.array[ARRAY_SCALE_A + P::SIDE];
-            const int first = (IS_RIGHT ? work.tile.column : work.tile.row) * P::EXTENT;
-#pragma unroll
-            for (int round = 0; round < ROUNDS; round++) {
-                const u32 at = entry(work, round);
-                const u32 row =
-                    lesser(first + (int)P::outer_at(at % P::EXTENT), arguments.extent[P::SIDE] - 1);
-                const u32 k = lesser(work.first + slab * TILE_DEPTH + (int)(at / P::EXTENT * GRAIN),
-                                     work.end - 1);
-                codes[round] = load_code<Stored>(
-                    scales.data,
-                    offset_of(scales, work.tile.batch,
-                              row / (P::SIDE ? SCALE_BLOCK_B : SCALE_BLOCK_A), k / BLOCK));
-            }
-        }
-    }
-
-    METHOD void deliver(Work work, u32 slab) const {
-        if constexpr (BLOCK != 0)
-#pragma unroll
-            for (int round = 0; round < ROUNDS; round++)
-                ring[slab % (STAGES + 1) * COUNT + entry(work, round)] =
-                    INSTRUCTION_SCALES ? codes[round]
-                                       : tlm::bit_cast<u32>(decode<Stored>(codes[round]));
-    }
-
-    METHOD u32 at(u32 slab, u32 k, u32 position) const {
-        if constexpr (BLOCK != 0)
-            return ring[slab % (STAGES + 1) * COUNT + k / GRAIN * P::EXTENT + position];
-        else
-            return INSTRUCTION_SCALES ? 127 : 0x3f800000; // 1
-    }
-};
-
-// All of a block's shared memory, while it multiplies.
-struct Ring {
-    static CONSTANT int LEFT_BYTES = Panel<false>::BYTES,
-                        STAGE_BYTES = LEFT_BYTES + Panel<true>::BYTES;
-    static CONSTANT int LEFT_SCALES = STAGES * STAGE_BYTES,
-                        RIGHT_SCALES = LEFT_SCALES + ScaleStager<false>::BYTES;
-    static_assert(RIGHT_SCALES + ScaleStager<true>::BYTES <= SHARED_BYTES, "");
-
-    SHARED u8 *memory;
-    Stager<false> left;
-    Stager<true> right;
-    ScaleStager<false> left_scales;
-    ScaleStager<true> right_scales;
-
-    METHOD Ring(GIVEN Arguments &arguments, SHARED u8 *memory, Work work)
-        : memory(memory), left(arguments, work), right(arguments, work),
-          left_scales{arguments, (SHARED u32 *)(memory + LEFT_SCALES), {}},
-          right_scales{arguments, (SHARED u32 *)(memory + RIGHT_SCALES), {}} {}
-
-    METHOD void fetch_scales(Work work, int slab) {
-        left_scales.fetch(work, slab);
-        right_scales.fetch(work, slab);
-    }
-
-    METHOD void deliver_scales(Work work, int slab) const {
-        left_scales.deliver(work, slab);
-        right_scales.deliver(work, slab);
-    }
-
-    METHOD void begin(Work work) {
-        left.begin(work);
-        right.begin(work);
-        fetch_scales(work, 0);
-    }
-
-    // `stage` counts bytes.
-    METHOD void advance(u32 stage, Work work, int slab, int share, int shares) {
-        left.advance(memory + stage, work, slab, share, shares);
-        right.advance(memory + stage + LEFT_BYTES, work, slab, share, shares);
-        if (share == 0) {
-            deliver_scales(work, slab);
-            fetch_scales(work, slab + 1);
-        }
-    }
-
-    // What follows the whole slabs goes to the first stage.
-    METHOD void stage_rest(Work work) {
-        fetch_scales(work, work.whole);
-        left.stage_rest(memory, work);
-        right.stage_rest(memory + LEFT_BYTES, work);
-        deliver_scales(work, work.whole);
-    }
-
-    // Makes the oldest slab that is under way visible to the block.
-    DEVICE void await_slab(bool for_all) {
-        if constexpr (Stager<false>::ROUTE == ASYNC || Stager<true>::ROUTE == ASYNC)
-            await_copies<STAGES - 2>();
-        if (for_all)
-            block_barrier();
+            deliver(panel, gather<true>(first, work.end, round), fetch_scales(first, round), round,
+                    work.end - first);
     }
 };

@@ -77,11 +77,11 @@ struct Sums {
     }
 
     // Back and forth, so that each instruction shares an operand with the one before.
-    template <class S> METHOD void multiply(OWN const S &step) {
+    template <bool SCALES = INSTRUCTION_SCALES> METHOD void multiply(OWN const Step &step) {
 #pragma unroll
         for (int n = 0; n < DOWN * ACROSS; n++) {
             const int j = n / DOWN, i = j % 2 ? DOWN - 1 - n % DOWN : n % DOWN;
-            if constexpr (INSTRUCTION_SCALES)
+            if constexpr (SCALES)
                 issue(step, i, j, step.left_scales[i], step.right_scales[j]);
             else
                 issue(step, i, j);
@@ -89,7 +89,8 @@ struct Sums {
     }
 
     // After the step at k of a slab: if that ends a segment, its sums join the totals.
-    template <class Joined> METHOD void join(OWN const Ring &ring, Work work, int slab, u32 k) {
+    template <class Joined = Value<Total>>
+    METHOD void join(OWN const Ring &ring, Work work, int slab, u32 k) {
         const int end = work.first + slab * TILE_DEPTH + k + UNIT_DEPTH;
         if (!(end >= work.end || cuts_at<SEGMENT_LEFT>(end) || cuts_at<SEGMENT_RIGHT>(end) ||
               cuts_at<PROMOTION>(end)))

@@ -167,7 +167,7 @@ DEVICE f64 operator-(f64 a, f64 b) {
 // Newton's method, for a divisor of at least 1.
 DEVICE f64 operator/(f64 a, f64 b) {
     if (!(~b.bits & soft::INFINITE))
-        return a * (b.bits == soft::INFINITE ? f64(0) : b);
+        return a * tlm::bit_cast<f64>(b.bits == soft::INFINITE ? 0 : b.bits);
     const f64 scale =
         tlm::bit_cast<f64>(soft::rounded(0, {0, 1}, -soft::exponent(b.bits) - soft::FRACTION));
     const f64 divisor = b * scale;

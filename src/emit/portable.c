@@ -14,9 +14,9 @@ static void print_panel(const char *name, const tlmi_shared_panel *panel, tlmi_t
 }
 
 void tlmi_emit_portable(const tlmi_variant *variant, tlmi_text *text) {
-    static const char files[][24] = {"portable_codes.cuh", "portable_panel.cuh",
-                                     "portable_stage.cuh", "portable_sums.cuh",
-                                     "portable_store.cuh", "portable.cu"};
+    static const char files[][24] = {
+        "portable_codes.cuh", "portable_panel.cuh", "portable_stage.cuh", "portable_ring.cuh",
+        "portable_sums.cuh",  "portable_store.cuh", "portable.cu"};
     const tlmi_portable *own = &variant->portable;
     tlmi_use use = tlmi_portable_use(variant);
     const tlmi_constant constants[] = {

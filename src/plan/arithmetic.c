@@ -60,9 +60,11 @@ static int fold_shift(const tlm_plan *plan, const tlmi_instruction *instruction,
         return -1;
     if (instruction->flags & SCALED) /* it takes them as they are */
         return 0;
-    return instruction->form == FORM_WGMMA && operand == TLM_BF16
-               ? tlmi_fold_shift(operand, view[side].type)
-               : -1;
+    /* Folded values may be subnormal, and the portable kernel takes a patch's scale once. */
+    bool can = instruction->form == FORM_WGMMA ||
+               (view[VIEW_SCALE_A + side].block[DEPTH] % 8 == 0 &&
+                tlmi_model_of(instruction, &plan->target)->subnormals == TLM_SUBNORMALS_KEPT);
+    return can && operand == TLM_BF16 ? tlmi_fold_shift(operand, view[side].type) : -1;
 }
 
 static tlmi_triple unpacked_types(const tlm_plan *plan) {

@@ -144,6 +144,8 @@ static int staging_registers(const tlmi_variant *variant, int side) {
                          ? divide_up(variant->tile[side] * variant->tile_depth / panel->scale_grain,
                                      variant->threads)
                          : 0;
+    if (variant->fold[side ^ variant->transposed] && !panel->scale_depth)
+        each += 3 * (variant->loaded_along_k[side ^ variant->transposed] ? 1 : panel->piece);
     return (int)(rounds * each + 4 * scales);
 }
 
@@ -156,7 +158,7 @@ static int shared_bytes_of(const tlmi_variant *variant) {
                  (panel->along_k ? variant->tile[side] : variant->tile_depth);
         if (panel->scale_depth)
             bytes += (own->stages + 1) * variant->tile_depth / panel->scale_grain *
-                     variant->tile[side] * 4;
+                     (variant->tile[side] + 4) * 4;
     }
     return (int)max64(bytes, own->waves[0] * own->issue[0] *
                                  (variant->tile[1] + own->band_padding) * total_bytes(variant));

@@ -130,7 +130,9 @@ static void cut_patches(const tlmi_variant *variant, int side, tlmi_shared_panel
 
 static void plan_scales(const tlm_plan *plan, const tlmi_variant *variant, int id,
                         tlmi_shared_panel *panel) {
-    if (plan->arithmetic.scaling[id] < SCALING_SEGMENT)
+    bool for_instruction = plan->arithmetic.scaling[id] == SCALING_FOLDED &&
+                           tlmi_plan_instruction(plan)->flags & SCALED;
+    if (plan->arithmetic.scaling[id] != SCALING_SEGMENT && !for_instruction)
         return;
     panel->scale_depth = (int32_t)plan->problem.view[VIEW_SCALE_A + id].block[DEPTH];
     panel->scale_grain =

@@ -118,12 +118,14 @@ static void add_block_scales(void) {
         {kind(TLM_I8, TLM_I8, TLM_I32, ""), {0}, {TLM_F32, 1, 32}},
         {kind(TLM_F64, TLM_E2M1, TLM_F64, ""), {TLM_BF16, 2, 5}, {TLM_E8M0, 1, 32}},
     };
-    for (int i = 0; i < 2 * COUNT_OF(kinds); i++) {
-        trial self = kinds[i / 2].base;
+    for (int i = 0; i < 2 * COUNT_OF(kinds) * VALUE_KINDS; i++) {
+        int which = i / 2 % COUNT_OF(kinds);
+        trial self = kinds[which].base;
         self.m = self.n = 140;
-        self.scale[0] = kinds[i / 2].of_a;
-        self.scale[1] = kinds[i / 2].of_b;
+        self.scale[0] = kinds[which].of_a;
+        self.scale[1] = kinds[which].of_b;
         self.b_layout = self.d_layout = i % 2 ? ROWS : COLUMNS;
+        self.values = i / (2 * COUNT_OF(kinds));
         add(self, 0);
     }
 }

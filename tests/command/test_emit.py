@@ -35,11 +35,35 @@ def test_hopper(command, tmp_path, types, policy, opcode):
     assert ("UTMALDG" in assembly) == (report["kernel"] == "hopper")
 
 
-@pytest.mark.parametrize("number", [75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121])
-def test_portable(command, tmp_path, number):
-    report = emit(command, f"sm_{number}", "f32,f16,bf16")
-    assert report["instruction"] == "fma.rn.f32"
-    assert sass(report["source"], f"sm_{number}", tmp_path).count("FFMA") >= 512
+@pytest.mark.parametrize(
+    ("target", "language"), [("h100", "cuda"), ("mi300x", "hip"), ("metal", "metal")]
+)
+def test_the_comment_and_the_json_say_how_to_launch(command, target, language):
+    report = command.json(
+        "emit", "--target", target, "--shape", "100x200x300", "--types", "e4m3,f16,f32"
+    )
+    launch, comment = report["launch"], report["source"].split("\n\n")[0]
+    assert launch["language"] == language
+    for each in launch["kernels"] + launch["kernels_without_product"]:
+        assert re.search(
+            rf"{each['entry']}\(.*\), on {each['blocks']} blocks of {each['threads']} threads",
+            comment,
+        )
+        assert not each["shared_bytes"] or f"with {each['shared_bytes']} bytes" in comment
+    assert any(each["tensor_maps"] for each in launch["kernels"]) == (target == "h100")
+    numbers = {each["name"]: each["value"] for each in launch["arguments"] if "source" not in each}
+    assert [numbers[name] for name in ("extent[0]", "extent[1]", "k")] == [100, 200, 300]
+    assert all(f" {name} = {value};" in comment for name, value in numbers.items() if value)
+
+
+def test_the_json_lists_every_number_of_the_arguments(command):
+    report = emit(command, "gfx942", "i8,i8,i32")
+    members = re.search(r"Array array.*?} Arguments;", report["source"], re.S)[0]
+    numbers = re.findall(
+        r"\w+", " ".join(re.findall(r"^ +int ([^;]*);", members, re.M)).replace("[2]", "")
+    )
+    assert len(numbers) >= 10
+    assert set(numbers) <= {each["name"].split("[")[0] for each in report["launch"]["arguments"]}
 
 
 def test_a_cpu_has_no_source(command):

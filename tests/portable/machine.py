@@ -86,9 +86,10 @@ class Machine:
                 product.arrays[f"scale_{'ab'[side]}"].values, np.ones(product.block(side))
             )
             scales[side] = spread[: len(operands[side]), : operands[side].shape[1]]
-            lengths.append(product.scales[side][2])
-        if "_scale_" in plan.instruction:
-            return self.chain("f32", operands[0] * scales[0], operands[1] * scales[1])
+            if plan.constant("FOLD_" + "AB"[side]):
+                operands[side], scales[side] = operands[side] * scales[side], scales[side] ** 0
+            else:
+                lengths.append(product.scales[side][2])
         cuts = sorted({0, k, *(cut for length in lengths if length for cut in range(0, k, length))})
         total = 0
         for start, end in itertools.pairwise(cuts):

@@ -20,8 +20,8 @@ ROWS, COLUMNS, ODD_ROWS, ODD_COLUMNS, SCATTERED = range(5)
 
 
 def struct(*kinds):
-    """A sized struct's constructor, which takes its other members in order."""
-    fields = [(f"_{index}", kind) for index, kind in enumerate([c_size_t, *kinds])]
+    """A sized struct's constructor, which takes its first members in order. The rest are zero."""
+    fields = [(f"_{index}", kind) for index, kind in enumerate([c_size_t, *kinds, c_int64 * 8])]
     made = type("Struct", (ctypes.Structure,), {"_fields_": fields})
     return lambda *values: made(ctypes.sizeof(made), *values)
 

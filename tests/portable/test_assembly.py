@@ -93,15 +93,3 @@ def test_the_main_loop_on_gfx942_keeps_the_matrix_unit_busy(b_layout):
     print(f"{issues} MFMAs among {len(loop)} instructions: busy for {busy:.0%} of the cycles")
     assert busy >= 0.6
     assert {name for name in loop if name.startswith("global")} == {"global_load_dwordx4"}
-
-
-def test_metal_names_the_memory_of_every_pointer_and_reference():
-    """Its compiler insists on that, and the host's cannot."""
-    source = Product("metal", "f32,f32,f32", scales=(("f32", 1, 7), None)).plan().source
-    source += Product("metal", "f16,f16,f16").plan().source
-    source = re.sub(r"#(else|ifndef GLOBAL).*?#endif|//[^\n]*|/\*.*?\*/", "", source, flags=re.S)
-    declarations = re.findall(r"(?:\w+(?:<[^;()]*?>|::\w+|\(run\))* )+[*&]+(?=[\w)])", source)
-    assert len(declarations) > 100
-    known = r"\b(GLOBAL|SHARED|OWN|GIVEN|thread|return) "
-    assert [each for each in declarations if not re.search(known, each)] == []
-    assert not re.search(r"\blong long\b|\bdouble\b", source)

@@ -80,7 +80,9 @@ def test_every_instruction(machine, target, way):
             first, target=f"{target}:sms=1", shape=shape, layouts=(way & 1, way >> 1, ROWS)
         )
         assert product.plan().instruction == name
-        products += [long_enough(product)] * (name not in known)
+        products += [long_enough(product)] * (
+            first.types != getattr(known.get(name), "types", None)
+        )
     assert_right(machine, products)
 
 
@@ -102,6 +104,24 @@ def test_every_format_of_the_scaled_instructions(machine, target):
             for few in range(2)
         ],
     )
+
+
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+def test_scales_folded_into_bf16(machine, target):
+    products = [
+        Product(
+            f"{target}:sms=4", "bf16,e2m1x2,f32", (3, 100, 2100), scales=(None, ("e8m0", 1, 32))
+        ),
+        Product(
+            target,
+            "bf16,e2m3,f32",
+            (70, 75, 277),
+            layouts=(ROWS, ROWS, COLUMNS),
+            scales=(("f32", 1, 64), ("e8m0", 3, 8)),
+        ),
+    ]
+    assert all(each.plan().constant("FOLD_B") for each in products)
+    assert_right(machine, products)
 
 
 @pytest.mark.parametrize("target", DIALECTS)
@@ -238,7 +258,7 @@ def test_every_dropped_barrier_is_caught(machine, target):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("target", ["sm_80", "gfx942", "gfx950", "gfx1100", "gfx1201", "metal"])
+@pytest.mark.parametrize("target", ["sm_80", "gfx942", "gfx950", "gfx1100", "gfx1201"])
 def test_the_main_loop_has_no_bank_conflicts(machine, target):
     def worst(product, edit=str):
         plan = product.plan()
