@@ -37,7 +37,8 @@ template <class From, class To> DEVICE Code<To> widen(Code<From> code) {
     } else if constexpr (To::BITS == 64) {
         return tlm::bit_cast<u64>((f64)decode<From>(code));
     } else if constexpr (IS_TF32<To> && From::BITS == 32) {
-        return Small<To>::encode(decode<From>(code)) << 13;
+        const float value = decode<From>(code);
+        return (value != value ? NAN_BITS : code + 0xfff + (code >> 13 & 1)) & ~0x1fffU;
     } else if constexpr (To::EXPONENT == 8) {
         return tlm::bit_cast<u32>((float)decode<From>(code)) >> (32 - To::BITS);
     } else if constexpr (IS_INTEGER<From> && IS_F16<To>) {

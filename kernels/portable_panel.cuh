@@ -1,6 +1,6 @@
 // A panel is one operand's share of a tile, for TILE_DEPTH values of K, in shared memory. It is
-// made of lines, and the prelude's `Plan` says which way they run. No access by a wave has bank
-// conflicts: lines along K are swizzled in grains, and lines across it are padded.
+// made of lines, and the prelude's `Plan` says which way they run. To spread a wave's accesses over
+// the banks, lines are swizzled in grains for a matrix unit, and padded for FMA.
 
 enum Route { STRIDED, ADJACENT, WIDE, ASYNC }; // as the plan has them
 
@@ -22,7 +22,7 @@ template <bool IS_RIGHT> struct Panel {
     static CONSTANT int BITS = Plan::BITS, PITCH = Plan::PITCH, GRAIN = Plan::GRAIN;
     static CONSTANT int PIECE = Plan::PIECE, GROUP = Plan::GROUP;
     static CONSTANT int BYTES = (ALONG_K ? EXTENT : TILE_DEPTH) * PITCH;
-    static CONSTANT int SWIZZLED = !ALONG_K ? 1 : PITCH < BANK_BYTES ? PITCH : BANK_BYTES;
+    static CONSTANT int SWIZZLED = UNIT_DEPTH == 1 ? 1 : PITCH < BANK_BYTES ? PITCH : BANK_BYTES;
 
     // In global memory, for a row of the tile and blocks of BLOCK values of K. Either may be past
     // the operand's end.
@@ -54,11 +54,9 @@ template <bool IS_RIGHT> struct Panel {
     }
 
     DEVICE u32 offset(u32 position, u32 k) {
-        if constexpr (ALONG_K)
-            return position * PITCH +
-                   (k * BITS / 8 ^ position * SWIZZLED / BANK_BYTES * GRAIN % SWIZZLED);
-        else
-            return line_of(k) * PITCH + position * BITS / 8;
+        const u32 line = ALONG_K ? position : line_of(k),
+                  byte = (ALONG_K ? k : position) * BITS / 8;
+        return line * PITCH + (byte ^ line * SWIZZLED / BANK_BYTES * GRAIN % SWIZZLED);
     }
 
     // The place of an offset whose coordinates are added to. They must have no bit in common with

@@ -146,7 +146,8 @@ static int staging_registers(const tlmi_variant *variant, int side) {
                          : 0;
     if (variant->fold[side ^ variant->transposed] && !panel->scale_depth)
         each += 3 * (variant->loaded_along_k[side ^ variant->transposed] ? 1 : panel->piece);
-    return (int)(rounds * each + 4 * scales);
+    bool unpacks = bits < 32 && (panel->stack > 1 || bits != panel->bits);
+    return (int)(rounds * each + 4 * scales) + 8 * unpacks;
 }
 
 static int shared_bytes_of(const tlmi_variant *variant) {

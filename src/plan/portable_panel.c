@@ -89,7 +89,7 @@ static int outers_in_pass(const tlmi_variant *variant, int side, const tlmi_shar
     return outers;
 }
 
-/* A grain is what those lanes read from one line. Padding moves the next line past as much. */
+/* A grain is what those lanes read from one line. The next line is moved past as much. */
 static void lay_out(const tlmi_variant *variant, int side, tlmi_shared_panel *panel) {
     int bank_bytes = variant->portable.bank_bytes;
     int line = (panel->along_k ? variant->tile_depth : variant->tile[side]) * panel->bits / 8;
@@ -101,9 +101,9 @@ static void lay_out(const tlmi_variant *variant, int side, tlmi_shared_panel *pa
     else if (!panel->loads_squares)
         grain = panel->along_k ? bank_bytes / outers_in_pass(variant, side, panel)
                                : outers_in_pass(variant, side, panel) * panel->bits / 8;
-    panel->grain = panel->along_k ? (int)min64(grain, line) : (int)max64(grain, WIDEST);
+    panel->grain = (int)min64(panel->along_k ? grain : max64(grain, WIDEST), line);
     panel->pitch =
-        panel->along_k || panel->grain >= min64(line, bank_bytes) ? line : line + panel->grain;
+        on_lanes(variant) && panel->grain < min64(line, bank_bytes) ? line + panel->grain : line;
 }
 
 /* The widest loads that leave every thread something to do. Where lines turn, as many are stacked
@@ -115,7 +115,7 @@ static void cut_patches(const tlmi_variant *variant, int side, tlmi_shared_panel
     int share =
         (int)min64(variant->tile[side] * variant->tile_depth / variant->threads, LARGEST_PATCH);
     int word = (int)max64(32 / panel->bits, 1), lines = variant->portable.bank_bytes / panel->grain;
-    int64_t piece = min64(8 * WIDEST / max64(stored, stacks ? 0 : panel->bits), fast);
+    int64_t piece = min64(8 * WIDEST / max64(stored, stacks ? 1 : panel->bits), fast);
     if (stacks)
         piece = max64(min64(piece, min64(share / word, fast / lines)), 2);
     else
