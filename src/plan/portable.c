@@ -10,7 +10,7 @@ enum {
     FEW_ROWS = 32, /* a tile this thin only streams the other operand */
     MOST_STAGES = 4,
     SHORTEST_LINE = 64,  /* bytes of K in a slab */
-    MOST_SUMS = 128,     /* a lane's registers */
+    MOST_SUMS = 128,     /* a lane's registers; AMD's compiler manages half that with FMA */
     OTHER_REGISTERS = 36 /* a lane's, for addresses and counters */
 };
 
@@ -125,7 +125,9 @@ static int arrange_waves(const tlm_plan *plan, tlmi_variant *variant, int waves)
     bool has_totals =
         plan->arithmetic.promotion || tlmi_has_scaling(&plan->arithmetic, SCALING_SEGMENT);
     int sums = variant->tile[0] * variant->tile[1] / variant->threads;
-    if (sums * total_bytes(variant) > 4 * MOST_SUMS)
+    bool halved =
+        variant->family != TLM_FAMILY_NVIDIA && !tlmi_is_matrix_unit(tlmi_plan_instruction(plan));
+    if (sums * total_bytes(variant) > 4 * MOST_SUMS >> halved)
         return 0;
     return least && has_totals ? least + sums * total_bytes(variant) / 2 : least;
 }
@@ -145,7 +147,7 @@ static int staging_registers(const tlmi_variant *variant, int side) {
                                      variant->threads)
                          : 0;
     if (variant->fold[side ^ variant->transposed] && !panel->scale_depth)
-        each += 3 * (variant->loaded_along_k[side ^ variant->transposed] ? 1 : panel->piece);
+        each += 5 * (variant->loaded_along_k[side ^ variant->transposed] ? 1 : panel->piece);
     bool unpacks = bits < 32 && (panel->stack > 1 || bits != panel->bits);
     return (int)(rounds * each + 4 * scales) + 8 * unpacks;
 }
