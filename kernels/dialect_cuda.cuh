@@ -30,6 +30,11 @@ DEVICE double times(double a, double b) {
 }
 using tlm::fused;
 
+// Of integers that fit 24 bits. The sum wraps.
+DEVICE unsigned small_multiply_add(int a, int b, unsigned sum) {
+    return sum + a * b;
+}
+
 template <class T> DEVICE T exponential(T x) {
     return exp(x);
 }

@@ -27,6 +27,13 @@ template <class T> DEVICE T times(T a, T b) {
 }
 using tlm::fused;
 
+// Left to itself, the compiler regroups the sums around a multiplication that is four times slower.
+DEVICE unsigned small_multiply_add(int a, int b, unsigned sum) {
+    unsigned result;
+    asm("v_mad_i32_i24 %0, %1, %2, %3" : "=v"(result) : "v"(a), "v"(b), "v"(sum));
+    return result;
+}
+
 DEVICE int nearest_integer(double value, int lowest, int largest) {
     return tlm::to_integer(value, lowest, largest);
 }

@@ -33,6 +33,10 @@ DEVICE float times(float a, float b) {
 }
 using tlm::fused;
 
+DEVICE unsigned small_multiply_add(int a, int b, unsigned sum) {
+    return sum + a * b;
+}
+
 DEVICE float from_f16(unsigned short code) {
     return as_type<half>(code);
 }

@@ -53,7 +53,7 @@ DEVICE float fused_to_odd(float a, float b, float c) {
 
 template <class F, class T> DEVICE D::Word multiply_add(T a, T b, D::Word code) {
     if constexpr (IS_INTEGER<F>)
-        return code + (u32)(a * b);
+        return small_multiply_add(a, b, code);
     else if constexpr (F::BITS == 16)
         return encode<F>(fused_to_odd(a, b, decode<F>(code)));
     else

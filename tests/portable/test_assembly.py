@@ -14,6 +14,7 @@ FAMILIES = [
     ("f32,f32,f32", {"policy": "tf32_matmuls=on"}),
     ("f64,f64,f64", {}),
     ("i8,i8,i32", {}),
+    ("u8,i8,i8", {}),
     ("e4m3,e5m2,bf16", {}),
     ("e4m3fnuz,e4m3fnuz,f32", {}),
     ("e2m3,e2m1x2,f32", {"scales": MX}),
@@ -31,7 +32,7 @@ def plans(target, large):
             target, types, (4096 if large else 8, 4096, 4096), layouts=layouts, **options
         ).plan()
         assert "#include" not in plan.source
-        if plan.kernel != "hopper":
+        if plan.kernel != "hopper" and (types[0] != "u" or plan.kernel == "portable"):
             found.setdefault((types, plan.instruction), plan)
     return found.values()
 

@@ -1,6 +1,6 @@
 """Compiles emitted source for the host: python translate.py MACHINE SOURCE LIBRARY.
 
-HIP compiles as it is, and Metal less one attribute. In CUDA, each `asm` statement becomes a call.
+The source is unchanged, but that each `asm` statement becomes a call and one Metal attribute goes.
 """
 
 import re
@@ -13,7 +13,7 @@ ASM = re.compile(r'asm(?: volatile)?\(\s*((?:"[^"]*"\s*)+)(.*?)\);', re.S)
 
 
 def call_for(found):
-    name = re.search(r"[a-z]\w+(?:\.\w+|::\w+)+", re.sub(r"\{\.reg.*@p", "", found[1], flags=re.S))[
+    name = re.search(r"[a-z]\w+(?:\.\w+|::\w+)*", re.sub(r"\{\.reg.*@p", "", found[1], flags=re.S))[
         0
     ]
     if name.startswith("mma"):

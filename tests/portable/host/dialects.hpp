@@ -33,7 +33,7 @@ inline unsigned short bf16(float value) {
     return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-// PTX instructions, by the start of their text. Results come first.
+// Instructions in assembly, by the start of their text. Results come first.
 inline void cvt_f32_f16(float &value, unsigned short code) {
     value = __builtin_bit_cast(_Float16, code);
 }
@@ -56,6 +56,9 @@ inline void cp_async_cg_shared_global_L2(unsigned address, const void *from, int
 }
 inline void cp_async_commit_group(int pending) {
     await_copies(pending);
+}
+inline void v_mad_i32_i24(unsigned &result, int a, int b, unsigned sum) {
+    result = sum + (a << 8 >> 8) * (b << 8 >> 8);
 }
 inline void griddepcontrol_launch_dependents() {}
 inline void griddepcontrol_wait() {}

@@ -364,7 +364,8 @@ extern "C" int worst_conflict(unsigned width, unsigned banks) {
 HOOKS(1)
 HOOKS(2)
 HOOKS(4)
-HOOKS(8) HOOKS(16)
+HOOKS(8)
+HOOKS(16)
 
     extern "C" void *__tsan_memcpy(void *to, const void *from, size_t bytes) {
     note(to, bytes), note(from, bytes);
