@@ -24,8 +24,8 @@ typedef struct tlm_source {
 /* ---- Packed B ---- */
 
 /* Copies B (K x N) and its scales into the layout that the device reads fastest, with fp4 and fp6
- * stored densely. A product with the copy has the same bits. The copy belongs to this process and
- * device, and is not a file format. On a GPU it must not outlive the context. */
+ * stored densely. Under batch_invariant, products keep their bits. The copy belongs to this process
+ * and device, and is not a file format. On a GPU it must not outlive the context. */
 TLM_API tlm_status tlm_pack(tlm_context *context, const char *device, const tlm_source *b,
                             tlm_packed **packed);
 TLM_API void tlm_packed_destroy(tlm_packed *packed);

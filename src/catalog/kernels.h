@@ -64,6 +64,13 @@ static inline bool tlmi_is_word(tlm_type type, tlmi_word_kind word) {
     }
 }
 
+/* Whether the dots widen `type` with one instruction, so that each lane takes one value at a time.
+ */
+static inline bool tlmi_widens_in_order(tlm_type type, tlmi_word_kind word) {
+    return word == WORD_F32 &&
+           (type == TLM_F16 || type == TLM_E5M2 || type == TLM_I8 || type == TLM_U8);
+}
+
 /* What a CPU microkernel can do besides multiplying its own words. */
 enum {
     DECODES = 1,       /* for a few rows, it decodes the right operand in registers */

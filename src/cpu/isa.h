@@ -10,6 +10,12 @@
 #include "catalog/kernels.h"
 #include "plan/schedule_cpu.h"
 
+/* A line of e2m1x2 is sorted for its decoder. This is the nibble of it that holds a column's
+ * element `at`, of eight. */
+static inline int64_t tlmi_sorted_nibble(int64_t column, int64_t at) {
+    return column / 4 * 32 + (at & 2) * 8 + column % 4 * 4 + (at & 1) * 2 + at / 4;
+}
+
 enum { BURST_BYTES = 4 * LINE_BYTES };
 
 /* Walks through the rows of memory that the next block will read, so that their latency hides
@@ -57,6 +63,7 @@ typedef struct {
     tlm_type right_type;
     bool stored;      /* the panels hold stored words that are not the kernel's */
     bool first;       /* start from zero rather than from the sums */
+    bool small;       /* this is all of a small product, and is `first` */
     bool last;        /* the sums are D itself, so each NaN becomes the canonical one */
     bool skips_half;  /* of the first word, in f16 arithmetic, where a segment begins at an odd k */
     bool left_signed; /* of 8-bit integers, as they were stored */

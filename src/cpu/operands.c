@@ -113,16 +113,20 @@ ALWAYS_INLINE void deal_round(int64_t parts, int64_t lanes, uint32_t *words) {
 }
 
 /* For the dots: each lane gets the words that meet its stored word of the right operand. Zeros fill
- * the last round, and a fourth row. */
+ * the last round, and a fourth row. Rounds past the last have -0, which changes no sum. */
 static void deal_rows(const tlmi_task *task, tlmi_piece piece, char *rows) {
     const tlmi_word_kind word = tlmi_kernels[task->plan->schedule.kernel].word;
     const int64_t depth = tlmi_word_depth(word), size = tlmi_word_bytes(word);
     const int64_t lanes = tlmi_plan_instruction(task->plan)->n, pitch = task->partition->left_pitch;
-    const int64_t parts = task->plan->schedule.cpu.round / depth / lanes;
+    const bool in_order =
+        tlmi_widens_in_order(task->plan->problem.view[side_of(task, RIGHT)].type, word);
+    const int64_t parts = in_order ? 1 : task->plan->schedule.cpu.round / depth / lanes;
     const int64_t used = divide_up(piece.depth, depth),
                   all = task->plan->schedule.cpu.depth / depth;
     for (char *row = rows; row < rows + piece.count * pitch; row += pitch) {
         memset(row + used * size, 0, (size_t)((all - used) * size));
+        for (int64_t at = round_up(used, lanes); in_order && at < all; at++)
+            ((float *)row)[at] = -0.0F;
         for (uint32_t *at = (uint32_t *)row; parts > 1 && at < (uint32_t *)row + all;
              at += parts * lanes)
             if (parts == 2)
@@ -194,12 +198,12 @@ static tlmi_ahead aim(const tlmi_task *task, tlmi_piece next, int64_t visits) {
                         .between = (uint64_t)max64(visits / bursts, 1)};
 }
 
-/* Whether the caller's rows of words will do as lines. Many strips deserve a compact copy. */
-static bool serves_as_lines(const tlmi_task *task, const tlmi_source *source, int64_t strips) {
+/* Whether the caller's rows of words will do as lines. More rows deserve a compact copy. */
+static bool serves_as_lines(const tlmi_task *task, const tlmi_source *source, int64_t rows) {
     const tlmi_kernel_row *kernel = &tlmi_kernels[task->plan->schedule.kernel];
     return tlmi_word_depth(kernel->word) == 1 && tlmi_is_word(source->type, kernel->word) &&
-           source->stride[OUTER] == 1 && source->extent[0] % PANEL_COLUMNS == 0 && strips == 1 &&
-           task->plan->schedule.cpu.across;
+           source->stride[OUTER] == 1 && source->extent[0] % PANEL_COLUMNS == 0 &&
+           rows <= CPU_FEW_ROWS && task->plan->schedule.cpu.across;
 }
 
 void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next,
@@ -222,9 +226,10 @@ void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next
     const int64_t strips = divide_up(block->rows, kernel->rows);
     block->stored = plan->schedule.cpu.decodes && tlmi_fills_words(type, piece.depth);
     const bool expands = !block->stored && !tlmi_is_word(type, kernel->word);
-    const bool gathers = !plan->problem.packed && !serves_as_lines(task, &source, strips);
+    const bool gathers = !plan->problem.packed && !serves_as_lines(task, &source, block->rows);
     const int64_t read = expands ? divide_up(padded, tlmi_word_depth(kernel->word)) : lines;
-    block->ahead = aim(task, next, panels * (strips * read + (gathers ? lines : 0)));
+    if (!plan->schedule.cpu.streams)
+        block->ahead = aim(task, next, panels * (strips * read + (gathers ? lines : 0)));
     block->line_pitch = LINE_BYTES;
     tlmi_panels at = {task->scratch + task->partition->stored, task->partition->stored_pitch,
                       lines};

@@ -66,6 +66,15 @@ void tlmi_panels_write(const tlmi_source *source, char *panels, const tlmi_worke
     tlmi_share(workers, divide_up(source->extent[0], BAND), write_band, &(packing){source, panels});
 }
 
+static const char *unsort_nibbles(const char *line, char *to) {
+    memset(to, 0, LINE_BYTES);
+    for (int64_t at = 0; at < 2L * LINE_BYTES; at++) {
+        int64_t from = tlmi_sorted_nibble(at / 8, at % 8);
+        to[at / 2] = (char)(to[at / 2] | (line[from / 2] >> from % 2 * 4 & 15) << at % 2 * 4);
+    }
+    return to;
+}
+
 void tlmi_panels_read(tlm_type type, int64_t k, int64_t n, const char *panels, char *rows,
                       int64_t pitch) {
     const int64_t size = type == TLM_F64 ? 8 : 4, width = LINE_BYTES / size;
@@ -79,6 +88,8 @@ void tlmi_panels_read(tlm_type type, int64_t k, int64_t n, const char *panels, c
                     spread[i] &= 0x3f;
                 line = spread + word % 4 * LINE_BYTES;
             }
+            if (type == TLM_E2M1X2)
+                line = unsort_nibbles(line, spread);
             for (int64_t j = 0; j < min64(width, n - first); j++)
                 memcpy(rows + (first + j) * pitch + word * size, line + j * size, (size_t)size);
         }

@@ -108,7 +108,8 @@ void tlmi_small_prepare(const tlm_plan *plan, tlmi_small *small) {
                                     .columns = problem->extent[!transposed],
                                     .depth = problem->k,
                                     .right_type = right,
-                                    .first = true}};
+                                    .first = true,
+                                    .small = true}};
     if (!is_plain_and_small(plan))
         return;
     small->block.stored = plan->schedule.cpu.decodes && tlmi_fills_words(right, problem->k);
@@ -130,6 +131,14 @@ typedef struct {
     char *d;
     int64_t group; /* the batches of one task */
 } product;
+
+/* GCC would use a string instruction, which takes as long to start as a tile takes to multiply. */
+ALWAYS_INLINE void copy_block(tlmi_block *to, const tlmi_block *from) {
+#pragma GCC unroll 16
+    for (size_t at = 0; at < sizeof *to; at += 16)
+        memcpy((char *)to + at, (const char *)from + at,
+               at + 16 <= sizeof *to ? 16 : sizeof *to - at);
+}
 
 static void store_sums(const product *self, const tlmi_block *block, char *d) {
     const tlm_plan *plan = self->plan;
@@ -166,7 +175,8 @@ static void run_batch(const product *self, const int64_t offsets[3], char *scrat
     const tlmi_source left = source_of(self, LEFT, offsets[0]);
     const tlmi_source right = source_of(self, RIGHT, offsets[1]);
     char *d = self->d + offsets[2] * tlmi_bytes(self->plan->problem.view[VIEW_D].type);
-    tlmi_block block = small->block;
+    tlmi_block block;
+    copy_block(&block, &small->block);
     tlmi_panels panels = {
         small->gathers ? scratch + small->stored
                        : (char *)right.base + right.offset * tlmi_bytes(right.type),
@@ -226,7 +236,8 @@ bool tlmi_small_run(const tlm_plan *plan, const tlmi_small *small, const tlm_arg
     const void *left = plan->schedule.transposed ? b : a,
                *right = plan->schedule.transposed ? a : b;
     if (small->in_place) {
-        tlmi_block block = small->block;
+        tlmi_block block;
+        copy_block(&block, &small->block);
         block.left = left;
         block.right = right;
         block.sums = d;

@@ -57,5 +57,11 @@ void tlmi_choose_chains(tlm_plan *plan) {
                         ? 0
                         : tlmi_dot_round(plan);
     arithmetic->chains = round ? tlmi_plan_instruction(plan)->n : 0;
-    arithmetic->chain_depth = round ? (int)round / arithmetic->chains : 0;
+    if (!round)
+        return;
+    const tlmi_word_kind word =
+        tlmi_kernels[tlmi_kernel_for(tlmi_plan_instruction(plan), &plan->target)].word;
+    const tlm_type right = plan->problem.view[!tlmi_cpu_transposes(&plan->problem)].type;
+    arithmetic->chain_depth =
+        tlmi_widens_in_order(right, word) ? 1 : (int)round / arithmetic->chains;
 }

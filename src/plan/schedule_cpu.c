@@ -7,12 +7,13 @@
 enum {
     BLOCK_WORDS = 256,      /* along K: a panel of them takes half of the first-level cache */
     STREAMED_WORDS = 128,   /* stored words, for a block that a few rows use up as it arrives */
+    STREAMED_DEPTH = 4096,  /* for a block that is not copied at all */
     ACROSS_ROWS = 32,       /* up to this many, blocks follow memory along the columns */
     ACROSS_BYTES = 1024,    /* and are this wide */
     DEPTH_UNIT = 64,        /* whole words, instructions and groups of fp6, in every type */
     LONGEST_SEGMENT = 1024, /* that a block is stretched to hold */
     DEEPEST_LEFT = 16384,
-    LEFT_SHARE = 512,
+    LEFT_SHARE = 512,     /* bytes of each KiB of the second-level cache */
     LINE_COLUMNS = 256,   /* enough for a pass of the epilogue to outweigh its start */
     SUMS_BYTES = 4 << 20, /* a task's unfinished sums */
     THREAD_CYCLES = 12000 /* less work than this is not worth another thread */
@@ -72,8 +73,12 @@ void tlmi_schedule_cpu(tlm_plan *plan) {
                       rows <= CPU_FEW_ROWS && !joins_by_lines;
     blocks->across = by_columns && rows <= ACROSS_ROWS &&
                      (double)problem->k * (double)extent_of(plan, 1) > 1 << 16;
+    blocks->streams = problem->packed && rows <= CPU_FEW_ROWS && kernel->traits & DOTS &&
+                      (blocks->decodes || tlmi_is_word(right->type, kernel->word)) &&
+                      tlmi_width(right->type) != 6 && !joins_by_lines;
     int64_t unit = blocks->across ? max64(kernel->depth, 16) : DEPTH_UNIT;
     int64_t depth = blocks->across    ? (rows > CPU_FEW_ROWS ? 32 : 16)
+                    : blocks->streams ? STREAMED_DEPTH
                     : blocks->decodes ? STREAMED_WORDS * 32 / size
                                       : (int64_t)BLOCK_WORDS * tlmi_word_depth(kernel->word);
     blocks->depth = even_part(problem->k, depth, whole_multiple(unit, blocks->segment));
@@ -94,7 +99,7 @@ void tlmi_print_cpu_schedule(const tlm_plan *plan, tlmi_text *text) {
                    tlmi_prefers_transposed(&plan->problem) ? "D is column-major"
                                                            : "D has few columns");
     tlmi_print(text, "\n%s is read %s, in blocks of %" PRId64 " by %" PRId64 " values of K", right,
-               plan->problem.packed ? "packed" : "where it lies", blocks->columns, blocks->depth);
+               plan->problem.packed ? "packed" : "plain", blocks->columns, blocks->depth);
     if (blocks->round)
         tlmi_print(text, "\nthe few rows take dot products along %s, in registers", right);
     else if (blocks->decodes)

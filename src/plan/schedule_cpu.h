@@ -14,7 +14,8 @@ typedef struct {
     int64_t segment;        /* of K, if the microkernel applies the block scales; else 0 */
     bool decodes;           /* the microkernel reads stored words, and decodes them in registers */
     int64_t round;          /* of K, if the microkernel's dots read the operand where it lies */
-    bool across;            /* few rows, and memory runs along the columns: blocks follow it */
+    bool streams; /* a few rows read a packed operand where it lies, and prefetch as they go */
+    bool across;  /* few rows, and memory runs along the columns: blocks follow it */
 } tlmi_cpu_schedule;
 
 /* D is cut into tasks that share nothing. Each worker has scratch memory with these parts. */

@@ -96,7 +96,7 @@ static void make_left(bench *self) {
     for (int64_t i = 0; i < block->rows; i++)
         for (int64_t k = 0; k < block->depth; k++) {
             int64_t at = k / depth;
-            if (self->how == AS_DOTS)
+            if (self->how == AS_DOTS && !tlmi_widens_in_order(block->right_type, word))
                 at = at / round * round + at % self->parts * self->lanes + at % round / self->parts;
             put(word == WORD_I8_QUAD ? type : elements[word], rows + i * block->left_pitch,
                 at * depth + k % depth, self->left[i][k] = draw(self, type));
@@ -126,7 +126,10 @@ static void make_right(bench *self) {
                 put(type, all + j * block->run_pitch, k, self->right[j][k]);
             else
                 put(type, all + j / width * block->panel_pitch,
-                    (k / depth * width + j % width) * depth + k % depth, self->right[j][k]);
+                    k / depth * width * depth + (bits == 4
+                                                     ? tlmi_sorted_nibble(j % width, k % depth)
+                                                     : j % width * depth + k % depth),
+                    self->right[j][k]);
         }
     block->right = all;
 }
@@ -223,6 +226,7 @@ static void draw_block(bench *self, tlm_type type, int64_t rows, bool scaled) {
                                .left_signed = below(self, 2),
                                .segment = scaled ? segment : 0,
                                .rounding = TLM_F16};
+    self->block.small = self->block.first && !scaled && below(self, 2);
     self->block.offset =
         kernel->traits & (self->block.left_signed == (type == TLM_I8) ? UNLIKE_SIGNS : LIKE_SIGNS);
 }

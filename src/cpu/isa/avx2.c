@@ -13,6 +13,23 @@ ALWAYS_INLINE bits widen_16(const void *from) {
     return (bits)_mm256_cvtepu16_epi32(_mm_loadu_si128(from));
 }
 
+ALWAYS_INLINE ints widen_i8(const void *from) {
+    return (ints)_mm256_cvtepi8_epi32(_mm_loadu_si64(from));
+}
+
+ALWAYS_INLINE floats load_f16(const void *from) {
+    return _mm256_cvtph_ps(_mm_loadu_si128(from));
+}
+
+ALWAYS_INLINE floats load_e5m2(const void *from) {
+    return _mm256_cvtph_ps(_mm_unpacklo_epi8(_mm_setzero_si128(), _mm_loadu_si64(from)));
+}
+
+ALWAYS_INLINE floats add_products(floats sum, floats products) {
+    __asm__ volatile("vpaddd %1, %0, %0" : "+x"(sum) : "x"(products));
+    return sum;
+}
+
 ALWAYS_INLINE void narrow_16(void *to, bits value) {
     _mm_storeu_si128(to, _mm_packus_epi32(_mm256_castsi256_si128((__m256i)value),
                                           _mm256_extracti128_si256((__m256i)value, 1)));
@@ -57,7 +74,7 @@ ALWAYS_INLINE floats fused(tlmi_word_kind word, floats x, floats y, floats z) {
                             : (floats)_mm256_fmadd_ps(x, y, z);
 }
 
-/* As assembly, so that each sum stays in its register, and integer sums are not regrouped. */
+/* As assembly, so that each sum stays in its register. */
 ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, floats right,
                           floats sum) {
     (void)right_signed;
@@ -66,9 +83,7 @@ ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, f
     else if (word == WORD_F64)
         __asm__("vfmadd231pd %2, %1, %0" : "+x"(sum) : "x"(left), "x"(right));
     else
-        __asm__("vpaddd %1, %0, %0"
-                : "+x"(sum)
-                : "x"(_mm256_madd_epi16((__m256i)left, (__m256i)right)));
+        __asm__ volatile("vpmaddwd %2, %1, %0" : "=x"(sum) : "x"(left), "x"(right));
     return sum;
 }
 

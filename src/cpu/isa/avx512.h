@@ -15,6 +15,23 @@ ALWAYS_INLINE bits widen_16(const void *from) {
     return (bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from));
 }
 
+ALWAYS_INLINE ints widen_i8(const void *from) {
+    return (ints)_mm512_cvtepi8_epi32(_mm_loadu_si128(from));
+}
+
+ALWAYS_INLINE floats load_f16(const void *from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+}
+
+ALWAYS_INLINE floats load_e5m2(const void *from) {
+    return _mm512_cvtph_ps(_mm256_slli_epi16(_mm256_cvtepu8_epi16(_mm_loadu_si128(from)), 8));
+}
+
+ALWAYS_INLINE floats add_products(floats sum, floats products) {
+    __asm__ volatile("vpaddd %1, %0, %0" : "+v"(sum) : "v"(products));
+    return sum;
+}
+
 ALWAYS_INLINE void narrow_16(void *to, bits value) {
     _mm256_storeu_si256(to, _mm512_cvtepi32_epi16((__m512i)value));
 }
@@ -72,9 +89,7 @@ ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, f
                 : "+v"(sum)
                 : "v"(right_signed ? left : right), "v"(right_signed ? right : left));
     else if (word == WORD_I16_PAIR)
-        __asm__("vpaddd %1, %0, %0"
-                : "+v"(sum)
-                : "v"(_mm512_madd_epi16((__m512i)left, (__m512i)right)));
+        __asm__ volatile("vpmaddwd %2, %1, %0" : "=v"(sum) : "v"(left), "v"(right));
     else
         return fused(word, left, right, sum);
     return sum;

@@ -18,8 +18,15 @@ ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, f
 
 const tlmi_isa tlmi_generic = ROUTINES;
 
+ALWAYS_INLINE void multiply_two_rows(tlmi_word_kind word, tlmi_block *block) {
+    if (block->segment)
+        multiply_rest((tile_shape){word, 2, 4, .joins = true}, NULL, block, 0);
+    else
+        multiply_rest((tile_shape){word, 2, 4}, NULL, block, 0);
+}
+
 void tlmi_scalar_f32(tlmi_block *block) {
-    multiply_rest((tile_shape){WORD_F32, 2, 4, .joins = true}, NULL, block, 0);
+    multiply_two_rows(WORD_F32, block);
 }
 
 void tlmi_scalar_f64(tlmi_block *block) {
@@ -27,7 +34,7 @@ void tlmi_scalar_f64(tlmi_block *block) {
 }
 
 void tlmi_scalar_i32(tlmi_block *block) {
-    multiply_rest((tile_shape){WORD_I32, 2, 4, .joins = true}, NULL, block, 0);
+    multiply_two_rows(WORD_I32, block);
 }
 
 /* A narrow sum, held in f64 and rounded after every fused multiply-add. */

@@ -20,6 +20,22 @@ ALWAYS_INLINE bits widen_16(const void *from) {
     return vmovl_u16(vreinterpret_u16_u8(vld1_u8(from)));
 }
 
+ALWAYS_INLINE ints widen_i8(const void *from) {
+    return (ints)(widen_u8(from) << 24) >> 24;
+}
+
+ALWAYS_INLINE floats load_f16(const void *from) {
+    return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from)));
+}
+
+ALWAYS_INLINE floats load_e5m2(const void *from) {
+    return widen_f16(widen_u8(from) << 8, false);
+}
+
+ALWAYS_INLINE floats add_products(floats sum, floats products) {
+    return (floats)((bits)sum + (bits)products);
+}
+
 ALWAYS_INLINE void narrow_16(void *to, bits value) {
     vst1_u8(to, vreinterpret_u8_u16(vmovn_u32(value)));
 }

@@ -20,6 +20,22 @@ ALWAYS_INLINE bits widen_16(const void *from) {
     return __builtin_convertvector(codes, bits);
 }
 
+ALWAYS_INLINE ints widen_i8(const void *from) {
+    return (ints)(widen_u8(from) << 24) >> 24;
+}
+
+ALWAYS_INLINE floats load_f16(const void *from) {
+    return widen_f16(widen_16(from), false);
+}
+
+ALWAYS_INLINE floats load_e5m2(const void *from) {
+    return widen_f16(widen_u8(from) << 8, false);
+}
+
+ALWAYS_INLINE floats add_products(floats sum, floats products) {
+    return (floats)((bits)sum + (bits)products);
+}
+
 ALWAYS_INLINE void narrow_16(void *to, bits value) {
     halves codes = __builtin_convertvector(value, halves);
     memcpy(to, &codes, sizeof codes);

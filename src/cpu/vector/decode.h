@@ -15,6 +15,7 @@ typedef enum {
     STORED_E5M2,
     STORED_SMALL,
     STORED_NIBBLE,
+    STORED_SORTED, /* nibbles as panels have them */
     STORED_I8,
     STORED_U8,
     STORED_E8M0
@@ -37,9 +38,16 @@ ALWAYS_INLINE stored_as stored_of(tlm_type type) {
     }
 }
 
+ALWAYS_INLINE stored_as in_panels(stored_as stored) {
+    return stored == STORED_NIBBLE ? STORED_SORTED : stored;
+}
+
 /* The elements in a stored word. */
 ALWAYS_INLINE int stored_depth(stored_as stored) {
-    return stored <= STORED_I32 ? 1 : stored <= STORED_BF16 ? 2 : stored == STORED_NIBBLE ? 8 : 4;
+    return stored <= STORED_I32                                 ? 1
+           : stored <= STORED_BF16                              ? 2
+           : stored == STORED_NIBBLE || stored == STORED_SORTED ? 8
+                                                                : 4;
 }
 
 /* Whether a plan can ask for the conversion, and this instruction set makes such words. */
@@ -92,6 +100,11 @@ ALWAYS_INLINE bits small_pair(stored_as stored, const decoder *with, bits words,
     return (bits)zip(1, last, low, high);
 }
 
+ALWAYS_INLINE bits sorted_pair(const decoder *with, bits words, int pair) {
+    bytes codes = nibbles((bytes)words, pair >> 1);
+    return (bits)zip(1, pair & 1, look_up(with->low, codes), look_up(with->high, codes));
+}
+
 ALWAYS_INLINE floats widen_bf16(bits pairs, bool high) {
     return (floats)(high ? pairs & 0xffff0000 : pairs << 16);
 }
@@ -115,6 +128,7 @@ ALWAYS_INLINE floats decode_element(stored_as stored, const decoder *with, bits 
         bytes pair = zip(1, at >> 2, look_up(with->low, codes), look_up(with->high, codes));
         return widen_bf16((bits)pair, at >> 1 & 1);
     }
+    case STORED_SORTED: return widen_bf16(sorted_pair(with, words, at >> 1), at & 1);
     case STORED_I8:
     case STORED_U8: return __builtin_convertvector(decode_int8(stored, words, at), floats);
     case STORED_E8M0: {
@@ -123,6 +137,21 @@ ALWAYS_INLINE floats decode_element(stored_as stored, const decoder *with, bits 
     }
     default: return (floats)words;
     }
+}
+
+/* Types that one instruction widens from memory, so that adjacent elements go to adjacent lanes. */
+ALWAYS_INLINE bool widens_in_order(stored_as stored, tlmi_word_kind word) {
+    return word == WORD_F32 && (stored == STORED_F16 || stored == STORED_E5M2 ||
+                                stored == STORED_I8 || stored == STORED_U8);
+}
+
+ALWAYS_INLINE floats widen_in_order(stored_as stored, const char *from) {
+    if (stored == STORED_F16)
+        return load_f16(from);
+    if (stored == STORED_E5M2)
+        return load_e5m2(from);
+    return __builtin_convertvector(stored == STORED_I8 ? widen_i8(from) : (ints)widen_u8(from),
+                                   floats);
 }
 
 ALWAYS_INLINE bits f16_of(floats values) {
@@ -151,6 +180,8 @@ ALWAYS_INLINE floats decode(stored_as stored, tlmi_word_kind word, const decoder
         return (floats)integer_pair(stored, words, part);
     if (word == WORD_BF16_PAIR && stored >= STORED_E4M3 && stored <= STORED_SMALL)
         return (floats)small_pair(stored, with, words, part);
+    if (word == WORD_BF16_PAIR && stored == STORED_SORTED)
+        return (floats)sorted_pair(with, words, part);
     floats even = decode_element(stored, with, words, 2 * part);
     floats odd = decode_element(stored, with, words, 2 * part + 1);
     return (floats)(word == WORD_F16_PAIR ? f16_of(even) | f16_of(odd) << 16
@@ -179,6 +210,7 @@ ALWAYS_INLINE void decode_wide(stored_as stored, const decoder *with, bits words
     case STORED_E4M3: function(STORED_E4M3, __VA_ARGS__); break;                                   \
     case STORED_E5M2: function(STORED_E5M2, __VA_ARGS__); break;                                   \
     case STORED_SMALL: function(STORED_SMALL, __VA_ARGS__); break;                                 \
+    case STORED_SORTED:                                                                            \
     case STORED_NIBBLE: function(STORED_NIBBLE, __VA_ARGS__); break;                               \
     case STORED_I8: function(STORED_I8, __VA_ARGS__); break;                                       \
     case STORED_U8: function(STORED_U8, __VA_ARGS__); break;                                       \

@@ -1,6 +1,7 @@
 /* The kernel for a few rows against runs along K, which it reads where they lie. A vector of a run
  * is a round: each lane decodes its own stored word, and has its own chain of sums (plan.h). The
- * left operand has been dealt out to match, with a vector for each part of a round. */
+ * left operand has been dealt out to match, with a vector for each part of a round. A type
+ * that widens in order makes a round of each part instead, and needs no dealing. */
 #ifndef TLMI_VECTOR_DOTS_H
 #define TLMI_VECTOR_DOTS_H
 
@@ -17,23 +18,21 @@ typedef int32_t quad_ints __attribute__((vector_size(16)));
 
 /* Here a shape's `vectors` are its columns. */
 ALWAYS_INLINE void multiply_round(tile_shape shape, const decoder *with, const char *left,
-                                  int64_t pitch, const floats words[MOST_VECTORS],
-                                  register_tile sums) {
+                                  int64_t pitch, const char *from, int j, register_tile sums) {
+    const floats words = load(from);
     UNROLLED
-    for (int j = 0; j < shape.vectors; j++) {
+    for (int64_t part = 0; part < parts_of(shape); part++) {
+        floats column =
+            !shape.decodes ? words
+            : widens_in_order(shape.stored, shape.word)
+                ? widen_in_order(shape.stored, from + part * VECTOR_BYTES / parts_of(shape))
+                : decode(shape.stored, shape.word, with, (bits)words, (int)part);
         UNROLLED
-        for (int part = 0; part < parts_of(shape); part++) {
-            floats column = shape.decodes
-                                ? decode(shape.stored, shape.word, with, (bits)words[j], part)
-                                : words[j];
-            UNROLLED
-            for (int64_t i = 0; i < shape.rows + shape.offset; i++)
-                sums[i][j] =
-                    step(shape.word, shape.stored == STORED_I8,
-                         i < shape.rows ? load(left + i * pitch + (int64_t)part * VECTOR_BYTES)
+        for (int64_t i = 0; i < shape.rows + shape.offset; i++)
+            multiply_row(shape,
+                         i < shape.rows ? load(left + i * pitch + part * VECTOR_BYTES)
                                         : (floats)(0x80808080 - (bits){0}),
-                         column, sums[i][j]);
-        }
+                         &column, 1, &sums[i][j]);
     }
 }
 
@@ -46,7 +45,8 @@ ALWAYS_INLINE quad add_chains(tile_shape shape, const floats chains[MOST_VECTORS
     quad groups[MOST_VECTORS][LANES / 4], pairs[2];
     UNROLLED
     for (int j = 0; j < MOST_VECTORS; j++) {
-        memcpy(groups[j], &chains[j % shape.vectors], VECTOR_BYTES);
+        const floats own = chains[j % shape.vectors];
+        memcpy(groups[j], &own, VECTOR_BYTES);
         UNROLLED
         for (int half = LANES / 8; half; half /= 2) {
             UNROLLED
@@ -89,31 +89,18 @@ ALWAYS_INLINE quad join_dots(tile_shape shape, const tlmi_block *block, int64_t 
     return totals;
 }
 
-/* Sums the bytes of the runs from `at` to `end`. Zeros fill a last round. */
-ALWAYS_INLINE void multiply_runs(tile_shape shape, const decoder *with, const tlmi_block *block,
-                                 const char *const runs[MOST_VECTORS], int64_t at, int64_t end_bits,
-                                 register_tile sums) {
-    const int64_t pitch = block->left_pitch, whole = (end_bits >> 3) & -VECTOR_BYTES;
-    const char *left = block->left + at * parts_of(shape);
-    const char *from[MOST_VECTORS];
-    floats words[MOST_VECTORS], last[MOST_VECTORS];
-    UNROLLED
-    for (int j = 0; j < shape.vectors; j++)
-        from[j] = runs[j];
-    for (int64_t end = whole;; at = 0, end = VECTOR_BYTES) {
-        for (; at < end; at += VECTOR_BYTES, left += (int64_t)parts_of(shape) * VECTOR_BYTES) {
-            UNROLLED
-            for (int j = 0; j < shape.vectors; j++) {
-                __builtin_prefetch(from[j] + at + DOT_AHEAD);
-                words[j] = load(from[j] + at);
-            }
-            multiply_round(shape, with, left, pitch, words, sums);
-        }
-        if (from[0] != runs[0] || whole * 8 == end_bits)
-            return;
+/* Sums the rounds from byte `at` of the runs to byte `end`, against `left`. */
+ALWAYS_INLINE void multiply_runs(tile_shape shape, const decoder *with, const char *left,
+                                 int64_t pitch, const char *const runs[MOST_VECTORS], int64_t at,
+                                 int64_t end, register_tile sums) {
+    for (; at < end; at += VECTOR_BYTES) {
         UNROLLED
-        for (int j = 0; j < shape.vectors; j++)
-            from[j] = copy_last(runs[j] + whole, end_bits - whole * 8, &last[j], VECTOR_BYTES);
+        for (int j = 0; j < shape.vectors; j++) {
+            __builtin_prefetch(runs[j] + at + DOT_AHEAD);
+            multiply_round(shape, with, left + at * parts_of(shape), pitch, runs[j] + at, j, sums);
+            if (VECTOR_BYTES == 32 && parts_of(shape) * shape.rows > 4)
+                FORGET_LOADS();
+        }
     }
 }
 
@@ -136,10 +123,23 @@ ALWAYS_INLINE void multiply_dot_tile(tile_shape shape, const decoder *with, cons
                 ? (const float *)(block->right_scales + columns[j] * block->right_scales_pitch)
                 : NULL;
     }
+    const int64_t whole = (end >> 3) & -VECTOR_BYTES, pitch = block->left_pitch;
+    floats last[MOST_VECTORS];
+    for (int j = 0; whole * 8 < end && j < shape.vectors; j++)
+        copy_last(block->right + min64(first + j * spacing, block->columns - 1) * block->run_pitch +
+                      whole,
+                  end - whole * 8, &last[j], VECTOR_BYTES);
     int64_t at = 0, segment = 0;
     do {
         start_sums(shape, NULL, 0, sums);
-        multiply_runs(shape, with, block, runs, at >> 3, min64(at + each, end), sums);
+        multiply_runs(shape, with, block->left, pitch, runs, at >> 3,
+                      min64((at + each) >> 3, whole), sums);
+        if (at + each >= end && whole * 8 < end) {
+            UNROLLED
+            for (int j = 0; j < shape.vectors; j++)
+                multiply_round(shape, with, block->left + whole * parts_of(shape), pitch,
+                               (const char *)&last[j], j, sums);
+        }
         take_off_offset(shape, sums);
         UNROLLED
         for (int64_t i = 0; i < shape.rows; i++)

@@ -150,6 +150,18 @@ ALWAYS_INLINE void gather_across(int size, const tlmi_source *source, tlmi_panel
     }
 }
 
+/* See tlmi_sorted_nibble. */
+static void sort_nibbles(tlmi_panels panels, int64_t columns) {
+    static const uint8_t across[16] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    for (char *panel = panels.data; columns > 0; columns -= PANEL_COLUMNS, panel += panels.pitch)
+        for (int64_t at = 0; at < panels.lines * LINE_BYTES; at += VECTOR_BYTES) {
+            bytes codes = look_up((bytes)load(panel + at), load_groups(across, 0));
+            bytes even = codes & 15, odd = (bytes)((bits)codes >> 4) & 15;
+            store(panel + at,
+                  (floats)((bits)zip(1, false, even, odd) | (bits)zip(1, true, even, odd) << 4));
+        }
+}
+
 static void gather(const tlmi_source *source, tlmi_panels to, tlmi_ahead *ahead) {
     bool across = source->stride[0] == 1 && source->stride[1] != 1;
     switch (across ? tlmi_formats[source->type].bits : 0) {
@@ -159,6 +171,8 @@ static void gather(const tlmi_source *source, tlmi_panels to, tlmi_ahead *ahead)
     case 8: gather_across(1, source, to, ahead); break;
     default: gather_along_k(source, to, ahead);
     }
+    if (source->type == TLM_E2M1X2)
+        sort_nibbles(to, source->extent[0]);
 }
 
 #endif

@@ -13,19 +13,26 @@
     PART int64_t name##_tall(tlmi_block *block) {                                                  \
         return multiply_tall((tile_shape){word, height, __VA_ARGS__}, block);                      \
     }                                                                                              \
+    PART void name##_rest(tlmi_block *block, int64_t row) {                                        \
+        multiply_rest((tile_shape){word, height, __VA_ARGS__}, NULL, block, row);                  \
+    }                                                                                              \
     PART int64_t name##_tall_joined(tlmi_block *block) {                                           \
         return multiply_tall((tile_shape){word, height, __VA_ARGS__, .joins = true}, block);       \
     }                                                                                              \
-    PART void name##_rest(tlmi_block *block, int64_t row) {                                        \
-        multiply_rest((tile_shape){word, height, __VA_ARGS__, .joins = (word) != WORD_F64}, NULL,  \
-                      block, row);                                                                 \
+    PART void name##_rest_joined(tlmi_block *block, int64_t row) {                                 \
+        multiply_rest((tile_shape){word, height, __VA_ARGS__, .joins = true}, NULL, block, row);   \
+    }                                                                                              \
+    PART void name##_lean(tlmi_block *block) {                                                     \
+        const tile_shape shape = {word, height, __VA_ARGS__, .lean = true};                        \
+        multiply_rest(shape, NULL, block, multiply_tall(shape, block));                            \
     }                                                                                              \
     static inline void name##_words(tlmi_block *block) {                                           \
-        int64_t row = (height) <= CPU_FEW_ROWS               ? 0                                   \
-                      : (word) != WORD_F64 && block->segment ? name##_tall_joined(block)           \
-                                                             : name##_tall(block);                 \
-        if (row < block->rows)                                                                     \
-            name##_rest(block, row);                                                               \
+        if ((word) != WORD_I8_QUAD && block->small)                                                \
+            name##_lean(block);                                                                    \
+        else if ((word) != WORD_F64 && block->segment)                                             \
+            name##_rest_joined(block, name##_tall_joined(block));                                  \
+        else                                                                                       \
+            name##_rest(block, name##_tall(block));                                                \
     }
 
 /* A kernel with the trait DOTS, and not DECODES. */
@@ -44,16 +51,23 @@
 /* A kernel with both. */
 #define DECODING_KERNEL(name, word, rows, vectors)                                                 \
     WORDS(name, word, rows, vectors)                                                               \
-    PART void name##_stored(tlmi_block *block){                                                    \
-        WITH_STORED(block -> right_type, multiply_stored, word,                                    \
-                    block)} PART void name##_dots(const tlmi_block *block) {                       \
-        WITH_STORED(block->right_type, multiply_stored_dots, word, block)                          \
+    PART void name##_stored(tlmi_block *block) {                                                   \
+        const tlm_type type = block->right_type;                                                   \
+        WITH_STORED(type, multiply_stored, word, false, block);                                    \
+    }                                                                                              \
+    PART void name##_stored_joined(tlmi_block *block) {                                            \
+        const tlm_type type = block->right_type;                                                   \
+        WITH_STORED(type, multiply_stored, word, true, block);                                     \
+    }                                                                                              \
+    PART void name##_dots(const tlmi_block *block) {                                               \
+        const tlm_type type = block->right_type;                                                   \
+        WITH_STORED(type, multiply_stored_dots, word, block);                                      \
     }                                                                                              \
     void name(tlmi_block *block) {                                                                 \
         if (block->dots)                                                                           \
             name##_dots(block);                                                                    \
         else if (block->stored)                                                                    \
-            name##_stored(block);                                                                  \
+            (block->segment ? name##_stored_joined : name##_stored)(block);                        \
         else                                                                                       \
             name##_words(block);                                                                   \
     }

@@ -7,14 +7,15 @@
 #include "cpu/vector/decode.h"
 #include "cpu/vector/tile.h"
 
-enum { MOST_ROWS = 8, MOST_VECTORS = 4 };
+enum { MOST_ROWS = 8, MOST_VECTORS = 4, PANEL_AHEAD = 1024 /* bytes, for a few rows */ };
 
 typedef struct {
     tlmi_word_kind word;
     int rows, vectors;
     stored_as stored; /* of the right operand, where that matters */
     bool decodes;
-    bool joins;  /* the block may have segments */
+    bool lean;   /* all of a small product, from zero and with nothing to fetch ahead */
+    bool joins;  /* the block has segments */
     bool offset; /* an extra row, of the offset alone, sums what must be taken off the others */
 } tile_shape;
 
@@ -25,28 +26,58 @@ ALWAYS_INLINE int parts_of(tile_shape shape) {
     return shape.decodes ? stored_depth(shape.stored) / tlmi_word_depth(shape.word) : 1;
 }
 
-ALWAYS_INLINE void multiply_line(tile_shape shape, const decoder *with, const char *left,
-                                 int64_t left_pitch, const char *right, int64_t panel_pitch,
-                                 register_tile sums) {
-    floats words[MOST_VECTORS], columns[MOST_VECTORS];
+/* vpmaddwd needs an addition after it. These run best once a row's products are all under way. */
+ALWAYS_INLINE void multiply_row(tile_shape shape, floats row, const floats *columns, int count,
+                                floats *sums) {
+    floats results[MOST_VECTORS];
     UNROLLED
-    for (int64_t j = 0; j < shape.vectors; j++)
-        words[j] = load(right + vector_offset(j, panel_pitch));
+    for (int j = 0; j < count; j++)
+        results[j] = step(shape.word, shape.stored == STORED_I8, row, columns[j], sums[j]);
     UNROLLED
-    for (int part = 0; part < parts_of(shape); part++) {
+    for (int j = 0; j < count; j++)
+        sums[j] = shape.word == WORD_I16_PAIR ? add_products(sums[j], results[j]) : results[j];
+}
+
+/* Takes `count` vectors from `first` on, through `parts` parts of their words from `from` on. */
+ALWAYS_INLINE void multiply_vectors(tile_shape shape, const decoder *with, const char *left,
+                                    int64_t left_pitch, const floats *words, int first, int count,
+                                    int from, int parts, register_tile sums) {
+    UNROLLED
+    for (int part = from; part < from + parts; part++) {
+        floats columns[MOST_VECTORS];
         UNROLLED
-        for (int j = 0; j < shape.vectors; j++)
+        for (int j = 0; j < count; j++)
             columns[j] = shape.decodes
                              ? decode(shape.stored, shape.word, with, (bits)words[j], part)
                              : words[j];
         UNROLLED
-        for (int64_t i = 0; i < shape.rows + shape.offset; i++) {
-            floats row = i < shape.rows ? splat(shape.word, left + i * left_pitch + part * 4L)
-                                        : (floats)(0x80808080 - (bits){0});
+        for (int64_t i = 0; i < shape.rows + shape.offset; i++)
+            multiply_row(shape,
+                         i < shape.rows ? splat(shape.word, left + i * left_pitch + part * 4L)
+                                        : (floats)(0x80808080 - (bits){0}),
+                         columns, count, sums[i] + first);
+    }
+}
+
+/* Sixteen registers hold the decoding of only a vector or two at a time, and four of their parts.
+ */
+ALWAYS_INLINE void multiply_line(tile_shape shape, const decoder *with, const char *left,
+                                 int64_t left_pitch, const char *right, int64_t panel_pitch,
+                                 register_tile sums) {
+    const bool crowded = shape.decodes && VECTOR_BYTES == 32;
+    const int count = !crowded ? shape.vectors : shape.rows > 1 ? 2 : 1;
+    const int parts = (int)min64(parts_of(shape), 4);
+    UNROLLED
+    for (int from = 0; from < parts_of(shape); from += parts) {
+        UNROLLED
+        for (int first = 0; first < shape.vectors; first += count) {
+            floats words[MOST_VECTORS];
             UNROLLED
-            for (int j = 0; j < shape.vectors; j++)
-                sums[i][j] =
-                    step(shape.word, shape.stored == STORED_I8, row, columns[j], sums[i][j]);
+            for (int64_t j = 0; j < count; j++)
+                words[j] = load(right + vector_offset(first + j, panel_pitch));
+            multiply_vectors(shape, with, left, left_pitch, words, first, count, from, parts, sums);
+            if (crowded && (shape.rows > 1 || first + count == shape.vectors))
+                FORGET_LOADS();
         }
     }
 }
@@ -70,29 +101,6 @@ ALWAYS_INLINE void start_sums(tile_shape shape, const char *kept, int64_t pitch,
     }
 }
 
-ALWAYS_INLINE void join_sums(tile_shape shape, const tlmi_block *block, place at, int64_t segment,
-                             register_tile sums) {
-    const char *totals = sums_at(block, at);
-    floats scales[MOST_VECTORS];
-    UNROLLED
-    for (int j = 0; j < shape.vectors; j++)
-        scales[j] = right_scales(block, at.vector + j, segment);
-    if (block->left_scales || (block->first && !segment)) {
-        EACH_SUM(shape) {
-            sums[i][j] = joined(
-                shape.word, sums[i][j],
-                block->left_scales ? scales[j] * left_scale(block, at.row + i, segment) : scales[j],
-                block->first && !segment ? (floats){0}
-                                         : load(totals + i * block->sums_pitch + j * VECTOR_BYTES));
-        }
-    } else {
-        EACH_SUM(shape) {
-            sums[i][j] = joined(shape.word, sums[i][j], scales[j],
-                                load(totals + i * block->sums_pitch + j * VECTOR_BYTES));
-        }
-    }
-}
-
 ALWAYS_INLINE void take_off_offset(tile_shape shape, register_tile sums) {
     if (shape.offset) {
         EACH_SUM(shape) {
@@ -112,19 +120,70 @@ typedef struct {
 ALWAYS_INLINE void multiply_lines(tile_shape shape, const decoder *with, const tlmi_block *block,
                                   cursor *at, int64_t lines, register_tile sums) {
     const int64_t left_pitch = block->left_pitch, panel_pitch = block->panel_pitch;
-    const int64_t line_pitch = shape.decodes ? LINE_BYTES : block->line_pitch;
+    const int64_t line_pitch = shape.lean || (!shape.decodes && shape.rows <= CPU_FEW_ROWS)
+                                   ? block->line_pitch
+                                   : LINE_BYTES;
     const int64_t stride = (int64_t)parts_of(shape) * tlmi_word_bytes(shape.word);
     const char *end = at->left + lines * stride;
-    if (shape.rows > CPU_FEW_ROWS) {
+    if (shape.rows > CPU_FEW_ROWS && !shape.lean) {
 #pragma GCC unroll 4
         for (; at->left != end; at->left += stride, at->right += line_pitch) {
             __builtin_prefetch(at->next_strip);
             at->next_strip += shape.rows * stride + 2;
             multiply_line(shape, with, at->left, left_pitch, at->right, panel_pitch, sums);
         }
-    } else {
+    } else if (shape.lean) {
+#pragma GCC unroll 4
         for (; at->left != end; at->left += stride, at->right += line_pitch)
             multiply_line(shape, with, at->left, left_pitch, at->right, panel_pitch, sums);
+    } else {
+        for (; at->left != end; at->left += stride, at->right += line_pitch) {
+            UNROLLED
+            for (int64_t j = 0; j < shape.vectors; j += LINE_VECTORS)
+                __builtin_prefetch(at->right + vector_offset(j, panel_pitch) + PANEL_AHEAD);
+            multiply_line(shape, with, at->left, left_pitch, at->right, panel_pitch, sums);
+        }
+    }
+}
+
+ALWAYS_INLINE void store_sums(tile_shape shape, char *kept, int64_t pitch, register_tile sums) {
+    EACH_SUM(shape) {
+        store(kept + i * pitch + j * VECTOR_BYTES, sums[i][j]);
+    }
+}
+
+/* Adds the segments to the totals, which stay in memory and leave the registers to the sums. */
+ALWAYS_INLINE void multiply_segments(tile_shape shape, const decoder *with, tlmi_block *block,
+                                     place at, cursor next, int64_t lines, int64_t *wait) {
+    const tlmi_block own = *block;
+    const int64_t each = (int64_t)((uint64_t)own.segment /
+                                   (uint64_t)(parts_of(shape) * tlmi_word_depth(shape.word)));
+    char *totals = sums_at(&own, at);
+    register_tile sums;
+    start_sums(shape, NULL, 0, sums);
+    if (own.first)
+        store_sums(shape, totals, own.sums_pitch, sums);
+    for (int64_t segment = 0; lines > 0; lines -= each, segment++) {
+        floats scales[MOST_VECTORS];
+        start_sums(shape, NULL, 0, sums);
+        tlmi_count_lines(&block->ahead, wait, each * shape.vectors / LINE_VECTORS);
+        multiply_lines(shape, with, &own, &next, min64(each, lines), sums);
+        take_off_offset(shape, sums);
+        UNROLLED
+        for (int j = 0; j < shape.vectors; j++)
+            scales[j] = right_scales(&own, at.vector + j, segment);
+        FORGET_LOADS();
+        if (own.left_scales) {
+            EACH_SUM(shape) {
+                join_into(shape.word, sums[i][j], scales[j] * left_scale(&own, at.row + i, segment),
+                          totals + i * own.sums_pitch + j * VECTOR_BYTES);
+            }
+        } else {
+            EACH_SUM(shape) {
+                join_into(shape.word, sums[i][j], scales[j],
+                          totals + i * own.sums_pitch + j * VECTOR_BYTES);
+            }
+        }
     }
 }
 
@@ -132,48 +191,35 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_blo
                                  int64_t *wait) {
     const uint64_t depth = (uint64_t)parts_of(shape) * (uint64_t)tlmi_word_depth(shape.word);
     const int64_t pitch = block->sums_pitch;
-    const bool joins = shape.joins && block->segment;
-    int64_t lines = (int64_t)(((uint64_t)block->depth + depth - 1) / depth), segment = 0;
-    const int64_t each = joins ? (int64_t)((uint64_t)block->segment / depth)
-                               : tlmi_steps_between(&block->ahead, shape.vectors, VECTOR_BYTES);
     const char *left = block->left + at.row * block->left_pitch;
+    int64_t lines = (int64_t)(((uint64_t)block->depth + depth - 1) / depth);
     cursor next = {left, block->right + vector_offset(at.vector, block->panel_pitch),
                    left + shape.rows * block->left_pitch};
     char *kept = sums_at(block, at);
     register_tile sums;
-    if (shape.rows > CPU_FEW_ROWS) {
-        EACH_SUM(shape) {
-            if (j % LINE_VECTORS == 0)
-                __builtin_prefetch(kept + (i + shape.rows) * pitch + j * VECTOR_BYTES);
-        }
+    EACH_SUM(shape) {
+        if (shape.rows > CPU_FEW_ROWS && !shape.lean && j % LINE_VECTORS == 0)
+            __builtin_prefetch(kept + (i + shape.rows) * pitch + j * VECTOR_BYTES);
     }
-    start_sums(shape, joins || block->first ? NULL : kept, pitch, sums);
+    if (shape.joins) {
+        multiply_segments(shape, with, block, at, next, lines, wait);
+        return;
+    }
+    start_sums(shape, shape.lean || block->first ? NULL : kept, pitch, sums);
+    const int64_t each =
+        shape.lean ? lines : tlmi_steps_between(&block->ahead, shape.vectors, VECTOR_BYTES);
     do {
-        if (joins)
-            tlmi_count_lines(&block->ahead, wait, each * shape.vectors / LINE_VECTORS);
-        else
+        if (!shape.lean)
             tlmi_look_ahead(&block->ahead);
         multiply_lines(shape, with, block, &next, min64(each, lines), sums);
-        if (!joins)
-            continue;
-        take_off_offset(shape, sums);
-        join_sums(shape, block, at, segment++, sums);
-        EACH_SUM(shape) {
-            store(kept + i * pitch + j * VECTOR_BYTES, sums[i][j]);
-        }
-        start_sums(shape, NULL, 0, sums);
     } while ((lines -= each) > 0);
-    if (joins)
-        return;
     take_off_offset(shape, sums);
-    if (block->last && !sums_integers(shape.word)) {
+    if ((shape.lean || shape.rows <= CPU_FEW_ROWS) && block->last && !sums_integers(shape.word)) {
         EACH_SUM(shape) {
             sums[i][j] = canonical(shape.word, sums[i][j]);
         }
     }
-    EACH_SUM(shape) {
-        store(kept + i * pitch + j * VECTOR_BYTES, sums[i][j]);
-    }
+    store_sums(shape, kept, pitch, sums);
 }
 
 /* Takes strips of `shape.rows` from `row` on, while they leave `spare` rows, and returns where it
@@ -217,13 +263,15 @@ ALWAYS_INLINE void multiply_rest(tile_shape shape, const decoder *with, tlmi_blo
     multiply_strips(shape, with, block, row, 0);
 }
 
-ALWAYS_INLINE void multiply_stored(stored_as stored, tlmi_word_kind word, tlmi_block *block) {
+ALWAYS_INLINE void multiply_stored(stored_as stored, tlmi_word_kind word, bool joins,
+                                   tlmi_block *block) {
     if (!converts(stored, word) || stored_depth(stored) == tlmi_word_depth(word) ||
         stored == STORED_E8M0)
         return;
     const decoder with = decoder_of(stored, block->right_type);
+    stored = in_panels(stored);
     multiply_rest((tile_shape){word, CPU_FEW_ROWS, VECTOR_BYTES == 32 ? 2 : 4, stored,
-                               .decodes = true, .joins = true},
+                               .decodes = true, .joins = joins},
                   &with, block, 0);
 }
 

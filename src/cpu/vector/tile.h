@@ -28,9 +28,9 @@ ALWAYS_INLINE floats left_scale(const tlmi_block *block, int64_t row, int64_t se
     return splat(WORD_F32, block->left_scales + row * block->left_scales_pitch + segment * 4);
 }
 
-ALWAYS_INLINE floats joined(tlmi_word_kind word, floats sum, floats scales, floats total) {
-    return fused(WORD_F32, sums_integers(word) ? __builtin_convertvector((ints)sum, floats) : sum,
-                 scales, total);
+ALWAYS_INLINE void join_into(tlmi_word_kind word, floats sum, floats scales, char *total) {
+    floats value = sums_integers(word) ? __builtin_convertvector((ints)sum, floats) : sum;
+    store(total, fused(WORD_F32, value, scales, load(total)));
 }
 
 /* Adds one vector of a segment's sums to the totals, for kernels whose sums pass through memory. */
@@ -40,7 +40,9 @@ ALWAYS_INLINE void join_vector(tlmi_word_kind word, const tlmi_block *block, pla
     if (block->left_scales)
         scales *= left_scale(block, at.row, segment);
     char *total = sums_at(block, at);
-    store(total, joined(word, sum, scales, block->first && !segment ? (floats){0} : load(total)));
+    if (block->first && !segment)
+        store(total, (floats){0});
+    join_into(word, sum, scales, total);
 }
 
 #endif

@@ -20,6 +20,9 @@ typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
 
 #define UNROLLED _Pragma("GCC unroll 16")
 
+/* Has the compiler load again what it needs, rather than run out of registers to keep it. */
+#define FORGET_LOADS() __asm__ volatile("" : : : "memory")
+
 /* Typed, since what memcpy brings in as integers confuses GCC's allocation of registers. */
 typedef floats loose_floats __attribute__((aligned(1), may_alias));
 typedef float loose_float __attribute__((aligned(1), may_alias));
@@ -69,6 +72,9 @@ ALWAYS_INLINE int64_t vector_offset(int64_t index, int64_t panel_pitch) {
 /* LANES narrow elements to and from memory. narrow_16 takes the low half of each lane. */
 ALWAYS_INLINE bits widen_u8(const void *from);
 ALWAYS_INLINE bits widen_16(const void *from);
+ALWAYS_INLINE ints widen_i8(const void *from);
+ALWAYS_INLINE floats load_f16(const void *from);
+ALWAYS_INLINE floats load_e5m2(const void *from);
 ALWAYS_INLINE void narrow_16(void *to, bits value);
 ALWAYS_INLINE void narrow_f16(void *to, floats value);
 
@@ -82,10 +88,14 @@ ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd);
 ALWAYS_INLINE bytes look_up(bytes table, bytes index); /* each index is below 16 */
 ALWAYS_INLINE bytes least(bytes x, bytes y);
 
+/* The integer addition that follows vpmaddwd. */
+ALWAYS_INLINE floats add_products(floats sum, floats products);
+
 /* x * y + z with one rounding, on f32 or f64. */
 ALWAYS_INLINE floats fused(tlmi_word_kind word, floats x, floats y, floats z);
 
-/* The planned instruction: sum + left . right in each lane. For pairs of f16, in each half. */
+/* The planned instruction: sum + left . right in each lane. For pairs of f16, in each half. For
+ * pairs of i16, without the sum. */
 ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, floats right,
                           floats sum);
 

@@ -5,11 +5,12 @@
 #include "cpu/vector/decode.h"
 #include "cpu/vector/gather.h"
 
-/* Either a run of `count` elements, or with `panels.data` so many columns of stored words. */
+/* Either `rows` runs of `count` elements, or with `panels.data` so many columns of stored words. */
 typedef struct {
     tlm_type type;
     int64_t count;
     const char *run;
+    int64_t rows, run_pitch;
     tlmi_panels panels, to;
 } conversion;
 
@@ -28,26 +29,42 @@ ALWAYS_INLINE bits spread(int size, const char *from) {
     return codes >> shifts;
 }
 
-ALWAYS_INLINE void convert_run(stored_as stored, tlmi_word_kind word, const conversion *job) {
+/* LANES words, from the elements at `from`. */
+ALWAYS_INLINE void convert_vector(stored_as stored, tlmi_word_kind word, const decoder *with,
+                                  const char *from, char *to) {
+    const int size = 32 / stored_depth(stored);
+    doubles wide[2];
+    if (stored == STORED_F64) {
+        store(to, load(from));
+        store(to + VECTOR_BYTES, load(from + VECTOR_BYTES));
+    } else if (word == WORD_F64) {
+        decode_wide(stored, with, spread(size, from), 0, wide);
+        memcpy(to, wide, sizeof wide);
+    } else if (widens_in_order(stored, word)) {
+        store(to, widen_in_order(stored, from));
+    } else {
+        store(to, decode(stored, word, with, spread(size * tlmi_word_depth(word), from), 0));
+    }
+}
+
+ALWAYS_INLINE void convert_runs(stored_as stored, tlmi_word_kind word, const conversion *job) {
+    enum { ROWS_AHEAD = 3 };
     const decoder with = decoder_of(stored, job->type);
     const int size = stored == STORED_F64 ? 64 : 32 / stored_depth(stored);
-    const int64_t stride = LANES * tlmi_word_depth(word) * size / 8;
+    const int64_t stride = LANES * tlmi_word_depth(word) * size / 8, pitch = job->run_pitch;
+    const int64_t whole = job->count * size / 8 & -stride, rest = job->count * size - whole * 8;
     _Alignas(64) char last[2 * VECTOR_BYTES];
-    const char *from = job->run;
-    char *to = job->to.data;
-    for (int64_t left = job->count * size; left > 0; left -= 8 * stride, from += stride) {
-        if (left < 8 * stride)
-            from = copy_last(from, left, last, sizeof last);
-        if (stored == STORED_F64) {
-            memcpy(to, from, (size_t)stride);
-        } else if (word == WORD_F64) {
-            doubles wide[2];
-            decode_wide(stored, &with, spread(size, from), 0, wide);
-            memcpy(to, wide, sizeof wide);
-        } else {
-            store(to, decode(stored, word, &with, spread(size * tlmi_word_depth(word), from), 0));
+    for (int64_t i = 0; i < job->rows; i++) {
+        const char *from = job->run + i * pitch;
+        char *to = job->to.data + i * job->to.pitch;
+        for (int64_t at = 0; at < whole;
+             at += stride, to += (int64_t)LANES * tlmi_word_bytes(word)) {
+            __builtin_prefetch(from + at + ROWS_AHEAD * pitch);
+            convert_vector(stored, word, &with, from + at, to);
         }
-        to += LANES * tlmi_word_bytes(word);
+        if (rest)
+            convert_vector(stored, word, &with, copy_last(from + whole, rest, last, sizeof last),
+                           to);
     }
 }
 
@@ -63,11 +80,11 @@ ALWAYS_INLINE void convert_panels(stored_as stored, tlmi_word_kind word, const c
             UNROLLED
             for (int part = 0; part < parts; part++, to += LINE_BYTES) {
                 if (word != WORD_F64) {
-                    store(to, decode(stored, word, &with, words, part));
+                    store(to, decode(in_panels(stored), word, &with, words, part));
                     continue;
                 }
                 doubles wide[2];
-                decode_wide(stored, &with, words, part, wide);
+                decode_wide(in_panels(stored), &with, words, part, wide);
                 store(to, (floats)wide[0]);
                 store(to + vector_offset(1, target.pitch), (floats)wide[1]);
             }
@@ -79,7 +96,7 @@ ALWAYS_INLINE void convert_as(stored_as stored, tlmi_word_kind word, const conve
     if (!converts(stored, word))
         return;
     if (job->run)
-        convert_run(stored, word, job);
+        convert_runs(stored, word, job);
     else if (stored != STORED_F64)
         convert_panels(stored, word, job);
 }
@@ -114,7 +131,7 @@ static void expand(tlm_type type, tlmi_panels from, int64_t columns, tlmi_word_k
  * rows, that is a panel, turned back. */
 static void stage_rows(const tlmi_source *part, char staged[PANEL_COLUMNS][STAGED_BYTES]) {
     const bool wide = part->type == TLM_F64;
-    if (part->stride[0] != 1 || part->extent[0] < 4) {
+    if (part->stride[0] != 1 || part->extent[0] < 4 || part->type == TLM_E2M1X2) {
         for (int64_t i = 0; i < part->extent[0]; i++)
             stage(part, part->offset + i * part->stride[0], part->stride[1], part->extent[1],
                   memset(staged[i], 0, STAGED_BYTES));
@@ -134,8 +151,8 @@ static void stage_rows(const tlmi_source *part, char staged[PANEL_COLUMNS][STAGE
                            staged[group * rows] + at, STAGED_BYTES);
 }
 
-static void widen_staged(const tlmi_source *source, tlmi_word_kind word, char *rows,
-                         int64_t pitch) {
+__attribute__((noinline)) static void widen_staged(const tlmi_source *source, tlmi_word_kind word,
+                                                   char *rows, int64_t pitch) {
     const int64_t length = STAGED_BYTES * 8 / tlmi_formats[source->type].bits;
     const int64_t band = source->type == TLM_F64 ? PANEL_COLUMNS / 2 : PANEL_COLUMNS;
     _Alignas(64) char staged[PANEL_COLUMNS][STAGED_BYTES];
@@ -147,28 +164,20 @@ static void widen_staged(const tlmi_source *source, tlmi_word_kind word, char *r
             part.extent[0] = min64(band, source->extent[0] - row);
             part.extent[1] = min64(length, source->extent[1] - k);
             stage_rows(&part, staged);
-            for (int64_t i = 0; i < part.extent[0]; i++)
-                converters[word](&(conversion){source->type, part.extent[1], staged[i],
-                                               .to.data = to + i * pitch});
+            converters[word](&(conversion){source->type, part.extent[1], staged[0], part.extent[0],
+                                           STAGED_BYTES, .to = {to, pitch}});
         }
 }
 
 static void widen(const tlmi_source *source, tlmi_word_kind word, char *rows, int64_t pitch) {
-    enum { ROWS_AHEAD = 2, MOST_AHEAD = 1024 };
     if (!has_runs(source)) {
         widen_staged(source, word, rows, pitch);
         return;
     }
-    const int64_t size = tlmi_formats[source->type].bits, stride = source->stride[0] * size / 8;
-    const int64_t ahead = min64(source->extent[1] * size / 8, MOST_AHEAD);
-    conversion job = {source->type, source->extent[1],
-                      (const char *)source->base + source->offset * size / 8};
-    for (int64_t i = 0; i < source->extent[0]; i++, job.run += stride) {
-        for (int64_t at = 0; i + ROWS_AHEAD < source->extent[0] && at < ahead; at += LINE_BYTES)
-            __builtin_prefetch(job.run + ROWS_AHEAD * stride + at);
-        job.to.data = rows + i * pitch;
-        converters[word](&job);
-    }
+    const int64_t size = tlmi_formats[source->type].bits;
+    converters[word](&(conversion){
+        source->type, source->extent[1], (const char *)source->base + source->offset * size / 8,
+        source->extent[0], source->stride[0] * size / 8, .to = {rows, pitch}});
 }
 
 #endif

@@ -18,7 +18,7 @@ ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, f
     for (int lane = 0; lane < LANES; lane++)
         z[lane] = word == WORD_BF16_PAIR  ? model_vdpbf16ps(z[lane], x[lane], y[lane])
                   : word == WORD_F16_PAIR ? model_vfmadd231ph(z[lane], x[lane], y[lane])
-                  : word == WORD_I16_PAIR ? z[lane] + model_vpmaddwd(x[lane], y[lane])
+                  : word == WORD_I16_PAIR ? model_vpmaddwd(x[lane], y[lane])
                   : right_signed          ? model_vpdpbusd(z[lane], x[lane], y[lane])
                                           : model_vpdpbusd(z[lane], y[lane], x[lane]);
     return (floats)z;
