@@ -1,10 +1,8 @@
 // The one conversion pass: an operand that the main loop cannot load is copied into the workspace,
-// in the instruction's type and with a pitch that suits it. The copy is exact. A block takes a
-// square at a time, and a thread takes runs of adjacent elements.
+// in the instruction's type and with a pitch that suits it. The copy is exact. A block takes one or two squares at a time, and a thread takes runs of adjacent elements.
 
 constexpr int SQUARE = 64, RUN_LENGTH = 8, CONVERT_THREADS = 256;
-constexpr int LINES_AT_ONCE = CONVERT_THREADS * RUN_LENGTH / SQUARE,
-              ROUNDS = SQUARE / LINES_AT_ONCE;
+constexpr int LINES_AT_ONCE = CONVERT_THREADS * RUN_LENGTH / SQUARE;
 static_assert(PLANES == 1 || PROMOTION == SQUARE, "a square has one segment of each plane");
 
 template <class F> struct alignas(F::BITS < 16 ? F::BITS : 16) PackedRun {
@@ -66,6 +64,12 @@ template <class F> DEVICE float value_of(u32 code) {
         constexpr u32 MASK = 0x80000000 | ((1U << WIDTH) - 1) << (23 - F::FRACTION);
         return times(__int_as_float((int)(code << (31 - WIDTH)) >> (8 - F::EXPONENT) & MASK),
                      __uint_as_float((254U - F::BIAS) << 23));
+    } else if constexpr (F::KIND == FINITE && F::BITS == 8) {
+        u32 pair;
+        asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"((u16)code));
+        return from_f16(pair);
+    } else if constexpr (F::KIND == IEEE && F::BITS == 8) {
+        return from_f16(code << 8);
     } else {
         return decode<F>(code);
     }
@@ -82,21 +86,22 @@ DEVICE bool is_below_planes(float value) {
     return (__float_as_uint(value) & NAN_BITS) - 1 < ((u32)(127 + PLANE_FLOOR) << 23) - 1;
 }
 
-// The run starts at (outer, k). Planes lie side by side, a square's width each, the last first.
+// The run starts at (outer, k), where its folded scale is `scale`. Planes lie side by side, a square's width each, the last first.
 template <int SIDE, class From, class To, bool ALONG_K>
 DEVICE void convert_run(const Arguments &arguments, Batch batch, int outer, int k,
-                        const u32 (&codes)[RUN_LENGTH]) {
+                        const u32 (&codes)[RUN_LENGTH], float scale) {
     constexpr int FOLD = SIDE ? FOLD_B : FOLD_A;
     const Array &to = arguments.loaded[SIDE];
     Code<To> *target =
-        (Code<To> *)to.data + offset_of(to, batch, outer, k + k / SQUARE * SQUARE * (PLANES - 1));
+        (Code<To> *)to.data +
+        (offset_of(to, batch, outer, k + k / SQUARE * SQUARE * (PLANES - 1)) >> (To::BITS == 4));
     if constexpr (From::BITS == To::BITS && From::BIAS == To::BIAS && From::KIND == To::KIND) {
         store_codes<To>(target, codes);
     } else {
-        float values[RUN_LENGTH], scale = 1;
+        float values[RUN_LENGTH];
 #pragma unroll
         for (int i = 0; i < RUN_LENGTH; i++) {
-            if (FOLD && (i == 0 || !ALONG_K || FOLD % RUN_LENGTH))
+            if (FOLD && i > 0 && (!ALONG_K || FOLD % RUN_LENGTH))
                 scale = folded_scale<SIDE>(arguments, batch, outer + (ALONG_K ? 0 : i),
                                            k + (ALONG_K ? i : 0));
             values[i] = FOLD ? times(value_of<From>(codes[i]), scale) : value_of<From>(codes[i]);
@@ -114,6 +119,7 @@ DEVICE void convert_run(const Arguments &arguments, Batch batch, int outer, int 
 template <int SIDE, class From, class To, bool FROM_ALONG_K, bool TO_ALONG_K>
 DEVICE void convert_side(const Arguments &arguments) {
     constexpr bool TURNS = FROM_ALONG_K != TO_ALONG_K;
+    constexpr int LINES = TURNS ? SQUARE : 2 * SQUARE, ROUNDS = LINES / LINES_AT_ONCE;
     __shared__ u32 square[TURNS ? SQUARE : 1][SQUARE + 1];
     const Array &from = arguments.array[SIDE], &to = arguments.loaded[SIDE];
     const int extent[2] = {arguments.extent[SIDE], arguments.k};
@@ -122,14 +128,14 @@ DEVICE void convert_side(const Arguments &arguments) {
         (TURNS ? threadIdx.x % 4 + threadIdx.x / 128 * 4 : threadIdx.x % 8) * RUN_LENGTH;
     const int across = TURNS ? threadIdx.x % 128 / 4 : threadIdx.x / 8;
     const u32 fast = divide_up(extent[FROM_ALONG_K], SQUARE);
-    const u32 slow = divide_up(extent[!FROM_ALONG_K], SQUARE);
+    const u32 slow = divide_up(extent[!FROM_ALONG_K], LINES);
     const u32 inner = to.batch_stride[0] ? arguments.batch_extent[0] : 1;
     const u32 count = fast * slow * inner * (to.batch_stride[1] ? arguments.batch_extent[1] : 1);
     for (u32 number = blockIdx.x; number < count; number += gridDim.x) {
         Batch batch = {{(int)(number / fast / slow % inner), (int)(number / fast / slow / inner)}};
         int first[2], at[2];
         first[FROM_ALONG_K] = number % fast * SQUARE;
-        first[!FROM_ALONG_K] = number / fast % slow * SQUARE;
+        first[!FROM_ALONG_K] = number / fast % slow * LINES;
         u32 codes[ROUNDS][RUN_LENGTH];
 #pragma unroll
         for (int round = 0; round < ROUNDS; round++) {
@@ -140,6 +146,13 @@ DEVICE void convert_side(const Arguments &arguments) {
                 at[!FROM_ALONG_K] < extent[!FROM_ALONG_K] ? extent[FROM_ALONG_K] - at[FROM_ALONG_K]
                                                           : 0,
                 codes[round]);
+        }
+        float scales[ROUNDS];
+#pragma unroll
+        for (int round = 0; round < ROUNDS; round++) {
+            at[TO_ALONG_K] = first[TO_ALONG_K] + along;
+            at[!TO_ALONG_K] = first[!TO_ALONG_K] + across + round * LINES_AT_ONCE;
+            scales[round] = folded_scale<SIDE>(arguments, batch, at[0], at[1]);
         }
         if constexpr (TURNS) {
             __syncthreads();
@@ -160,7 +173,7 @@ DEVICE void convert_side(const Arguments &arguments) {
             if ((PLANES > 1 || at[TO_ALONG_K] < extent[TO_ALONG_K]) &&
                 at[!TO_ALONG_K] < extent[!TO_ALONG_K])
                 convert_run<SIDE, From, To, TO_ALONG_K>(arguments, batch, at[0], at[1],
-                                                        codes[round]);
+                                                        codes[round], scales[round]);
         }
     }
 }

@@ -77,6 +77,8 @@ template <class F> DEVICE Code<F> encode(float value) {
         return value != value ? NAN_BITS : bits;
     } else if constexpr (IS_F16<F>) {
         return to_f16(value);
+    } else if constexpr (IS_BF16<F> && HAS_PAIRED_CONVERSION) {
+        return to_pair(value, 0, true);
     } else {
         return Small<F>::encode(value);
     }

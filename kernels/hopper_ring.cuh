@@ -6,7 +6,7 @@ constexpr int RIGHT_BYTES = RIGHT_LINES * ROW_BYTES;
 constexpr int STORE_BYTES = CONSUMERS * 4 * 2 * STORE_BUFFER_BYTES;
 constexpr int PIECES = TILE_COLUMNS / INSTRUCTION_COLUMNS;
 static_assert(THREADS == 128 * (CONSUMERS + 1) && RIGHT_BYTES % 1024 == 0, "");
-static_assert(!SPLITS || SLICES * TILE_DEPTH <= 128, "a part is a multiple of 128 values");
+static_assert(!SPLITS || SLICES * TILE_DEPTH <= 256, "a part is a multiple of 256 values");
 static_assert(PIECES == 1 || (PROMOTION && RIGHT_ALONG_K), "");
 
 // A place in the ring. A stage is full when its bytes have landed, and empty when every warp that
@@ -110,9 +110,7 @@ template <int WHICH> DEVICE Lines lines_of(const Arguments &arguments, Tile tile
 // Calls copy(offset, fast, slow, batch) for each box of this block's part of a tile.
 template <int WHICH, int LINES, bool ALONG_K, class Copy>
 DEVICE void each_box(const Arguments &arguments, Tile tile, int k, Copy copy) {
-    const Array &array = arguments.loaded[WHICH ? RIGHT : LEFT];
-    const Batch batch = {{array.batch_stride[0] ? tile.batch.index[0] : 0,
-                          array.batch_stride[1] ? tile.batch.index[1] : 0}};
+    const Batch batch = loaded_batch(arguments.loaded[WHICH ? RIGHT : LEFT], tile.batch);
     const int first = lines_of<WHICH>(arguments, tile).first;
     const int half = arguments.pairing == 1 + WHICH
                          ? cluster_rank() * (ALONG_K ? arguments.lines[WHICH] : TILE_DEPTH) / 2
@@ -129,6 +127,10 @@ DEVICE void each_box(const Arguments &arguments, Tile tile, int k, Copy copy) {
 DEVICE void produce(const Arguments &arguments, const TensorMap &left, const TensorMap &right,
                     Ring ring, int slice) {
     Walk walk(arguments);
+    // An operand is read once if the other has only one cluster's worth of lines.
+    const u64 policy[2] = {
+        walk.order.columns == 1 && walk.order.rows > 1 ? EVICTED_FIRST : KEPT_AS_USUAL,
+        walk.order.rows == 1 && walk.order.columns > 1 ? EVICTED_FIRST : KEPT_AS_USUAL};
     await_previous_kernel();
     for (Tile tile; walk.next(tile); walk.look_ahead())
         for (Range range = k_range(arguments, tile); range.first < range.end;
@@ -139,7 +141,7 @@ DEVICE void produce(const Arguments &arguments, const TensorMap &left, const Ten
             each_box<1, RIGHT_LINES, RIGHT_ALONG_K>(
                 arguments, tile, k, [&](u32 offset, int fast, int slow, Batch batch) {
                     bulk_load(ring.right(slice) + offset, right, fast, slow, batch, ring.full(),
-                              arguments.pairing == 2);
+                              policy[1], arguments.pairing == 2);
                 });
             // Narrow weights come as bytes, and the slices divide their rows instead of their k.
             each_box<0, TILE_ROWS, LEFT_ALONG_K>(
@@ -147,7 +149,7 @@ DEVICE void produce(const Arguments &arguments, const TensorMap &left, const Ten
                 [&](u32 offset, int fast, int slow, Batch batch) {
                     bulk_load(ring.left(slice) + offset, left, fast,
                               slow + (WIDENS ? slice * arguments.lines[0] : 0), batch, ring.full(),
-                              arguments.pairing == 1);
+                              policy[0], arguments.pairing == 1);
                 });
         }
     // The other block signals this one's barriers, so this one must stay until it has.

@@ -65,26 +65,38 @@ DEVICE void prefetch_map(const TensorMap &map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
+// A map has one index along an axis that its operand is broadcast over.
+DEVICE Batch loaded_batch(const Array &array, Batch batch) {
+    return {
+        {array.batch_stride[0] ? batch.index[0] : 0, array.batch_stride[1] ? batch.index[1] : 0}};
+}
+
+// Cache policies. What is read only once should not push out of the cache what every block reads.
+constexpr u64 KEPT_AS_USUAL = 0x1000000000000000, EVICTED_FIRST = 0x12f0000000000000;
+
 // With `to_both`, the box lands at the same place in both blocks of the cluster, and signals both.
 DEVICE void bulk_load(u32 to, const TensorMap &map, int fast, int slow, Batch batch, u32 barrier,
-                      bool to_both) {
+                      u64 policy, bool to_both = false) {
     if (to_both)
-        asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                     ".multicast::cluster [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(to),
-                     "l"(&map), "r"(fast), "r"(slow), "r"(batch.index[0]), "r"(batch.index[1]),
-                     "r"(barrier), "h"((u16)3)
-                     : "memory");
+        asm volatile(
+            "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+            ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], %7, %8;" ::"r"(
+                to),
+            "l"(&map), "r"(fast), "r"(slow), "r"(batch.index[0]), "r"(batch.index[1]), "r"(barrier),
+            "h"((u16)3), "l"(policy)
+            : "memory");
     else
         asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                     " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(to),
+                     ".L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(to),
                      "l"(&map), "r"(fast), "r"(slow), "r"(batch.index[0]), "r"(batch.index[1]),
-                     "r"(barrier)
+                     "r"(barrier), "l"(policy)
                      : "memory");
 }
 
 DEVICE void bulk_store(const TensorMap &map, int fast, int slow, Batch batch, u32 from) {
     asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group"
                  " [%0, {%1, %2, %3, %4}], [%5];\n"
+
                  "cp.async.bulk.commit_group;" ::"l"(&map),
                  "r"(fast), "r"(slow), "r"(batch.index[0]), "r"(batch.index[1]), "r"(from)
                  : "memory");

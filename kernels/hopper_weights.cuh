@@ -4,6 +4,7 @@ constexpr int FOLD = TRANSPOSED ? FOLD_B : FOLD_A,
               FOLD_SHIFT = TRANSPOSED ? FOLD_SHIFT_B : FOLD_SHIFT_A;
 constexpr int LEFT_SEGMENT = TRANSPOSED ? SEGMENT_B : SEGMENT_A,
               SCALE_DEPTH = FOLD ? FOLD : LEFT_SEGMENT;
+constexpr int SCALE_DIVISOR = SCALE_DEPTH ? SCALE_DEPTH : 1;
 typedef LoadedRight Wide;
 typedef Choose<TRANSPOSED, StoredScaleB, StoredScaleA>::Type StoredScale;
 

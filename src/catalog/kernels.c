@@ -34,6 +34,7 @@ const tlmi_kernel_row tlmi_kernels[KERNEL_COUNT] = {
     [KERNEL_MMLA_I8]     = CPU("mmla-i8",     MMLA,     INT8,    T(I32),  8, I8_QUAD,    8, 16,  0, JOINS | WHOLE_STRIPS),
     [KERNEL_HOPPER] = {.name = "hopper", .architectures = SM90, .form = FORM_WGMMA,
                        .operands = T(F16) | T(BF16) | T(TF32) | FP8 | INT8, .accumulators = ~0U},
+    [KERNEL_FEW_ROWS] = {.name = "few-rows"}, /* chosen by the shape, not by its instruction */
     [KERNEL_PORTABLE] = {.name = "portable", .architectures = ANY_GPU, .form = FORM_LANE_FMA,
                          .operands = ~0U, .accumulators = ~0U},
     [KERNEL_PORTABLE_UNIT] = {.name = "portable-unit", .architectures = ANY_GPU, .form = FORM_MMA,

@@ -26,5 +26,6 @@ typedef struct {
 void tlmi_print_constants(const tlmi_variant *variant, const tlmi_constant *constants, int count,
                           tlmi_text *text);
 void tlmi_emit_portable(const tlmi_variant *variant, tlmi_text *text);
+void tlmi_emit_hopper(const tlmi_variant *variant, tlmi_text *text);
 
 #endif

@@ -38,10 +38,7 @@ void tlmi_emit_portable(const tlmi_variant *variant, tlmi_text *text) {
     if (use.instruction->form == FORM_LANE_FMA) {
         tlmi_print_file("portable_lanes.cuh", text);
     } else {
-        char name[IDENTIFIER_BYTES];
-        tlmi_wrapper_name(&use, name);
-        tlmi_print_wrapper(&use, text);
-        tlmi_print(text, "namespace unit = %s;\n", name);
+        tlmi_print_unit(&use, text);
     }
     if (own->panel[LEFT].loads_squares || own->panel[RIGHT].loads_squares)
         tlmi_print_file("ldmatrix.hpp", text);

@@ -131,30 +131,11 @@ void tlmi_compiler_target(const tlmi_variant *variant, char name[24]) {
     snprintf(name, 24, "%s%s", variant->architecture, own ? "a" : "");
 }
 
-static void print_planes(tlmi_text *text) {
-    tlmi_print(text, "constexpr int REDO_CHAINS = %d, PLANE_PRODUCTS = %d, PLANE_ORDER[][2] = {",
-               REDO_CHAINS, PLANE_PRODUCTS);
-    for (int i = 0; i < PLANE_PRODUCTS; i++)
-        tlmi_print(text, "%s{%d, %d}", i ? ", " : "", tlmi_plane_order[i][0],
-                   tlmi_plane_order[i][1]);
-    tlmi_print(text, "};\n");
-    tlmi_print_file("hopper_planes.cuh", text);
-}
-
 void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
-    int left = variant->transposed;
     const dialect *in = dialect_of(variant);
     tlmi_print(text, "%s", in->preamble);
     print_types(variant, text);
     print_constants(variant, text);
-    if (variant->kernel == KERNEL_HOPPER)
-        tlmi_print_wgmma(&(tlmi_wgmma){.operand = {variant->operand[left], variant->operand[!left]},
-                                       .along_k = {variant->loaded_along_k[left],
-                                                   variant->loaded_along_k[!left]},
-                                       .accumulator = variant->accumulator,
-                                       .columns = variant->instruction_width,
-                                       .left_in_registers = variant->widens},
-                         text);
     tlmi_print_file("codes.hpp", text);
     for (const char *const *file = in->files; *file; file++)
         tlmi_print_file(*file, text);
@@ -163,23 +144,9 @@ void tlmi_emit_source(const tlmi_variant *variant, tlmi_text *text) {
     if (variant->family != TLM_FAMILY_NVIDIA)
         tlmi_print_file("functions.cuh", text);
     tlmi_print_file("grid.cuh", text);
-    if (variant->kernel == KERNEL_HOPPER)
-        tlmi_print_file("segments.cuh", text);
     tlmi_print_file("epilogue.cuh", text);
-    if (variant->converted[0] || variant->converted[1])
-        tlmi_print_file("convert.cuh", text);
-    if (variant->kernel == KERNEL_HOPPER) {
-        tlmi_print_file("hopper_units.cuh", text);
-        tlmi_print_file("hopper_store.cuh", text);
-        tlmi_print_file("hopper_ring.cuh", text);
-        if (variant->widens)
-            tlmi_print_file("hopper_weights.cuh", text);
-        if (variant->planes > 1)
-            print_planes(text);
-        else
-            tlmi_print_file(variant->widens ? "hopper_widen.cuh" : "hopper_sums.cuh", text);
-        tlmi_print_file("hopper.cu", text);
-    } else {
+    if (variant->kernel == KERNEL_HOPPER || variant->kernel == KERNEL_FEW_ROWS)
+        tlmi_emit_hopper(variant, text);
+    else
         tlmi_emit_portable(variant, text);
-    }
 }

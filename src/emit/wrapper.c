@@ -259,3 +259,10 @@ void tlmi_print_wrapper(const tlmi_use *use, tlmi_text *text) {
     }
     tlmi_print(text, "}\n#endif\n");
 }
+
+void tlmi_print_unit(const tlmi_use *use, tlmi_text *text) {
+    char name[IDENTIFIER_BYTES];
+    tlmi_wrapper_name(use, name);
+    tlmi_print_wrapper(use, text);
+    tlmi_print(text, "namespace unit = %s;\n", name);
+}

@@ -24,6 +24,9 @@ void tlmi_wrapper_name(const tlmi_use *use, char name[IDENTIFIER_BYTES]);
  * and has the fragment types A, B and D (see fragments.hpp) and multiply_accumulate(d, a, b). */
 void tlmi_print_wrapper(const tlmi_use *use, tlmi_text *text);
 
+/* That wrapper, as the namespace `unit`. */
+void tlmi_print_unit(const tlmi_use *use, tlmi_text *text);
+
 typedef struct {
     tlm_type operand[2], accumulator;
     bool along_k[2];

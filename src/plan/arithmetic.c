@@ -242,7 +242,7 @@ static tlm_status choose_epilogue(tlm_plan *plan) {
 /* A long K under a D too small to occupy the multiprocessors is cut into parts. A few rows of a
  * wide D occupy them with narrow tiles instead. */
 static int64_t choose_split(const tlm_plan *plan) {
-    enum { GRAIN = 128, FEW_ROWS = 64, WIDE = 2048, SHORTEST_PART = 2048, FEWEST_PARTS = 4 };
+    enum { GRAIN = 256, FEW_ROWS = 64, WIDE = 2048, SHORTEST_PART = 2048, FEWEST_PARTS = 4 };
     const tlmi_problem *problem = &plan->problem;
     int64_t m = problem->extent[0], n = problem->extent[1];
     if (plan->policy.batch_invariant || plan->target.family == TLM_FAMILY_CPU ||
@@ -285,6 +285,7 @@ tlm_status tlmi_choose_arithmetic(tlm_plan *plan) {
     arithmetic->promotion =
         arithmetic->in_planes ? PLANE_SEGMENT
                               : tlmi_promotion(&plan->policy, tlmi_sums_short(&arithmetic->model));
+    tlmi_prefer_few_rows(plan);
     if (!block_scaled && !arithmetic->promotion)
         arithmetic->split = choose_split(plan);
     if (block_scaled || arithmetic->promotion || arithmetic->split)

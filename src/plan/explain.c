@@ -133,6 +133,11 @@ static void print_model(const tlm_plan *plan, tlmi_text *text) {
 
 static void print_segments(const tlm_plan *plan, tlmi_text *text) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    if (arithmetic->run)
+        tlmi_print(text,
+                   "\neach step takes its products from four runs of %d adjacent values of K, "
+                   "which suits few rows (batch_invariant=on avoids it)",
+                   arithmetic->run);
     if (arithmetic->chains)
         tlmi_print(text,
                    "\nK is dealt out to %d such sums, %d at a time, which are added pairwise, to "

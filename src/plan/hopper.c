@@ -2,7 +2,6 @@
 #include "plan/hopper.h"
 
 enum {
-    SWIZZLE_ALIGNMENT = 1024,
     BARRIER_BYTES = 512,
     MOST_STAGES = 32,
     STREAMED_BYTES =
@@ -60,7 +59,7 @@ void tlmi_hopper_finish(tlm_plan *plan) {
         gpu->lines[which] = lines_of(plan, gpu->tiling, which);
         stage += (int)round_up(gpu->lines[which], 8) * HOPPER_ROW_BYTES * variant->slices;
     }
-    int fixed = SWIZZLE_ALIGNMENT + BARRIER_BYTES + rows * 2 * HOPPER_ROW_BYTES;
+    int fixed = HOPPER_SWIZZLE_ALIGNMENT + BARRIER_BYTES + rows * 2 * HOPPER_ROW_BYTES;
     gpu->stages = (int32_t)min64((HOPPER_SHARED_BYTES - fixed) / stage, MOST_STAGES);
     gpu->shared_bytes = fixed + gpu->stages * stage;
     int streamed = variant->widens ? LEFT : RIGHT;

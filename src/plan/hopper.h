@@ -6,9 +6,10 @@
 
 enum {
     HOPPER_SHARED_BYTES = 227 * 1024,
-    HOPPER_ROW_BYTES = 128,       /* of a tile in shared memory: the width of the swizzle */
+    HOPPER_ROW_BYTES = 128, /* of a tile in shared memory: the width of the swizzle */
+    HOPPER_SWIZZLE_ALIGNMENT = 1024,
     HOPPER_WIDEST_PROMOTED = 192, /* a total and a partial sum must both fit in registers */
-    HOPPER_WIDENED_ROWS = 256,
+    HOPPER_WIDENED_ROWS = 192,
     HOPPER_SPLIT_ROWS = 64,
     HOPPER_SPLIT_COLUMNS = 128,
     HOPPER_STORE_ROWS = 16 /* each warp stores its own rows */
@@ -27,6 +28,10 @@ int tlmi_hopper_slices(const tlmi_variant *variant, const int32_t tile[2]);
 
 /* Completes the schedule from its tiling. */
 void tlmi_hopper_finish(tlm_plan *plan);
+
+/* Changes an arithmetic that has wgmma to the few-rows kernel's, where that serves. */
+void tlmi_prefer_few_rows(tlm_plan *plan);
+void tlmi_few_rows_finish(tlm_plan *plan);
 
 /* What cuTensorMapEncodeTiled takes, from the contiguous axis outward. */
 typedef struct {

@@ -35,17 +35,17 @@ const char tlmi_entry_names[ENTRY_COUNT][16] = {"tilemma_convert", "tilemma_matm
 int tlmi_launches(const tlm_plan *plan, bool has_product, tlmi_launch launches[ENTRY_COUNT]) {
     const tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
     const tlmi_variant *variant = &gpu->variant;
+    enum { SMALLEST_SHARE = 4096 }; /* of the copy, for a block */
     int count = 0, helpers = 8 * plan->target.multiprocessors;
     if (has_product && (variant->converted[0] || variant->converted[1]))
-        launches[count++] = (tlmi_launch){ENTRY_CONVERT, helpers, 256, 0, 1};
+        launches[count++] = (tlmi_launch){ENTRY_CONVERT, min64(3 * (int64_t)helpers, divide_up((int64_t)gpu->workspace_bytes, SMALLEST_SHARE)), 256, 0, 1};
     if (has_product)
-        launches[count++] =
-            (tlmi_launch){ENTRY_MATMUL,
-                          gpu->blocks,
-                          variant->threads,
-                          gpu->shared_bytes,
-                          gpu->tiling.pairing ? 2 : 1,
-                          variant->kernel == KERNEL_HOPPER ? 2 + variant->bulk_store : 0};
+        launches[count++] = (tlmi_launch){ENTRY_MATMUL,
+                                          gpu->blocks,
+                                          variant->threads,
+                                          gpu->shared_bytes,
+                                          gpu->tiling.pairing ? 2 : 1,
+                                          gpu->stages ? 2 + variant->bulk_store : 0};
     if (!has_product || variant->splits)
         launches[count++] = (tlmi_launch){ENTRY_FINISH, helpers, 256, 0, 1};
     return count;

@@ -9,7 +9,9 @@ tlm_status tlmi_plan_make(const tlmi_problem *problem, const tlm_policy *policy,
     plan->policy = *policy;
     plan->target = *target;
     TRY(tlmi_choose_arithmetic(plan));
-    plan->schedule.kernel = tlmi_kernel_for(tlmi_plan_instruction(plan), target);
+    plan->schedule.kernel = plan->arithmetic.run
+                                ? KERNEL_FEW_ROWS
+                                : tlmi_kernel_for(tlmi_plan_instruction(plan), target);
     if (target->family != TLM_FAMILY_CPU)
         return tlmi_schedule_gpu(plan, NULL);
     tlmi_schedule_cpu(plan);

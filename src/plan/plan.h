@@ -42,6 +42,10 @@ typedef struct {
      * and zeros fill its last round. Each chain is summed as above. The upper half of the chains is
      * then added to the lower until one is left, to nearest even. */
     int chains, chain_depth;
+    /* If not 0, K goes by in rounds of four runs this long, which lanes load from side `run_side`.
+     * Each step takes the next quarter of its products from each run, and zeros fill the last
+     * round. */
+    int run, run_side;
     tlmi_scaling scaling[2];
     int fold_shift[2]; /* the epilogue first multiplies by 2 to the sum of these */
     bool in_planes;    /* the operands are f32_split's planes */

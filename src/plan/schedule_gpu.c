@@ -28,11 +28,10 @@ static bool bulk_addressable(const tlmi_problem *problem, tlmi_view_id id, int f
 }
 
 /* A dense copy in the workspace. It keeps the broadcast axes, and serves one launch's batches. */
-static void plan_copy(tlm_plan *plan, int side) {
+static void plan_copy(tlm_plan *plan, int side, tlm_type type) {
     const tlmi_problem *problem = &plan->problem;
     tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
     int fast = gpu->variant.loaded_along_k[side] ? DEPTH : OUTER;
-    tlm_type type = plan->arithmetic.operand[side];
     tlmi_view copy = {.type = type, .alignment = WORKSPACE_ALIGNMENT, .block = {1, 1}};
     copy.stride[fast] = 1;
     copy.stride[!fast] =
@@ -59,8 +58,11 @@ static void plan_loading(tlm_plan *plan, int side) {
                    (view->stride[DEPTH] && abs64(view->stride[DEPTH]) < abs64(view->stride[OUTER]));
     gpu->loaded[side] = *view;
     gpu->variant.stored_along_k[side] = gpu->variant.loaded_along_k[side] = along_k;
-    if (gpu->variant.widens && side == plan->schedule.transposed) {
+    bool stays_narrow = gpu->variant.widens && side == plan->schedule.transposed;
+    if (stays_narrow || plan->schedule.kernel == KERNEL_FEW_ROWS) {
         gpu->variant.loaded_along_k[side] = true;
+        if (!bulk_addressable(problem, side, DEPTH) || (!stays_narrow && view->type != operand))
+            plan_copy(plan, side, stays_narrow ? view->type : operand);
     } else if (plan->schedule.kernel == KERNEL_HOPPER) {
         /* wgmma transposes only 16-bit operands. TMA rounds f32 to tf32 as it loads. */
         gpu->variant.loaded_along_k[side] =
@@ -68,7 +70,7 @@ static void plan_loading(tlm_plan *plan, int side) {
         bool same = view->type == operand || (view->type == TLM_F32 && operand == TLM_TF32);
         if (!same ||
             !bulk_addressable(problem, side, gpu->variant.loaded_along_k[side] ? DEPTH : OUTER))
-            plan_copy(plan, side);
+            plan_copy(plan, side, operand);
     }
     gpu->variant.loaded[side] = gpu->loaded[side].type;
 }
@@ -106,6 +108,10 @@ static void describe_arithmetic(const tlm_plan *plan, tlmi_variant *variant) {
 }
 
 bool tlmi_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling) {
+    if (plan->schedule.kernel == KERNEL_FEW_ROWS) {
+        *tiling = plan->schedule.gpu.tiling;
+        return index == 0;
+    }
     return plan->schedule.kernel == KERNEL_HOPPER ? tlmi_hopper_tiling_at(plan, index, tiling)
                                                   : tlmi_portable_tiling_at(plan, index, tiling);
 }
@@ -156,9 +162,11 @@ tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced) {
     memset(gpu, 0, sizeof *gpu);
     plan->schedule.transposed = tlmi_prefers_transposed(problem);
     for (int side = 0; side < 2; side++)
-        if (plan->schedule.kernel == KERNEL_HOPPER &&
-            tlmi_hopper_widens(plan, side, problem->extent[!side]) &&
-            bulk_addressable(problem, side, DEPTH) && !plan->arithmetic.split) {
+        if (plan->arithmetic.run
+                ? side == plan->arithmetic.run_side
+                : plan->schedule.kernel == KERNEL_HOPPER &&
+                      tlmi_hopper_widens(plan, side, problem->extent[!side]) &&
+                      bulk_addressable(problem, side, DEPTH) && !plan->arithmetic.split) {
             variant->widens = true;
             plan->schedule.transposed = side;
         }
@@ -179,6 +187,10 @@ tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced) {
         plan->schedule.kernel == KERNEL_HOPPER && !variant->splits &&
         bulk_stride(&problem->view[VIEW_D], problem->extent[!plan->schedule.transposed]) &&
         bulk_addressable(problem, VIEW_D, !plan->schedule.transposed);
+    if (plan->schedule.kernel == KERNEL_FEW_ROWS) {
+        tlmi_few_rows_finish(plan);
+        return TLM_OK;
+    }
     gpu->tiling = forced ? *forced : cheapest_tiling(plan);
     memcpy(variant->tile, gpu->tiling.extent, sizeof variant->tile);
     if (plan->schedule.kernel == KERNEL_HOPPER) {

@@ -20,21 +20,35 @@ static double as_operand(const tlmi_arithmetic *arithmetic, int side, int plane,
     return tlmi_nearest(type, x * tlmi_two_to(-arithmetic->fold_shift[side]));
 }
 
+/* Puts a round's values in the order in which its steps take them. */
+static void interleave_runs(double (*values)[PATCH], int run, int products) {
+    double round[CHUNK][PATCH];
+    int share = products / 4;
+    memcpy(round, values, 4 * (size_t)run * sizeof *values);
+    for (int at = 0; at < 4 * run; at++)
+        memcpy(values[at], round[at / share % 4 * run + at / products * share + at % share],
+               sizeof *values);
+}
+
 static void add_chunk(const tlmi_patch *patch, int64_t k, int count, const int plane[2],
                       tlmi_replay *work) {
     const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
     const tlmi_unit unit = {arithmetic->model,
                             {arithmetic->operand[0], arithmetic->operand[1]},
                             arithmetic->accumulator};
-    int issued = tlmi_issued(tlmi_plan_instruction(patch->plan), &unit.model, count);
+    const int round = 4 * arithmetic->run;
+    int issued = round ? (int)round_up(count, round)
+                       : tlmi_issued(tlmi_plan_instruction(patch->plan), &unit.model, count);
     for (int side = 0; side < 2; side++) {
         double (*values)[PATCH] = work->chunk.value[side];
         tlmi_patch_operand(patch, side, k, count, values);
         memset(values + count, 0, (size_t)(issued - count) * sizeof *values);
+        for (int at = 0; round && at < issued; at += round)
+            interleave_runs(values + at, arithmetic->run, unit.model.products);
         if (tlmi_holds(unit.operand[side], patch->plan->problem.view[side].type) &&
             !arithmetic->fold_shift[side])
             continue;
-        for (int at = 0; at < count; at++)
+        for (int at = 0; at < issued; at++)
             for (int i = 0; i < patch->extent[side]; i++)
                 values[at][i] = as_operand(arithmetic, side, plane[side], values[at][i]);
     }

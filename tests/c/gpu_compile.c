@@ -17,6 +17,8 @@ static int distinct;
 static void add_variant(const trial *self, const char *target) {
     tlm_plan *plan;
     assert_ok(trial_plan(self, target, &plan));
+    if (self->kernel)
+        assert_string_equal(tlmi_kernels[plan->schedule.kernel].name, self->kernel);
     memcpy(&variants[distinct], &plan->schedule.gpu.variant, sizeof *variants);
     tlm_plan_destroy(plan);
     int first = 0;
@@ -79,18 +81,19 @@ TEST(a_spill_is_noticed) {
 TEST(a_sweep_of_m_needs_at_most_eight_kernels) {
     static const int64_t layers[][2] = {{6144, 4096}, {4096, 4096}, {28672, 4096}, {4096, 14336},
                                         {768, 3072},  {512, 65536}, {11008, 8192}};
-    for (int i = 0; i < 2 * COUNT_OF(layers); i++) {
+    const trial kinds[] = {{.a = TLM_BF16, .b = TLM_BF16},
+                           {.a = TLM_E4M3, .b = TLM_E4M3},
+                           {.a = TLM_BF16, .b = TLM_E4M3},
+                           {.a = TLM_BF16, .b = TLM_E2M1X2, .scale = {{0}, {TLM_E8M0, 1, 32}}}};
+    for (int i = 0; i < COUNT_OF(kinds) * COUNT_OF(layers); i++) {
+        trial self = kinds[i % COUNT_OF(kinds)];
+        self.d = TLM_BF16;
+        self.n = layers[i / COUNT_OF(kinds)][0];
+        self.k = layers[i / COUNT_OF(kinds)][1];
+        self.b_layout = COLUMNS;
         distinct = 0;
-        tlm_type type = i % 2 ? TLM_E4M3 : TLM_BF16;
-        for (int64_t m = 1; m <= 4096; m++)
-            add_variant(&(trial){.a = type,
-                                 .b = type,
-                                 .d = TLM_BF16,
-                                 .m = m,
-                                 .n = layers[i / 2][0],
-                                 .k = layers[i / 2][1],
-                                 .b_layout = COLUMNS},
-                        "sm_90");
+        for (self.m = 1; self.m <= 4096; self.m++)
+            add_variant(&self, "sm_90");
         assert_in_range(distinct, 2, 8);
     }
 }

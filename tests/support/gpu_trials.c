@@ -180,8 +180,9 @@ static void add_segments(void) {
 
 static void add_splits(void) {
     for (int i = 0; i < 6; i++) {
-        trial self = i % 2 ? hopper(TLM_BF16, TLM_BF16, TLM_BF16, "")
-                           : hopper(TLM_F32, TLM_F32, TLM_F32, "tf32_matmuls=on");
+        trial self = i == 3  ? hopper(TLM_E4M3, TLM_E4M3, TLM_BF16, "fp8_arithmetic=narrow")
+                     : i % 2 ? hopper(TLM_BF16, TLM_BF16, TLM_BF16, "")
+                             : hopper(TLM_F32, TLM_F32, TLM_F32, "tf32_matmuls=on");
         self.m = 37;
         self.n = 131;
         self.k = 9001;
@@ -198,7 +199,7 @@ static void add_widening(void) {
     for (int i = 0; i < 12; i++) {
         static const tlm_type weights[] = {TLM_E2M1X2, TLM_E4M3, TLM_E5M2};
         tlm_type wide = i % 2 ? TLM_F16 : TLM_BF16;
-        trial self = hopper(wide, weights[i % 3], i % 4 ? wide : TLM_F32, "");
+        trial self = hopper(wide, weights[i % 3], i % 4 ? wide : TLM_F32, "batch_invariant=on");
         self.m = 1 + 5 * i;
         self.n = 300;
         self.k = i < 6 ? 5002 : 330;
@@ -212,6 +213,36 @@ static void add_widening(void) {
         else
             add_widest(self, i % 2);
     }
+}
+
+static void add_few_rows(void) {
+    static const int64_t depths[] = {1024, 4096, 5152, 1570, 9030, 2080};
+    for (int i = 0; i < 16; i++) {
+        static const tlm_type weights[] = {TLM_E2M1X2, TLM_E4M3, TLM_E2M1X2, TLM_E5M2};
+        tlm_type wide = i == 5 || i == 6 || i == 11 ? TLM_F16 : TLM_BF16;
+        trial self = hopper(wide, weights[i % 4], i % 3 ? TLM_F32 : wide, "");
+        self.kernel = "few-rows";
+        self.m = 1 + i * 7 % 16;
+        self.n = i < 2 ? 9000 : 100 + 33 * i;
+        self.k = depths[i % COUNT_OF(depths)];
+        self.values = i < 2 ? ORDINARY : i / 2 % VALUE_KINDS;
+        if (i % 2 == 0 && wide == TLM_BF16)
+            self.scale[1] = (trial_scale){TLM_E8M0, i == 8 ? 5 : 1, i == 8 ? 64 : 32};
+        else
+            self.scale[1] = (trial_scale){TLM_F32, i == 1 ? 128 : 1, i % 4 == 1 ? 128 : 0};
+        self.a_layout = i == 3 ? COLUMNS : i == 4 ? ODD_ROWS : ROWS;
+        self.b_layout = i == 9 ? ROWS : i == 10 ? ODD_COLUMNS : COLUMNS;
+        self.batch[1] = i == 7 || i == 10 ? 3 : 0;
+        self.bias = i % 3 == 1 ? wide : TLM_TYPE_NONE;
+        self.beta = i % 5 == 2 ? 0.5 : 0;
+        add(self);
+    }
+    trial mirrored = hopper(TLM_E4M3, TLM_BF16, TLM_BF16, "");
+    mirrored.kernel = "few-rows";
+    mirrored.m = 500;
+    mirrored.n = 3;
+    mirrored.k = 2000;
+    add(mirrored);
 }
 
 static void add_planes(void) {
@@ -235,7 +266,7 @@ static void add_planes(void) {
 static void add_folds(void) {
     for (int i = 0; i < 12; i++) {
         trial self = hopper(i < 10 ? TLM_BF16 : TLM_E2M3, TLM_E2M1X2, TLM_F32, "");
-        self.m = i < 6 ? 9 : 270;
+        self.m = i < 6 ? 19 : 270;
         self.n = 300;
         self.k = 1100;
         self.values = i % VALUE_KINDS;
@@ -278,6 +309,7 @@ const trial *gpu_trials(int *count) {
         add_segments();
         add_splits();
         add_widening();
+        add_few_rows();
         add_planes();
         add_folds();
         add_odd_widths();
