@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "gpu_timing.h"
-#include "plan/plan.h"
+#include "plan/hopper.h"
 
 enum { MOST_TILINGS = 512, ROUNDS = 3 };
 
@@ -34,6 +34,11 @@ static void compile_side_by_side(int count) {
         pthread_join(threads[started], NULL);
 }
 
+static bool any_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling) {
+    return plan->schedule.kernel == KERNEL_HOPPER ? tlmi_hopper_tiling_at(plan, index, true, tiling)
+                                                  : tlmi_tiling_at(plan, index, tiling);
+}
+
 static void sweep(const char *name, const char *target) {
     bench_case of = parse_case(name);
     gpu_workload work;
@@ -41,7 +46,7 @@ static void sweep(const char *name, const char *target) {
     gpu_workload_create(&work, &of);
     must(tlm_plan_create(&work.host.problem, &work.host.policy, target, &chosen));
     int count = 0;
-    for (tlmi_tiling tiling; count < MOST_TILINGS && tlmi_tiling_at(chosen, count, &tiling);
+    for (tlmi_tiling tiling; count < MOST_TILINGS && any_tiling_at(chosen, count, &tiling);
          count++) {
         plans[count] = *chosen;
         must(tlmi_schedule_gpu(&plans[count], &tiling));

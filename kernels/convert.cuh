@@ -1,5 +1,6 @@
 // The one conversion pass: an operand that the main loop cannot load is copied into the workspace,
-// in the instruction's type and with a pitch that suits it. The copy is exact. A block takes one or two squares at a time, and a thread takes runs of adjacent elements.
+// in the instruction's type and with a pitch that suits it. The copy is exact. A block takes one or
+// two squares at a time, and a thread takes runs of adjacent elements.
 
 constexpr int SQUARE = 64, RUN_LENGTH = 8, CONVERT_THREADS = 256;
 constexpr int LINES_AT_ONCE = CONVERT_THREADS * RUN_LENGTH / SQUARE;
@@ -86,7 +87,8 @@ DEVICE bool is_below_planes(float value) {
     return (__float_as_uint(value) & NAN_BITS) - 1 < ((u32)(127 + PLANE_FLOOR) << 23) - 1;
 }
 
-// The run starts at (outer, k), where its folded scale is `scale`. Planes lie side by side, a square's width each, the last first.
+// The run starts at (outer, k), where its folded scale is `scale`. Planes lie side by side, a
+// square's width each, the last first.
 template <int SIDE, class From, class To, bool ALONG_K>
 DEVICE void convert_run(const Arguments &arguments, Batch batch, int outer, int k,
                         const u32 (&codes)[RUN_LENGTH], float scale) {

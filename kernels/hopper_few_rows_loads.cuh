@@ -100,10 +100,9 @@ struct Scales {
     METHOD void prefetch() const {
         constexpr u32 SECTOR = 32 / sizeof(*next);
         const Array &array = share.arguments.array[ARRAY_SCALE_A + LEFT];
-        const u32 sectors =
-            SCALE_DEPTH ? divide_up(divide_up(share.arguments.k, SCALE_DIVISOR), SECTOR) : 0;
+        const u32 sectors = divide_up(divide_up(share.arguments.k, SCALE_DIVISOR), SECTOR);
 #pragma unroll 1
-        for (u32 i = threadIdx.x; i < share.rows * sectors; i += THREADS)
+        for (u32 i = threadIdx.x; SCALE_DEPTH && i < share.rows * sectors; i += THREADS)
             asm volatile("prefetch.global.L2 [%0];" ::"l"(
                 (const Code<StoredScale> *)array.data +
                 offset_of(array, share.batch, (share.first_row + i / sectors) / ROWS_OF_SCALE,

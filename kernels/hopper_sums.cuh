@@ -20,8 +20,8 @@ struct SegmentScales {
     static constexpr int READS = ONE_FOR_COLUMNS ? 1 : (TILE_COLUMNS + 31) / 32;
     float rows[2], columns[READS];
 
-    __device__ __forceinline__ SegmentScales(const Arguments &arguments, int row, int column,
-                                             Batch batch, int k) {
+    __device__ __forceinline__ void read(const Arguments &arguments, int row, int column,
+                                         Batch batch, int k) {
         const int lane = threadIdx.x % 32;
 #pragma unroll
         for (int half = 0; half < 2; half++)
@@ -45,14 +45,11 @@ struct SegmentScales {
             for (int half = 0; half < 2; half++) {
                 const int at = i / 2 * 4 + half * 2 + i % 2;
                 totals[at] = fused((float)element<Accumulator>(sums, at),
-                                   times(rows[half], of_column), totals[at]);
+                                   HAS_SEGMENTS ? times(rows[half], of_column) : 1, totals[at]);
             }
         }
     }
 };
-
-// Whether two partial sums fit in registers beside the totals.
-constexpr bool TAKES_TURNS = SLICES == 1 && TILE_COLUMNS <= 128;
 
 struct Summer {
     Ring &ring;
@@ -111,7 +108,8 @@ struct Summer {
                 begin_products();
                 issue<RUN_STEPS>(sums, step / STEPS, 0, continues, step % STEPS);
                 commit_products();
-                const SegmentScales scales(arguments, row, column, batch, k);
+                SegmentScales scales;
+                scales.read(arguments, row, column, batch, k);
                 await_products<0>();
                 pin(sums);
                 continues = !ends_segment(arguments, k + RUN);
@@ -120,48 +118,7 @@ struct Summer {
             }
             consumer.release(ring.empty());
         }
-    }
-
-    // Queues a stage's sum, and returns the stage's barrier.
-    __device__ __forceinline__ u32 begin_turn(Fragment &sums) {
-        const u32 empty = ring.empty();
-        barrier_wait(ring.full(), ring.phase);
-        begin_products();
-        issue(sums, 0, 0, false);
-        commit_products();
-        ring.advance();
-        return empty;
-    }
-
-    template <int PENDING, class Totals>
-    __device__ __forceinline__ void end_turn(Fragment &sums, u32 empty, Totals &totals) const {
-        await_products<PENDING>();
-        pin(sums);
-        consumer.release(empty);
-#pragma unroll
-        for (int at = 0; at < INSTRUCTION_COLUMNS / 2; at++)
-            totals[at] = __fadd_rn(totals[at], sums[at]);
-    }
-
-    // One stage's sum is added to the totals while the tensor cores make the next.
-    template <class Totals>
-    __device__ __forceinline__ void promote_in_turns(int stages, Totals &totals) {
-        Fragment even, odd;
-        u32 of_even = begin_turn(even);
         walk.look_ahead();
-        for (; stages > 2; stages -= 2) {
-            const u32 of_odd = begin_turn(odd);
-            end_turn<1>(even, of_even, totals);
-            of_even = begin_turn(even);
-            end_turn<1>(odd, of_odd, totals);
-        }
-        if (stages == 2) {
-            const u32 of_odd = begin_turn(odd);
-            end_turn<1>(even, of_even, totals);
-            end_turn<0>(odd, of_odd, totals);
-        } else {
-            end_turn<0>(even, of_even, totals);
-        }
     }
 
     // Each slice is summed from zero, and added to the totals outside the tensor cores.
@@ -193,6 +150,63 @@ struct Summer {
     }
 };
 
+// Whether every stage is one segment, and two of their sums fit in registers beside the totals.
+constexpr bool TAKES_TURNS =
+    SLICES == 1 && TILE_COLUMNS <= 128 && RUN_STEPS == STEPS && SegmentScales::ONE_FOR_COLUMNS &&
+    (PROMOTION == TILE_DEPTH || SEGMENT_A == TILE_DEPTH || SEGMENT_B == TILE_DEPTH);
+
+// One stage's sum joins the totals while the tensor cores make the next.
+struct Turns {
+    const Arguments &arguments;
+    Summer &summer;
+    int row, column;
+    Batch batch;
+    int k = 0;
+
+    struct Turn {
+        Fragment sums;
+        SegmentScales scales;
+        u32 empty;
+    };
+
+    METHOD void begin(Turn &turn) {
+        turn.empty = summer.ring.empty();
+        barrier_wait(summer.ring.full(), summer.ring.phase);
+        begin_products();
+        summer.issue(turn.sums, 0, 0, false);
+        commit_products();
+        turn.scales.read(arguments, row, column, batch, k);
+        summer.ring.advance();
+        k += TILE_DEPTH;
+    }
+
+    template <int PENDING> METHOD void end(Turn &turn, float (&totals)[TILE_COLUMNS / 2]) const {
+        await_products<PENDING>();
+        pin(turn.sums);
+        summer.consumer.release(turn.empty);
+        turn.scales.join(turn.sums, totals);
+    }
+
+    METHOD void sum(int stages, float (&totals)[TILE_COLUMNS / 2]) {
+        Turn even, odd;
+        begin(even);
+        summer.walk.look_ahead();
+        for (; stages > 2; stages -= 2) {
+            begin(odd);
+            end<1>(even, totals);
+            begin(even);
+            end<1>(odd, totals);
+        }
+        if (stages == 2) {
+            begin(odd);
+            end<1>(even, totals);
+            end<0>(odd, totals);
+        } else {
+            end<0>(even, totals);
+        }
+    }
+};
+
 DEVICE void store_part(const Arguments &arguments, Tile tile, int row, int column,
                        const Fragment &sums) {
 #pragma unroll
@@ -211,15 +225,12 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
     Summer summer = {consumer.ring, consumer.walk, consumer};
     const Range range = k_range(arguments, tile);
     const int stages = divide_up(range.end - range.first, SLICES * TILE_DEPTH);
-    if constexpr (HAS_SEGMENTS) {
-        float totals[TILE_COLUMNS / 2] = {};
-        summer.join_segments(arguments, row, column, tile.batch, totals);
-        consumer.walk.look_ahead();
-        storer.store(row, column, tile.batch, [&](int i) { return totals[i]; });
-    } else if constexpr (PROMOTION != 0) {
+    if constexpr (HAS_SEGMENTS || PROMOTION != 0) {
         float totals[TILE_COLUMNS / 2] = {};
         if constexpr (TAKES_TURNS)
-            summer.promote_in_turns(stages, totals);
+            Turns{arguments, summer, row, column, tile.batch}.sum(stages, totals);
+        else if constexpr (HAS_SEGMENTS)
+            summer.join_segments(arguments, row, column, tile.batch, totals);
         else
             summer.promote(stages, totals);
         storer.store(row, column, tile.batch, [&](int i) { return totals[i]; });

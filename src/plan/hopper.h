@@ -19,7 +19,8 @@ enum {
  * registers than copied wider first. */
 bool tlmi_hopper_widens(const tlm_plan *plan, int side, int64_t rows);
 
-bool tlmi_hopper_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling);
+/* With `any`, also those that are not kept for the problem's N. */
+bool tlmi_hopper_tiling_at(const tlm_plan *plan, int index, bool any, tlmi_tiling *tiling);
 
 tlmi_tiling tlmi_hopper_cheapest(const tlm_plan *plan);
 

@@ -4,7 +4,7 @@
 
 #include "plan/hopper.h"
 
-enum { PAIRINGS = 3, WIDTH_STEP = 16, MOST_TILES = 2 * 256 / WIDTH_STEP };
+enum { PAIRINGS = 3, HELD_ROW_BYTES = 960, WIDTH_STEP = 16, MOST_TILES = 2 * 256 / WIDTH_STEP };
 
 typedef struct {
     int count;
@@ -25,7 +25,7 @@ typedef struct {
 #define WIDENED 400.0 /* for each consumer */
 /* For a tile, a piece of a row that it stores, a byte of the last tile, and a launch: */
 #define TILE 2400.0
-#define UNHELD_TILE 1300.0 /* more, if its result cannot wait in registers */
+#define UNHELD_TILE 1300.0 /* more, if its result cannot wait in registers and store buffers */
 #define STORED_PIECE 0.67
 #define LAST_BYTE 0.08
 #define PAIRED_LAUNCH 1000.0
@@ -85,7 +85,7 @@ static double cycles_of(const tlm_plan *plan, int64_t m, const int32_t tile[2], 
         ceil((double)problem->k * bytes / (double)tlmi_part_count(plan) / HOPPER_ROW_BYTES);
     int row = tile[1] * tlmi_bytes(gpu->variant.stored[VIEW_D]),
         piece = (int)min64(row & -row, HOPPER_ROW_BYTES);
-    double store = own[0] * row / piece * STORED_PIECE + (row > 960 ? UNHELD_TILE : 0);
+    double store = own[0] * row / piece * STORED_PIECE + (row > HELD_ROW_BYTES ? UNHELD_TILE : 0);
     return waves * (slices * (slice + (pairing ? PAIRED_SLICE : 0)) + TILE + store) +
            own[0] * row * LAST_BYTE + (pairing ? PAIRED_LAUNCH : 0);
 }
@@ -100,11 +100,16 @@ static tile_list possible_tiles(const tlm_plan *plan) {
     bool needs_registers = arithmetic->in_planes || tlmi_has_scaling(arithmetic, SCALING_SEGMENT) ||
                            (arithmetic->epilogue == TLM_F64 && !arithmetic->may_stay_integer) ||
                            (plan->problem.view[VIEW_C].type && plan->problem.activation > TLM_RELU);
+    /* Columns that share a block's scale should share a tile. */
+    int right = !plan->schedule.transposed;
+    int64_t block = plan->problem.view[VIEW_SCALE_A + right].block[OUTER];
+    bool follows_blocks = arithmetic->scaling[right] == SCALING_SEGMENT && block % 64 == 0;
     tile_list list = {0};
     for (int32_t rows = 128; rows >= 64; rows /= 2)
         for (int32_t columns = needs_registers || (rows == 64 && arithmetic->promotion) ? 128 : 256;
              columns > WIDTH_STEP; columns -= WIDTH_STEP)
-            add_tile(&list, rows, columns);
+            if (!follows_blocks || block % columns == 0)
+                add_tile(&list, rows, columns);
     return list;
 }
 
@@ -165,7 +170,7 @@ static tile_list keep_best(const tlm_plan *plan, const tile_list *possible, int 
 
 /* No list depends on M, so that a sweep of M compiles at most eight kernels: one for a split K and
  * seven more. Narrow weights spend one of those on the few-rows kernel, and three on widening. */
-static tile_list list_tiles(const tlm_plan *plan) {
+static tile_list list_tiles(const tlm_plan *plan, bool any) {
     tile_list list = {0};
     if (plan->arithmetic.split) {
         add_tile(&list, HOPPER_SPLIT_ROWS, HOPPER_SPLIT_COLUMNS);
@@ -177,14 +182,17 @@ static tile_list list_tiles(const tlm_plan *plan) {
     } else {
         list = possible_tiles(plan);
         bool narrow = tlmi_hopper_widens(plan, 1, 1);
-        list = keep_best(plan, &list, narrow ? 3 : 7,
+        list = keep_best(plan, &list,
+                         any      ? list.count
+                         : narrow ? 3
+                                  : 7,
                          narrow ? min64(HOPPER_WIDENED_ROWS, plan->problem.extent[1]) : 0);
     }
     return list;
 }
 
-bool tlmi_hopper_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling) {
-    tile_list list = list_tiles(plan);
+bool tlmi_hopper_tiling_at(const tlm_plan *plan, int index, bool any, tlmi_tiling *tiling) {
+    tile_list list = list_tiles(plan, any);
     int pairings = plan->schedule.gpu.variant.widens || plan->arithmetic.split ? 1 : PAIRINGS;
     if (index >= pairings * list.count)
         return false;
@@ -194,7 +202,7 @@ bool tlmi_hopper_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling)
 }
 
 tlmi_tiling tlmi_hopper_cheapest(const tlm_plan *plan) {
-    tile_list list = list_tiles(plan);
+    tile_list list = list_tiles(plan, false);
     tlmi_tiling best = {0};
     double least = INFINITY;
     for (int tile = 0; tile < list.count; tile++)

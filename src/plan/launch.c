@@ -38,7 +38,10 @@ int tlmi_launches(const tlm_plan *plan, bool has_product, tlmi_launch launches[E
     enum { SMALLEST_SHARE = 4096 }; /* of the copy, for a block */
     int count = 0, helpers = 8 * plan->target.multiprocessors;
     if (has_product && (variant->converted[0] || variant->converted[1]))
-        launches[count++] = (tlmi_launch){ENTRY_CONVERT, min64(3 * (int64_t)helpers, divide_up((int64_t)gpu->workspace_bytes, SMALLEST_SHARE)), 256, 0, 1};
+        launches[count++] = (tlmi_launch){
+            ENTRY_CONVERT,
+            min64(3 * (int64_t)helpers, divide_up((int64_t)gpu->workspace_bytes, SMALLEST_SHARE)),
+            256, 0, 1};
     if (has_product)
         launches[count++] = (tlmi_launch){ENTRY_MATMUL,
                                           gpu->blocks,

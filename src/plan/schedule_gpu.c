@@ -112,8 +112,9 @@ bool tlmi_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling) {
         *tiling = plan->schedule.gpu.tiling;
         return index == 0;
     }
-    return plan->schedule.kernel == KERNEL_HOPPER ? tlmi_hopper_tiling_at(plan, index, tiling)
-                                                  : tlmi_portable_tiling_at(plan, index, tiling);
+    return plan->schedule.kernel == KERNEL_HOPPER
+               ? tlmi_hopper_tiling_at(plan, index, false, tiling)
+               : tlmi_portable_tiling_at(plan, index, tiling);
 }
 
 int64_t tlmi_part_count(const tlm_plan *plan) {

@@ -149,6 +149,16 @@ static void add_segments(void) {
     self.scale[0] = (trial_scale){TLM_F32, 1, 128};
     self.scale[1] = (trial_scale){TLM_F32, 128, 128};
     add_every_tiling(self);
+    for (int i = 0; i < 4; i++) { /* segments that take turns, an odd and an even number of them */
+        trial turns = i < 3 ? self : hopper(TLM_I8, TLM_I8, TLM_F32, "");
+        turns.scale[0] = self.scale[0];
+        turns.m = 140;
+        turns.n = 300;
+        turns.k = 100 + 130 * i;
+        turns.values = i % VALUE_KINDS;
+        turns.tiling = (tlmi_tiling){{128, 128}, 0};
+        add(turns);
+    }
     const struct {
         trial base;
         trial_scale of_a, of_b;
