@@ -85,6 +85,11 @@ struct Summer {
                 continue;
             if (i == 0)
                 walk.look_ahead();
+            if (i == 0 &&
+                pace >= 4) { // where there is time, warps and blocks write at different moments
+                due = __shfl_sync(~0U, 1 + (blockIdx.x + threadIdx.x / 32) % pace, 0);
+                continue;
+            }
             for (bool more = true; more && storer.holding; more = i + 1 == stages)
                 storer.send_held();
             due = storer.holding ? min(i + pace, stages - 1) : stages;
