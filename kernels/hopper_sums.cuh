@@ -85,8 +85,8 @@ struct Summer {
                 continue;
             if (i == 0)
                 walk.look_ahead();
-            if (i == 0 &&
-                pace >= 4) { // where there is time, warps and blocks write at different moments
+            // Where there is time, warps and blocks write at different moments.
+            if (i == 0 && pace >= 4) {
                 due = __shfl_sync(~0U, 1 + (blockIdx.x + threadIdx.x / 32) % pace, 0);
                 continue;
             }

@@ -84,6 +84,13 @@ static void add_persistent(void) {
         self.tiling = (tlmi_tiling){{128, 256}, i % 3};
         add(self);
     }
+    trial paced =
+        hopper(TLM_I8, TLM_I8, TLM_I32, ""); /* a K long enough to spread the stores out */
+    paced.m = 1500;
+    paced.n = 1500;
+    paced.k = 3100;
+    paced.tiling = (tlmi_tiling){{128, 128}};
+    add(paced);
 }
 
 static void add_instructions(void) {
