@@ -158,7 +158,7 @@ void tlmi_rank(const tlmi_case *self, tlmi_ranking *ranking);
 /* Best first. Equals keep their order. */
 void tlmi_sort(tlmi_candidates *list);
 
-/* Gives each candidate the variation that makes it exact, if there is one. */
+/* Adds the variations that make a candidate exact. */
 void tlmi_try_variations(const tlmi_case *self, tlmi_candidates *list);
 void tlmi_print_variation(const tlmi_candidate *candidate, tlmi_text *text);
 

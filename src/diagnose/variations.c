@@ -62,24 +62,35 @@ static void search_splits(void *job, int64_t index, int worker) {
         }
 }
 
-/* cuBLASLt multiplies the sum by the product of its two scales. */
-static void join_scales(void *job, int64_t index, int worker) {
+static void fit_joined(void *job, int64_t index, int worker) {
     const searcher *self = job;
-    tlmi_candidate *candidate = &self->list->at[index], joined = *candidate;
-    const tlmi_scaling *scaling = joined.arithmetic.scaling;
-    if (joined.exact || scaling[0] != SCALING_EPILOGUE || scaling[1] != SCALING_EPILOGUE)
+    tlmi_candidate *candidate = &self->list->at[index];
+    if (!candidate->reading.joins_scales)
         return;
-    joined.reading.joins_scales = true;
-    tlmi_fit(self->evidence, &joined, &self->evidence->benches[worker]);
-    if (joined.exact && isfinite(joined.cost))
-        *candidate = joined;
+    tlmi_fit(self->evidence, candidate, &self->evidence->benches[worker]);
+    if (!candidate->exact)
+        candidate->cost = INFINITY;
+}
+
+/* cuBLASLt multiplies the sum by the product of its two scales. That changes a 16-bit D so seldom
+ * that a candidate which gives the whole sample needs this twin too. */
+static void add_joined_scales(tlmi_candidates *list) {
+    for (int i = 0, count = list->count; i < count && list->count < MOST_CANDIDATES; i++) {
+        const tlmi_scaling *scaling = list->at[i].arithmetic.scaling;
+        if (scaling[0] == SCALING_EPILOGUE && scaling[1] == SCALING_EPILOGUE &&
+            list->at[i].targets && !list->at[i].foreign_split && isfinite(list->at[i].cost)) {
+            list->at[list->count] = list->at[i];
+            list->at[list->count++].reading.joins_scales = true;
+        }
+    }
 }
 
 void tlmi_try_variations(const tlmi_case *self, tlmi_candidates *list) {
     searcher job = {self, list, tlmi_sums_of(list->at) == SUMS_WIDE};
     if (!list->at[0].exact && self->call->k <= LONGEST_K)
         tlmi_share(self->workers, list->count, search_splits, &job);
-    tlmi_share(self->workers, list->count, join_scales, &job);
+    add_joined_scales(list);
+    tlmi_share(self->workers, list->count, fit_joined, &job);
 }
 
 void tlmi_print_variation(const tlmi_candidate *candidate, tlmi_text *text) {

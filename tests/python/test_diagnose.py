@@ -199,10 +199,12 @@ def test_every_card_is_recognised_and_within_the_tolerance(dtype, result, policy
         np.testing.assert_allclose(d.astype(F64), exact, found.rtol, found.atol)
 
 
-def test_scales_that_were_multiplied_first():
-    a, b = operands(k=512, dtype=E4M3)
+@pytest.mark.parametrize(("side", "result"), [(40, "f32"), (600, "bf16")])
+def test_scales_that_were_multiplied_first(side, result):
+    """Few elements of a bf16 D show it, and none in the first sample."""
+    a, b = operands(side, side, 256, E4M3)
     scales = {"scale_a": F32(0.37), "scale_b": F32(1.3)}
-    d = tilemma.simulate(a, b, target="sm_90", alpha=float(F32(0.37) * F32(1.3)))
+    d = tilemma.simulate(a, b, target="sm_90", alpha=float(F32(0.37) * F32(1.3)), out_dtype=result)
     cause = cause_of(a, b, d, **scales)
     assert (cause.name, cause.targets) == ("promoted fp8", ["sm_90"])
     assert "scales multiplied by each other" in cause.variation
