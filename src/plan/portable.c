@@ -200,6 +200,17 @@ static bool fit_slabs(const tlm_plan *plan, tlmi_variant *variant, int registers
            variant->shared_bytes <= most->shared_kib * 1024;
 }
 
+/* In bytes. The widest tile is faster with short lines, unless an operand runs across K. */
+static int longest_line(const tlmi_variant *variant) {
+    if (min64(variant->tile[0], variant->tile[1]) <= FEW_ROWS)
+        return 4 * SHORTEST_LINE;
+    bool along_k = variant->loaded_along_k[0] && variant->loaded_along_k[1];
+    return tlmi_instructions[variant->instruction].form == FORM_LANE_FMA ||
+                   (variant->tile[1] > 128 && along_k)
+               ? SHORTEST_LINE
+               : 2 * SHORTEST_LINE;
+}
+
 static bool fit(const tlm_plan *plan, const int32_t extent[2], bool may_spill,
                 tlmi_variant *variant) {
     static const int wave_counts[] = {4, 8, 2, 1};
@@ -209,9 +220,7 @@ static bool fit(const tlm_plan *plan, const int32_t extent[2], bool may_spill,
     variant->portable.bank_bytes = limits_of(variant->generation)->bank_bytes;
     variant->portable.band_padding =
         instruction->form == FORM_MMA || instruction->form == FORM_SIMDGROUP ? 8 : 4;
-    int line = min64(extent[0], extent[1]) <= FEW_ROWS                 ? 256
-               : instruction->form == FORM_LANE_FMA || extent[1] > 128 ? 64
-                                                                       : 128;
+    int line = longest_line(variant);
     int least = shallowest(variant),
         deepest = may_spill ? least : (int)max64(8 * line / widest_bits(variant), least);
     for (int i = 0; i < COUNT_OF(wave_counts); i++) {

@@ -145,7 +145,7 @@ static void add_few_rows(void) {
 }
 
 static bool check_chosen(int index, char failure[FAILURE_BYTES]) {
-    return trial_run(&trials[index * every], NULL, failure);
+    return trial_run(&trials[added - 1 - index * every], NULL, failure);
 }
 
 static bool check_random(int index, char failure[FAILURE_BYTES]) {

@@ -260,7 +260,8 @@ def test_statements_compile_for_their_target(command, tmp_path, target):
 @pytest.mark.parametrize("target", ["sm_70", "sm_75", "sm_80", "sm_89", "sm_90"])
 def test_on_a_cuda_card(command, target):
     """A card also runs the instructions of earlier ones."""
-    cards = [found["target"].split(":")[0] for found in command.json("targets")["devices"][1:]]
+    devices = command.json("targets")["devices"]
+    cards = [found["target"].split(":")[0] for found in devices if found["name"].startswith("cuda")]
     if not cards or int(cards[0][3:]) < int(target[3:]):
         pytest.skip("needs a GPU")
     for case in cases_for(command, ["--target", target]):

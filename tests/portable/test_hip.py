@@ -190,7 +190,7 @@ def test_failures_name_their_cause(
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("target", "every"), [("gfx942", 67), ("gfx950", 69), ("gfx1201", 71)])
+@pytest.mark.parametrize(("target", "every"), [("gfx942", 79), ("gfx950", 41), ("gfx1201", 83)])
 def test_the_trials_for_a_card_pass_on_the_stand_in(stand_in, target, every):
     """A sample of what make test-amd runs, bit for bit against simulate."""
     take_log = stand_in(target)
