@@ -217,7 +217,8 @@ tlm_status tlmi_require_model(const tlmi_instruction *instruction, const tlmi_ta
 }
 
 tlm_status tlmi_simulate(const tlm_plan *plan, const tlmi_call *call, const tlmi_workers *workers) {
-    TRY(tlmi_require_model(tlmi_plan_instruction(plan), &plan->target));
+    if (plan->arithmetic.model.step == STEP_UNKNOWN)
+        TRY(tlmi_require_model(tlmi_plan_instruction(plan), &plan->target));
     simulation job = {plan, call,
                       aligned_alloc(64, (size_t)workers->threads * sizeof(tlmi_replay))};
     if (!job.scratch)
