@@ -31,8 +31,8 @@ ALWAYS_INLINE void tlmi_look_ahead(tlmi_ahead *ahead) {
     if (ahead->bursts <= 0)
         return;
     for (uintptr_t i = 0; i < BURST_BYTES; i += LINE_BYTES)
-        __builtin_prefetch((const void *)(ahead->at + i), 0,
-                           2); // NOLINT(performance-no-int-to-ptr)
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside every array
+        __builtin_prefetch((const void *)(ahead->at + i), 0, 2);
     ahead->bursts--;
     ahead->at += BURST_BYTES;
     if (ahead->at >= ahead->end) {
@@ -58,13 +58,13 @@ ALWAYS_INLINE int64_t tlmi_steps_between(const tlmi_ahead *ahead, int vectors, i
 typedef struct {
     const char *left, *right;
     char *sums;
-    int64_t left_pitch, panel_pitch, line_pitch, sums_pitch;
+    char *d; /* if not null, finished sums go here instead, with each NaN the canonical one */
+    int64_t left_pitch, panel_pitch, line_pitch, sums_pitch, d_pitch;
     int64_t rows, columns, depth; /* depth counts values of K */
     tlm_type right_type;
     bool stored;      /* the panels hold stored words that are not the kernel's */
     bool first;       /* start from zero rather than from the sums */
     bool small;       /* this is all of a small product, and is `first` */
-    bool last;        /* the sums are D itself, so each NaN becomes the canonical one */
     bool skips_half;  /* of the first word, in f16 arithmetic, where a segment begins at an odd k */
     bool left_signed; /* of 8-bit integers, as they were stored */
     bool offset;      /* their top bits were then flipped, to suit the instruction */

@@ -21,7 +21,8 @@ typedef struct {
     int64_t first[2], end[2];      /* the task's rows and columns */
     int64_t left_k, left_end;      /* the values of K that the left operand has ready */
     int64_t held_from;             /* the column at the start of the sums */
-    tlmi_block block;              /* at left_k, and the first of the sums */
+    bool plain, direct; /* D is the finished sums as they are; and the microkernel writes these */
+    tlmi_block block;   /* at left_k, and the first of the sums */
 } nest;
 
 static char *sums_at(const nest *self, int64_t row, int64_t column) {
@@ -72,6 +73,9 @@ static void multiply_piece(const nest *self, tlmi_piece piece, tlmi_piece next) 
     block.columns = piece.count;
     block.depth = piece.depth;
     block.first = piece.k == 0;
+    if (self->direct && piece.k + piece.depth == self->task.call->k)
+        block.d = (char *)self->task.call->d + self->first[0] * block.d_pitch +
+                  (self->task.base[VIEW_D] + piece.first) * tlmi_bytes(self->sum_type);
     if (self->total_type)
         multiply_segments(self, piece, &block);
     else
@@ -129,11 +133,12 @@ static void run_left_block(nest *self) {
                           &self->block);
     for (int64_t start = self->first[1]; start < self->end[1]; start += partition->finished) {
         int64_t end = min64(start + partition->finished, self->end[1]);
+        self->direct = self->plain && (end - start) % PANEL_COLUMNS == 0;
         self->held_from = sums_wait ? self->first[1] : start;
         for (int64_t column = start; depth && column < end;
              column += self->task.plan->schedule.cpu.columns)
             multiply_columns(self, column);
-        if (self->left_end == self->task.call->k)
+        if (self->left_end == self->task.call->k && !self->direct)
             finish_columns(self, start, end - start);
     }
 }
@@ -142,6 +147,16 @@ static tlm_type sum_type_of(const tlm_plan *plan, const tlmi_call *call, tlmi_wo
     if (plan->arithmetic.accumulator == TLM_I32 && !(plan->schedule.cpu.segment && call->k))
         return TLM_I32;
     return word == WORD_F64 ? TLM_F64 : TLM_F32;
+}
+
+/* Whether the epilogue would only copy, and the microkernel can do that for it. */
+static bool is_plain(const tlm_plan *plan, const tlmi_call *call) {
+    const tlmi_view *view = plan->problem.view;
+    return tlmi_kernels[plan->schedule.kernel].traits & DOTS && !plan->schedule.cpu.round &&
+           !plan->schedule.cpu.decodes && view[VIEW_D].type == plan->arithmetic.accumulator &&
+           view[VIEW_D].stride[!plan->schedule.transposed] == 1 && call->k && call->alpha == 1 &&
+           !call->data[VIEW_C] && !view[VIEW_BIAS].type && !view[VIEW_SCALE_A].type &&
+           !view[VIEW_SCALE_B].type && !plan->problem.activation;
 }
 
 static void run_task(void *job, int64_t index, int worker) {
@@ -166,6 +181,9 @@ static void run_task(void *job, int64_t index, int worker) {
                                plan->problem.extent[axis ^ plan->schedule.transposed]);
         index /= partition->tasks[axis];
     }
+    self.plain = is_plain(plan, whole->call);
+    self.block.d_pitch =
+        plan->problem.view[VIEW_D].stride[plan->schedule.transposed] * tlmi_bytes(self.sum_type);
     self.block.rows = self.end[0] - self.first[0];
     for (tlmi_view_id id = 0; index && id < VIEW_COUNT; id++)
         self.task.base[id] = tlmi_batch_offset(&plan->problem, id, index);

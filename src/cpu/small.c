@@ -93,9 +93,9 @@ static int64_t place_sums(const tlm_plan *plan, int64_t rows, tlmi_small *self) 
         round_up(block->columns, block->stored ? kernel->decoded_columns : PANEL_COLUMNS);
     self->stores = d->type != plan->arithmetic.accumulator || columns != block->columns ||
                    kernel->traits & WHOLE_STRIPS;
-    block->last = !self->stores;
     block->sums_pitch = tlmi_word_bytes(kernel->word) *
                         (self->stores ? columns : d->stride[plan->schedule.transposed]);
+    block->d_pitch = block->sums_pitch;
     return self->stores ? rows * block->sums_pitch : 0;
 }
 
@@ -183,7 +183,8 @@ static void run_batch(const product *self, const int64_t offsets[3], char *scrat
         small->stored_pitch, tlmi_stored_words(right.type, padded_depth(self->plan))};
     block.left = small->widens ? scratch : (char *)left.base + left.offset * tlmi_bytes(left.type);
     block.right = small->expands ? scratch + small->right : panels.data;
-    block.sums = small->stores ? scratch + small->sums : d;
+    block.sums = scratch + small->sums;
+    block.d = small->stores ? NULL : d;
     if (small->widens)
         isa->widen(&left, word, scratch, block.left_pitch);
     if (block.offset)
@@ -240,7 +241,7 @@ bool tlmi_small_run(const tlm_plan *plan, const tlmi_small *small, const tlm_arg
         copy_block(&block, &small->block);
         block.left = left;
         block.right = right;
-        block.sums = d;
+        block.d = d;
         small->multiply(&block);
         return true;
     }

@@ -87,6 +87,8 @@ void tlmi_schedule_cpu(tlm_plan *plan) {
                       : joins_by_lines ? LINE_COLUMNS / 2
                       : by_columns     ? 4L * LINE_BYTES * 8 / max64(size, 16)
                                        : 1;
+    if (!blocks->across && !blocks->decodes) /* a short K leaves room for more panels */
+        columns = max64(columns, depth / max64(blocks->depth, depth / 4) * width);
     width = round_up(width, right->type == TLM_F64 ? 1 : PANEL_COLUMNS);
     blocks->columns = round_up(min64(columns, extent_of(plan, 1)), width);
 }

@@ -83,7 +83,7 @@ static bool check_large(int index, char failure[FAILURE_BYTES]) {
                        .k = shape[2],
                        .b_layout = index / 24,
                        .packed = index % 5 == 0,
-                       .beta = index & 1,
+                       .beta = index / 2 & 1,
                        .in_place = true,
                        .seed = (uint64_t)index},
                failure);
@@ -123,7 +123,7 @@ static bool check_layer(int index, char failure[FAILURE_BYTES]) {
     return run(self, failure);
 }
 
-/* Products that take the short way: no epilogue but the store, and perhaps many batches. */
+/* Products with no epilogue but the store. Most are small, and some have many batches. */
 static bool check_small(int index, char failure[FAILURE_BYTES]) {
     trial self = random_trial(1000000 + (uint64_t)index, 40);
     self.alpha = 1;
@@ -131,7 +131,7 @@ static bool check_small(int index, char failure[FAILURE_BYTES]) {
     self.no_product = false;
     self.bias = self.scale[0].type = self.scale[1].type = TLM_TYPE_NONE;
     self.activation = TLM_ACTIVATION_NONE;
-    self.k = min64(self.k, 80);
+    self.k = index % 4 == 1 ? self.k + 260 : min64(self.k, 80);
     self.n = index & 1 ? round_up(self.n, 16) : self.n;
     self.d_layout = index % 8 ? ROWS : COLUMNS;
     self.batch[2] = index % 16 == 5 ? 40 : self.batch[2];

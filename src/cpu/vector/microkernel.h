@@ -195,17 +195,24 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_blo
     int64_t lines = (int64_t)(((uint64_t)block->depth + depth - 1) / depth);
     cursor next = {left, block->right + vector_offset(at.vector, block->panel_pitch),
                    left + shape.rows * block->left_pitch};
-    char *kept = sums_at(block, at);
+    const int64_t to_pitch = block->d ? block->d_pitch : pitch;
+    char *to = (block->d ? block->d : block->sums) + at.row * to_pitch + at.vector * VECTOR_BYTES;
+    const char *kept = shape.lean || block->first ? NULL : sums_at(block, at);
     register_tile sums;
     EACH_SUM(shape) {
-        if (shape.rows > CPU_FEW_ROWS && !shape.lean && j % LINE_VECTORS == 0)
+        if (shape.rows <= CPU_FEW_ROWS || shape.lean || j % LINE_VECTORS)
+            continue;
+        if (kept)
             __builtin_prefetch(kept + (i + shape.rows) * pitch + j * VECTOR_BYTES);
+        if (!kept || block->d)
+            __builtin_prefetch(to + (i + shape.rows) * to_pitch + j * VECTOR_BYTES + LINE_BYTES -
+                               1);
     }
     if (shape.joins) {
         multiply_segments(shape, with, block, at, next, lines, wait);
         return;
     }
-    start_sums(shape, shape.lean || block->first ? NULL : kept, pitch, sums);
+    start_sums(shape, kept, pitch, sums);
     const int64_t each =
         shape.lean ? lines : tlmi_steps_between(&block->ahead, shape.vectors, VECTOR_BYTES);
     do {
@@ -214,12 +221,12 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_blo
         multiply_lines(shape, with, block, &next, min64(each, lines), sums);
     } while ((lines -= each) > 0);
     take_off_offset(shape, sums);
-    if ((shape.lean || shape.rows <= CPU_FEW_ROWS) && block->last && !sums_integers(shape.word)) {
+    if (block->d && !sums_integers(shape.word)) {
         EACH_SUM(shape) {
             sums[i][j] = canonical(shape.word, sums[i][j]);
         }
     }
-    store_sums(shape, kept, pitch, sums);
+    store_sums(shape, to, to_pitch, sums);
 }
 
 /* Takes strips of `shape.rows` from `row` on, while they leave `spare` rows, and returns where it
