@@ -36,9 +36,9 @@ static void add_array(field_list *list, const char *name, size_t offset, const A
     field *next = add(list, (field){"", offset, "pointer", source, (int64_t)byte});
     snprintf(next->name, sizeof next->name, "%s.data", name);
     for (int i = 0; i < 4; i++) {
-        const i64 *stride = i < 2 ? &array->stride[i] : &array->batch_stride[i - 2];
-        next = add(list, (field){"", offset + (size_t)((const char *)stride - (const char *)array),
-                                 "i64", NULL, *stride});
+        size_t first = i < 2 ? offsetof(Array, stride) : offsetof(Array, batch_stride);
+        next = add(list, (field){"", offset + first + i % 2 * sizeof(i64), "i64", NULL,
+                                 (i < 2 ? array->stride : array->batch_stride)[i % 2]});
         snprintf(next->name, sizeof next->name, "%s.%sstride[%d]", name, i < 2 ? "" : "batch_",
                  i % 2);
     }

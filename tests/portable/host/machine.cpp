@@ -367,7 +367,7 @@ HOOKS(4)
 HOOKS(8)
 HOOKS(16)
 
-    extern "C" void *__tsan_memcpy(void *to, const void *from, size_t bytes) {
+extern "C" void *__tsan_memcpy(void *to, const void *from, size_t bytes) {
     note(to, bytes), note(from, bytes);
     return memcpy(to, from, bytes);
 }
