@@ -47,6 +47,9 @@ DEVICE unsigned short to_f16(float value) {
     return tlm::Float<0, 5, 10, 15>::encode(value);
 }
 
+// Never called, since there is no paired conversion.
+__attribute__((device)) unsigned to_pair(float first, float second, bool bf16);
+
 CONSTANT bool KEEPS_F16_SUBNORMALS = true;
 DEVICE unsigned times_pairs(unsigned a, unsigned b) {
     typedef _Float16 Pair __attribute__((ext_vector_type(2)));

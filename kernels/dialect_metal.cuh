@@ -45,7 +45,9 @@ DEVICE unsigned short to_f16(float value) {
     return tlm::Float<0, 5, 10, 15>::encode(value);
 }
 
+// Neither of these is ever called.
 CONSTANT bool KEEPS_F16_SUBNORMALS = false;
+unsigned to_pair(float first, float second, bool bf16);
 unsigned times_pairs(unsigned a, unsigned b);
 
 template <class T> DEVICE T read_global(GLOBAL const unsigned char *from) {

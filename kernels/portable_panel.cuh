@@ -112,7 +112,7 @@ template <bool IS_RIGHT> struct Operands {
 #pragma unroll
                 for (int j = 0; j < RUN * SLOT_BITS / MOVED; j++)
                     put_code<MOVED>(of[i].r, slot * SLOT_BITS / MOVED + j,
-                                    get_code<MOVED == 6 ? 8 : MOVED>(run.word, j));
+                                    get_code<(MOVED == 6 ? 8 : MOVED)>(run.word, j));
             }
         }
     }

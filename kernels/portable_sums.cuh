@@ -15,7 +15,7 @@ template <int LENGTH> DEVICE bool cuts_at(u32 k) {
 
 // The same, for some slab, if k counts from the slab's start.
 template <int LENGTH> DEVICE bool may_cut_at(u32 k) {
-    return cuts_at<LENGTH & -LENGTH>(k);
+    return cuts_at<(LENGTH & -LENGTH)>(k);
 }
 
 // What one step along K multiplies.
