@@ -94,10 +94,10 @@ static plane operand_plane(const operation *self, array_role side) {
     plane found = plane_of(source, source->rank > 1 || side == B, source->rank > 1 || side == A);
     if (source->type == TLM_E2M1X2) {
         found.extent[!side] *= 2;
-        found.stride[side] *= 2;
+        found.stride[side == B] *= 2;
     }
-    if (self->depth[side])
-        found.extent[!side] = self->depth[side];
+    if (self->depth[side == B])
+        found.extent[!side] = self->depth[side == B];
     return found;
 }
 

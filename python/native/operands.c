@@ -112,7 +112,9 @@ static bool lone_take(lone *self, PyObject *object, PyObject *scale, void **stre
 static const void *in_batch(const lone *self, array_role role, int64_t batch) {
     const array *own = &self->op.arrays[role];
     int64_t offset = 0;
-    for (int axis = self->op.problem.batch_rank - 1; own->data && axis >= 0; axis--) {
+    for (int axis = MOST_AXES - 1; own->data && axis >= 0; axis--) {
+        if (axis >= self->op.problem.batch_rank)
+            continue;
         offset += batch % self->op.batch_shape[axis] * self->op.batch_strides[role][axis];
         batch /= self->op.batch_shape[axis];
     }
@@ -196,7 +198,7 @@ static bool convert_batches(const lone *from, const lone *to, void *stream) {
     char name[DEVICE_NAME_BYTES];
     const char *device = device_name(&from->from[from->side], name);
     int64_t batches = 1;
-    for (int axis = 0; axis < from->op.problem.batch_rank; axis++)
+    for (int axis = 0; axis < from->op.problem.batch_rank && axis < MOST_AXES; axis++)
         batches *= from->op.batch_shape[axis];
     tlm_status status = TLM_OK;
     PyThreadState *state = PyEval_SaveThread();

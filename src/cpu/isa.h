@@ -62,9 +62,11 @@ typedef struct {
     int64_t left_pitch, panel_pitch, line_pitch, sums_pitch, d_pitch;
     int64_t rows, columns, depth; /* depth counts values of K */
     tlm_type right_type;
-    bool stored;      /* the panels hold stored words that are not the kernel's */
-    bool first;       /* start from zero rather than from the sums */
-    bool small;       /* this is all of a small product, and is `first` */
+    bool stored; /* the panels hold stored words that are not the kernel's */
+    bool first;  /* start from zero rather than from the sums */
+    /* All of a small product, and so `first`. A kernel with dots, unless it is for fours of bytes,
+     * then writes whole vectors rather than whole panels. */
+    bool small;
     bool skips_half;  /* of the first word, in f16 arithmetic, where a segment begins at an odd k */
     bool left_signed; /* of 8-bit integers, as they were stored */
     bool offset;      /* their top bits were then flipped, to suit the instruction */
@@ -89,6 +91,7 @@ static inline bool tlmi_fills_words(tlm_type type, int64_t depth) {
 /* Makes signed bytes unsigned by adding 128, or the reverse. */
 static inline void tlmi_offset_bytes(char *bytes, int64_t count) {
     for (int64_t i = 0; i < count; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): padding is never used
         bytes[i] = (char)(bytes[i] ^ 0x80);
 }
 

@@ -89,8 +89,10 @@ static int64_t place_sums(const tlm_plan *plan, int64_t rows, tlmi_small *self) 
     const tlmi_kernel_row *kernel = &tlmi_kernels[plan->schedule.kernel];
     const tlmi_view *d = &plan->problem.view[VIEW_D];
     tlmi_block *block = &self->block;
-    int64_t columns =
-        round_up(block->columns, block->stored ? kernel->decoded_columns : PANEL_COLUMNS);
+    const bool by_vectors = kernel->traits & DOTS && kernel->word != WORD_I8_QUAD;
+    int64_t columns = round_up(block->columns, block->stored ? kernel->decoded_columns
+                                               : by_vectors  ? tlmi_plan_instruction(plan)->n
+                                                             : PANEL_COLUMNS);
     self->stores = d->type != plan->arithmetic.accumulator || columns != block->columns ||
                    kernel->traits & WHOLE_STRIPS;
     block->sums_pitch = tlmi_word_bytes(kernel->word) *

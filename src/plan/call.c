@@ -51,7 +51,7 @@ tlm_status tlmi_check_packed(const tlmi_problem *problem, const tlm_arguments *a
                     packed->k, packed->n, tlmi_name(packed->view.type), problem->k,
                     problem->extent[1], tlmi_name(problem->view[VIEW_B].type));
     if (packed->scales
-            ? memcmp(&packed->scale_view, &problem->view[VIEW_SCALE_B], sizeof(tlmi_view))
+            ? memcmp(&packed->scale_view, &problem->view[VIEW_SCALE_B], sizeof(tlmi_view)) != 0
             : problem->view[VIEW_SCALE_B].type && !arguments->scale_b)
         return FAIL(TLM_REFUSED, "the packed B does not have the scales that the plan is for");
     return TLM_OK;

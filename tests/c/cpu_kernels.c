@@ -132,7 +132,7 @@ static bool check_small(int index, char failure[FAILURE_BYTES]) {
     self.bias = self.scale[0].type = self.scale[1].type = TLM_TYPE_NONE;
     self.activation = TLM_ACTIVATION_NONE;
     self.k = index % 4 == 1 ? self.k + 260 : min64(self.k, 80);
-    self.n = index & 1 ? round_up(self.n, 16) : self.n;
+    self.n = index & 1 ? round_up(self.n, index & 2 ? 8 : 16) : self.n;
     self.d_layout = index % 8 ? ROWS : COLUMNS;
     self.batch[2] = index % 16 == 5 ? 40 : self.batch[2];
     if (index % 3 == 0)

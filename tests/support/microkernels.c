@@ -172,9 +172,9 @@ static double expected(const bench *self, int64_t i, int64_t j) {
     const int64_t depth = self->block.depth,
                   each = self->block.segment ? self->block.segment : depth;
     double total = self->start[i][j];
-    for (int64_t s = 0; s * each < depth; s++) {
+    for (int64_t s = 0, k = 0; k < depth; s++) {
         double sum = 0;
-        for (int64_t k = s * each; k < min64(depth, (s + 1) * each); k++)
+        for (int64_t end = min64(depth, k + each); k < end; k++)
             sum += self->left[i][k] * self->right[j][k];
         total =
             tlmi_round(sum_type(self), total + sum * self->scales[0][i][s] * self->scales[1][j][s]);
@@ -184,6 +184,9 @@ static double expected(const bench *self, int64_t i, int64_t j) {
 
 static bool run_once(bench *self, tlmi_kernel_id id, const bool scales[2]) {
     tlmi_block *block = &self->block;
+    if (block->rows < 1 || block->rows > MOST_ROWS || block->columns > MOST_COLUMNS ||
+        block->depth < 1 || block->depth > MOST_DEPTH)
+        return false;
     make_left(self);
     make_right(self);
     make_sums(self);

@@ -57,6 +57,7 @@ static void store_tiles(char *to, int64_t pitch, tile_span span) {
         TILE_STORE(3, to + SIDE * pitch + LINE_BYTES, pitch);
 }
 
+// NOLINTBEGIN(bugprone-branch-clone): the check does not read assembly
 static void multiply_step(instruction which, const tlmi_block *block, const char *left,
                           const char *right, tile_span span) {
     TILE_LOAD(4, left, block->left_pitch);
@@ -73,6 +74,7 @@ static void multiply_step(instruction which, const tlmi_block *block, const char
     if (span.tall && span.wide)
         MULTIPLY(which, 3, 5, 7)
 }
+// NOLINTEND(bugprone-branch-clone)
 
 static void join_tiles(tlmi_word_kind word, const tlmi_block *block, place at, int64_t segment,
                        tile_span span) {

@@ -77,6 +77,7 @@ ALWAYS_INLINE floats fused(tlmi_word_kind word, floats x, floats y, floats z) {
 /* As assembly, so that each sum stays in its register. */
 ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, floats right,
                           floats sum) {
+    // NOLINTBEGIN(bugprone-branch-clone): the check does not read assembly
     (void)right_signed;
     if (word == WORD_F32)
         __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(left), "x"(right));
@@ -84,6 +85,7 @@ ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, f
         __asm__("vfmadd231pd %2, %1, %0" : "+x"(sum) : "x"(left), "x"(right));
     else
         __asm__ volatile("vpmaddwd %2, %1, %0" : "=x"(sum) : "x"(left), "x"(right));
+    // NOLINTEND(bugprone-branch-clone)
     return sum;
 }
 

@@ -80,6 +80,7 @@ ALWAYS_INLINE floats fused(tlmi_word_kind word, floats x, floats y, floats z) {
 
 ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, floats right,
                           floats sum) {
+    // NOLINTBEGIN(bugprone-branch-clone): the check does not read assembly
     if (word == WORD_BF16_PAIR)
         __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
     else if (word == WORD_F16_PAIR)
@@ -92,6 +93,7 @@ ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, f
         __asm__ volatile("vpmaddwd %2, %1, %0" : "=v"(sum) : "v"(left), "v"(right));
     else
         return fused(word, left, right, sum);
+    // NOLINTEND(bugprone-branch-clone)
     return sum;
 }
 

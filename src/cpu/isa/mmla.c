@@ -13,6 +13,7 @@ typedef floats pair_tile[MOST_ROW_PAIRS][COLUMN_PAIRS];
 typedef enum { SMMLA, SUMMLA, USMMLA, UMMLA, BFMMLA } instruction;
 
 ALWAYS_INLINE floats multiply_pairs(instruction which, bytes rows, bytes columns, floats sums) {
+    // NOLINTBEGIN(bugprone-branch-clone): the check does not read assembly
     switch (which) {
     case SMMLA: EXTENDED("smmla %0.4s, %1.16b, %2.16b", sums, rows, columns); break;
     case SUMMLA: EXTENDED("usmmla %0.4s, %2.16b, %1.16b", sums, rows, columns); break;
@@ -20,6 +21,7 @@ ALWAYS_INLINE floats multiply_pairs(instruction which, bytes rows, bytes columns
     case UMMLA: EXTENDED("ummla %0.4s, %1.16b, %2.16b", sums, rows, columns); break;
     case BFMMLA: EXTENDED("bfmmla %0.4s, %1.8h, %2.8h", sums, rows, columns); break;
     }
+    // NOLINTEND(bugprone-branch-clone)
     return sums;
 }
 

@@ -78,6 +78,7 @@ ALWAYS_INLINE floats fused(tlmi_word_kind word, floats x, floats y, floats z) {
 
 ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, floats right,
                           floats sum) {
+    // NOLINTBEGIN(bugprone-branch-clone): the check does not read assembly
     if (word == WORD_F16_PAIR)
         EXTENDED("fmla %0.8h, %1.8h, %2.8h", sum, left, right);
     else if (word == WORD_I8_QUAD && right_signed)
@@ -88,6 +89,7 @@ ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, f
         __asm__("mla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(left), "w"(right));
     else
         return fused(word, left, right, sum);
+    // NOLINTEND(bugprone-branch-clone)
     return sum;
 }
 

@@ -196,7 +196,8 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_blo
     cursor next = {left, block->right + vector_offset(at.vector, block->panel_pitch),
                    left + shape.rows * block->left_pitch};
     const int64_t to_pitch = block->d ? block->d_pitch : pitch;
-    char *to = (block->d ? block->d : block->sums) + at.row * to_pitch + at.vector * VECTOR_BYTES;
+    char *to =
+        block->d ? block->d + at.row * to_pitch + at.vector * VECTOR_BYTES : sums_at(block, at);
     const char *kept = shape.lean || block->first ? NULL : sums_at(block, at);
     register_tile sums;
     EACH_SUM(shape) {
@@ -233,17 +234,19 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_blo
  * stopped. A tile that decodes is always whole, since its panels are padded for it. */
 ALWAYS_INLINE int64_t multiply_strips(tile_shape shape, const decoder *with, tlmi_block *block,
                                       int64_t row, int64_t spare) {
+    const int unit = shape.lean ? 1 : LINE_VECTORS;
     const int64_t vectors =
-        round_up(block->columns * tlmi_word_bytes(shape.word), LINE_BYTES) / VECTOR_BYTES;
-    const bool has_tail = !shape.decodes && shape.vectors > LINE_VECTORS;
+        divide_up(block->columns * tlmi_word_bytes(shape.word), (int64_t)unit * VECTOR_BYTES) *
+        unit;
+    const bool has_tail = !shape.decodes && shape.vectors > unit;
     int64_t wait = 0;
     tile_shape tail = shape;
-    tail.vectors = LINE_VECTORS;
+    tail.vectors = unit;
     for (; row + shape.rows + spare <= block->rows; row += shape.rows) {
         int64_t j = 0;
         for (; has_tail ? j + shape.vectors <= vectors : j < vectors; j += shape.vectors)
             multiply_tile(shape, with, block, (place){row, j}, &wait);
-        for (; has_tail && j < vectors; j += LINE_VECTORS)
+        for (; has_tail && j < vectors; j += unit)
             multiply_tile(tail, with, block, (place){row, j}, &wait);
     }
     return row;
