@@ -18,7 +18,14 @@ typedef uint32_t bits __attribute__((vector_size(VECTOR_BYTES)));
 typedef int16_t shorts __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
 
+/* With a sanitizer's checks in every unrolled copy, these files would take minutes to compile. */
+#ifdef __SANITIZE_ADDRESS__
+#undef ALWAYS_INLINE
+#define ALWAYS_INLINE __attribute__((unused)) static
+#define UNROLLED
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 /* Has the compiler load again what it needs, rather than run out of registers to keep it. */
 #define FORGET_LOADS() __asm__ volatile("" : : : "memory")
