@@ -16,8 +16,7 @@ static json_t *describe_target(const char *name) {
     tlm_target_info info = query(name);
     json_t *cards = json_array();
     if (!json_output)
-        printf("%-16s %-7s %-13s %-9s", name, families[info.family], info.verified,
-               info.products ? "yes" : "no");
+        printf("%-16s %-7s %-13s", name, families[info.family], info.verified);
     for (int i = 0; tlm_card_name(i); i++) {
         if (strcmp(query(tlm_card_name(i)).name, name) != 0)
             continue;
@@ -27,17 +26,17 @@ static json_t *describe_target(const char *name) {
     }
     if (!json_output)
         printf("\n");
-    return json_pack("{s:s, s:s, s:s, s:b, s:b, s:i, s:i, s:o}", "name", name, "family",
-                     families[info.family], "verified", info.verified, "products", info.products,
-                     "native_f16", info.native_f16, "wave", info.wave, "multiprocessors",
-                     info.multiprocessors, "cards", cards);
+    return json_pack("{s:s, s:s, s:s, s:b, s:i, s:i, s:o}", "name", name, "family",
+                     families[info.family], "verified", info.verified, "native_f16",
+                     info.native_f16, "wave", info.wave, "multiprocessors", info.multiprocessors,
+                     "cards", cards);
 }
 
 int run_targets(const invocation *given) {
     (void)given;
     json_t *targets = json_array(), *devices = json_array();
     if (!json_output)
-        printf("%-16s %-7s %-13s %-9s %s\n", "target", "family", "verified", "products", "cards");
+        printf("%-16s %-7s %-13s %s\n", "target", "family", "verified", "cards");
     for (int i = 0; tlm_target_name(i); i++)
         json_array_append_new(targets, describe_target(tlm_target_name(i)));
     tlm_device_info device = {.size = sizeof device};

@@ -25,8 +25,6 @@ typedef struct tlm_target_info {
     int32_t wave;            /* the usual number of lanes; 0 on a CPU */
     int32_t multiprocessors; /* 0 on a CPU */
     int32_t native_f16;
-    int32_t products; /* whole products can be planned for it */
-    int32_t reserved;
 } tlm_target_info;
 
 /* The canonical name of target `index`, or null past the last. */

@@ -56,10 +56,3 @@ tlmi_kernel_id tlmi_kernel_for(const tlmi_instruction *instruction, const tlmi_t
     }
     return id;
 }
-
-bool tlmi_has_kernels(const tlmi_target *target) {
-    for (int id = 0; id < KERNEL_COUNT; id++)
-        if (tlmi_kernels[id].architectures & target->architecture)
-            return true;
-    return false;
-}

@@ -101,6 +101,4 @@ extern const tlmi_kernel_row tlmi_kernels[KERNEL_COUNT];
 /* KERNEL_COUNT if no kernel issues the instruction on the target. */
 tlmi_kernel_id tlmi_kernel_for(const tlmi_instruction *instruction, const tlmi_target *target);
 
-bool tlmi_has_kernels(const tlmi_target *target);
-
 #endif

@@ -1,7 +1,7 @@
 /* Targets, and the cards that stand for them. */
 #include <string.h>
 
-#include "catalog/kernels.h"
+#include "catalog/catalog.h"
 
 #define CPU(name, architecture, verified, cache)                                                   \
     {name, architecture, TLM_FAMILY_CPU, verified, 0, cache, 0}
@@ -145,6 +145,5 @@ void tlmi_target_describe(const tlmi_target *target, tlm_target_info *info) {
                               .family = target->family,
                               .wave = tlmi_usual_wave(target),
                               .multiprocessors = target->multiprocessors,
-                              .native_f16 = tlmi_native_f16(target),
-                              .products = tlmi_has_kernels(target)};
+                              .native_f16 = tlmi_native_f16(target)};
 }
