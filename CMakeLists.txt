@@ -41,10 +41,6 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   list(APPEND sources src/cpu/isa/neon.c src/cpu/isa/mmla.c)
 endif()
 
-# Unoptimised, with debug information or under a sanitizer, these take GCC many minutes.
-set_property(SOURCE src/cpu/isa/avx2.c src/cpu/isa/avx512.c src/cpu/isa/neon.c APPEND
-  PROPERTY COMPILE_OPTIONS -O3 -g0 -fno-sanitize=all)
-
 file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*)
 add_custom_command(OUTPUT kernel_files.c
   COMMAND ${CMAKE_COMMAND} "-DDIRECTORY=${PROJECT_SOURCE_DIR}/kernels" -DOUTPUT=kernel_files.c

@@ -18,8 +18,9 @@ typedef uint32_t bits __attribute__((vector_size(VECTOR_BYTES)));
 typedef int16_t shorts __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
 
-/* With a sanitizer's checks in every unrolled copy, these files would take minutes to compile. */
-#ifdef __SANITIZE_ADDRESS__
+/* Unoptimised, or with a sanitizer's checks in every unrolled copy, these files would take minutes
+ * to compile. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || !defined(__OPTIMIZE__)
 #undef ALWAYS_INLINE
 #define ALWAYS_INLINE __attribute__((unused)) static
 #define UNROLLED
