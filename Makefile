@@ -9,7 +9,7 @@ TEST_PACKAGES := $(BUILD_PACKAGES) git g++ pkg-config libcmocka-dev libblas-test
 	'clang-22|-' 'libclang-rt-22-dev|-' \
 	'clang-format-22|clang-format-19' 'clang-tidy-22|clang-tidy-19'
 
-.PHONY: all demo test test-full test-torch test-gpu test-amd rocm test-build lint format bench-cpu bench-gpu clean
+.PHONY: all demo test test-full test-races test-abi record-abi instrumented test-torch test-gpu test-amd rocm test-build lint format bench-cpu bench-gpu clean
 .NOTPARALLEL:
 
 all:
@@ -52,7 +52,7 @@ test: lint
 		tests/command/test_explain.py tests/command/test_diagnose_command.py
 
 # Every GPU target's compiler, other CPUs under an emulator, pip, and PyTorch.
-test-full: test-build test-torch rocm
+test-full: test-build test-torch test-races test-abi rocm
 	$(IN_VENV) pytest -n auto -m full
 	build/release/test_tile every-policy
 	@$(NEED) qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
@@ -65,6 +65,29 @@ test-full: test-build test-torch rocm
 	qemu-aarch64 -cpu cortex-a53 build/aarch64/test_cpu_kernels 12 arm-neon
 	qemu-aarch64 -cpu neoverse-n1 build/aarch64/test_cpu_kernels 12 arm-fp16
 	qemu-aarch64 -cpu max build/aarch64/test_cpu_kernels 12 arm-bf16
+
+instrumented:
+	@$(NEED) $(BUILD_PACKAGES) libcmocka-dev abigail-tools
+	$(CMAKE) -B build/instrumented -DTILEMMA_TESTS=ON -DCMAKE_C_FLAGS_RELEASE='-O1 -g -fsanitize=thread'
+	cmake --build build/instrumented --target libtilemma.so test_threads test_cache
+
+# ThreadSanitizer knows only the plain address layout, and no threads in a forked child.
+test-races: instrumented
+	setarch -R build/instrumented/test_threads 'fork*'
+	setarch -R build/instrumented/test_cache
+
+READ_ABI := abidw --headers-dir include/tilemma --drop-private-types --exported-interfaces-only \
+	--no-show-locs --no-corpus-path --no-comp-dir-path --no-elf-needed --short-locs --type-id-style hash \
+	build/instrumented/libtilemma.so
+
+# Only new functions and enum values pass. libabigail 2.2 cannot excuse a field at a struct's end
+# without excusing every change to that struct, so read its report and then record the ABI again.
+test-abi: instrumented
+	$(READ_ABI) --out-file build/instrumented/libtilemma.abi
+	abidiff --no-added-syms --no-architecture abi/libtilemma.abi build/instrumented/libtilemma.abi
+
+record-abi: instrumented
+	$(READ_ABI) --out-file abi/libtilemma.abi
 
 # AMD's run-time compiler, which needs no GPU.
 build/hip:

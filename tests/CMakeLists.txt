@@ -19,6 +19,15 @@ foreach(name IN LISTS names)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
+if(NOT CMAKE_CROSSCOMPILING)
+  foreach(call malloc calloc realloc aligned_alloc posix_memalign strdup free pthread_create write)
+    target_link_options(test_failures PRIVATE LINKER:--wrap=${call})
+  endforeach()
+  target_link_options(test_planted PRIVATE LINKER:--wrap=tlm_run)
+  target_compile_definitions(test_misuse PRIVATE SHARED_LIBRARY="$<TARGET_FILE:tilemma>")
+  add_dependencies(test_misuse tilemma)
+endif()
+
 # The AVX-512 and AMX kernels again, over a software model of their intrinsics.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_executable(test_cpu_model c/cpu_kernels.c model/instructions.c

@@ -130,7 +130,10 @@ TEST(the_callers_floating_point_mode) {
     fesetenv(&before);
 }
 
-int main(void) {
+/* An argument names a test to leave out. */
+int main(int argc, char **argv) {
+    if (argc > 1)
+        cmocka_set_skip_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_thread_count), cmocka_unit_test(the_callers_own_threads),
         cmocka_unit_test(many_callers_share_a_context_and_a_kernel),
