@@ -131,7 +131,7 @@ ALWAYS_INLINE void multiply_dot_tile(tile_shape shape, const decoder *with, cons
                   end - whole * 8, &last[j], VECTOR_BYTES);
     int64_t at = 0, segment = 0;
     do {
-        start_sums(shape, NULL, 0, sums);
+        clear_sums(shape, sums);
         multiply_runs(shape, with, block->left, pitch, runs, at >> 3,
                       min64((at + each) >> 3, whole), sums);
         if (at + each >= end && whole * 8 < end) {

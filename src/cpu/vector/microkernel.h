@@ -86,19 +86,13 @@ ALWAYS_INLINE void multiply_line(tile_shape shape, const decoder *with, const ch
     UNROLLED for (int64_t i = 0; i < (shape).rows; i++)                                            \
         UNROLLED for (int64_t j = 0; j < (shape).vectors; j++)
 
-ALWAYS_INLINE void start_sums(tile_shape shape, const char *kept, int64_t pitch,
-                              register_tile sums) {
+ALWAYS_INLINE void clear_sums(tile_shape shape, register_tile sums) {
     EACH_SUM(shape) {
         sums[i][j] = (floats){0};
     }
     UNROLLED
     for (int j = 0; j < shape.vectors; j++)
         sums[shape.rows][j] = (floats){0};
-    if (kept) {
-        EACH_SUM(shape) {
-            sums[i][j] = load(kept + i * pitch + j * VECTOR_BYTES);
-        }
-    }
 }
 
 ALWAYS_INLINE void take_off_offset(tile_shape shape, register_tile sums) {
@@ -160,12 +154,12 @@ ALWAYS_INLINE void multiply_segments(tile_shape shape, const decoder *with, tlmi
                                    (uint64_t)(parts_of(shape) * tlmi_word_depth(shape.word)));
     char *totals = sums_at(&own, at);
     register_tile sums;
-    start_sums(shape, NULL, 0, sums);
+    clear_sums(shape, sums);
     if (own.first)
         store_sums(shape, totals, own.sums_pitch, sums);
     for (int64_t segment = 0; lines > 0; lines -= each, segment++) {
         floats scales[MOST_VECTORS];
-        start_sums(shape, NULL, 0, sums);
+        clear_sums(shape, sums);
         tlmi_count_lines(&block->ahead, wait, each * shape.vectors / LINE_VECTORS);
         multiply_lines(shape, with, &own, &next, min64(each, lines), sums);
         take_off_offset(shape, sums);
@@ -198,14 +192,15 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_blo
     const int64_t to_pitch = block->d ? block->d_pitch : pitch;
     char *to =
         block->d ? block->d + at.row * to_pitch + at.vector * VECTOR_BYTES : sums_at(block, at);
-    const char *kept = shape.lean || block->first ? NULL : sums_at(block, at);
+    const bool resumes = !shape.lean && !block->first;
+    const char *kept = resumes ? sums_at(block, at) : to;
     register_tile sums;
     EACH_SUM(shape) {
         if (shape.rows <= CPU_FEW_ROWS || shape.lean || j % LINE_VECTORS)
             continue;
-        if (kept)
+        if (resumes)
             __builtin_prefetch(kept + (i + shape.rows) * pitch + j * VECTOR_BYTES);
-        if (!kept || block->d)
+        if (!resumes || block->d)
             __builtin_prefetch(to + (i + shape.rows) * to_pitch + j * VECTOR_BYTES + LINE_BYTES -
                                1);
     }
@@ -213,7 +208,12 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_blo
         multiply_segments(shape, with, block, at, next, lines, wait);
         return;
     }
-    start_sums(shape, kept, pitch, sums);
+    clear_sums(shape, sums);
+    if (resumes) {
+        EACH_SUM(shape) {
+            sums[i][j] = load(kept + i * pitch + j * VECTOR_BYTES);
+        }
+    }
     const int64_t each =
         shape.lean ? lines : tlmi_steps_between(&block->ahead, shape.vectors, VECTOR_BYTES);
     do {
