@@ -48,7 +48,7 @@ static void add_array(field_list *list, const char *name, size_t offset, const A
 static void list_fields(const tlm_plan *plan, field_list *list) {
     const tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
     Arguments given;
-    char name[16];
+    char name[32];
     tlmi_kernel_arguments(plan, &given);
     list->count = 0;
     for (int id = 0; id < VIEW_COUNT; id++) {
