@@ -89,7 +89,7 @@ static plane plane_of(const array *source, bool has_rows, bool has_columns) {
 }
 
 /* A vector is a row as A, and a column as B. */
-static plane operand_plane(const operation *self, array_role side) {
+static plane operand_plane(const operation *self, bool side) {
     const array *source = &self->arrays[side];
     plane found = plane_of(source, source->rank > 1 || side == B, source->rank > 1 || side == A);
     if (source->type == TLM_E2M1X2) {
@@ -175,7 +175,7 @@ static const tlm_matrix *set_matrix(operation *self, array_role role, plane foun
 }
 
 /* A vector of scales has one for each row of A, or for each column of B. */
-static bool describe_scale(operation *self, array_role side, plane operand) {
+static bool describe_scale(operation *self, bool side, plane operand) {
     array_role role = SCALE_A + side;
     const array *source = &self->arrays[role];
     plane found = plane_of(source, source->rank > 1 || side == A, source->rank > 1 || side == B);
@@ -200,7 +200,7 @@ static bool describe_scale(operation *self, array_role side, plane operand) {
     return true;
 }
 
-static bool describe_operand(operation *self, array_role side, const tlm_matrix **matrix) {
+static bool describe_operand(operation *self, bool side, const tlm_matrix **matrix) {
     plane found = operand_plane(self, side);
     if (side == B && self->packed) {
         self->matrices[B] = *tlm_packed_matrix(self->packed);
@@ -246,7 +246,7 @@ bool operation_describe(operation *self) {
            describe_result(self, BIAS, &problem->bias);
 }
 
-bool operation_check_stated(operation *self, array_role side) {
+bool operation_check_stated(operation *self, bool side) {
     const array *source = &self->arrays[side], *scales = &self->arrays[SCALE_A + side];
     const plane held = plane_of(source, true, true), counts = plane_of(scales, true, true);
     const plane found = operand_plane(self, side);
@@ -265,7 +265,7 @@ bool operation_check_stated(operation *self, array_role side) {
                           depth, self->blocks[side][0], self->blocks[side][1]);
 }
 
-bool operation_describe_alone(operation *self, array_role side) {
+bool operation_describe_alone(operation *self, bool side) {
     const plane found = operand_plane(self, side);
     self->problem = (tlm_problem){.m = found.extent[0],
                                   .n = found.extent[1],

@@ -47,10 +47,10 @@ bool operation_shape(operation *self);
 bool operation_describe(operation *self);
 
 /* Whether an operand's arrays have the shapes that its stated K and blocks need. */
-bool operation_check_stated(operation *self, array_role side);
+bool operation_check_stated(operation *self, bool side);
 
 /* Fills one operand's matrix, and the problem's sizes and batches as far as it gives them. */
-bool operation_describe_alone(operation *self, array_role side);
+bool operation_describe_alone(operation *self, bool side);
 
 tlm_arguments operation_arguments(const operation *self, double alpha, double beta);
 
