@@ -92,7 +92,7 @@ template <int HALVES> struct Summer {
         unit::D sums[HALVES] = {};
         const Folding foldings[] = {{scales.codes[0][0], scales.codes[0][1]},
                                     {scales.codes[1][0], scales.codes[1][1]}};
-        const u32 code = lane % 2 ? scales.codes[0][1] : scales.codes[0][0];
+        [[maybe_unused]] const u32 code = lane % 2 ? scales.codes[0][1] : scales.codes[0][0];
         scales.read(tile + 1);
         if (inside) {
             const u32 stage = stream.take();
@@ -108,9 +108,10 @@ template <int HALVES> struct Summer {
         for (int half = 0; half < HALVES; half++)
             ((uint4 *)shared.sums[turn % 2][warp])[half * 32 + lane] =
                 tlm::bit_cast<uint4>(sums[half]);
-        if (LEFT_SEGMENT && lane % 4 < 2)
-            shared.scales[turn % 2][warp][lane / 4 * 2 + lane % 2] =
-                inside ? (float)decode<StoredScale>(code) : -0.0F;
+        if constexpr (LEFT_SEGMENT != 0)
+            if (lane % 4 < 2)
+                shared.scales[turn % 2][warp][lane / 4 * 2 + lane % 2] =
+                    inside ? (float)decode<StoredScale>(code) : -0.0F;
         __syncwarp();
         if (lane == 0)
             barrier_arrive(__cvta_generic_to_shared(&shared.summed));
