@@ -10,7 +10,7 @@ from pathlib import Path
 
 COLOURS = ["#1f6fb2", "#d9730d"]
 LEFT, WIDTH, TOP, ROW = 230, 520, 56, 26
-TICKS = [0.8, 0.9, 1, 1.2, 1.5, 2, 3, 4, 5]
+TICKS = [0.5, 0.7, 0.85, 1, 1.2, 1.5, 2, 3, 4, 5]
 
 
 def kind_of(case: str) -> str:
