@@ -123,21 +123,47 @@ def test_a_product_runs_and_is_compiled_once(tilemma, stand_in):
     assert [line for line in log if line.startswith("set")][-1] == "set 0 0"
 
 
-def test_work_and_workspace_go_to_the_callers_stream(stand_in):
-    take_log = stand_in("gfx1201", tables=False)
+def multiply_with_a_split_k(*failing_calls):
+    """In one process: once with each call failing, and then rightly. Gives the errors."""
     script = """if 1:
-        import numpy as np, machine, products as p
+        import os, sys, numpy as np, pytest, machine, products as p
         product = p.Product("", "f32,f32,f32", (2, 30, 2100))
         machine.fill(product, exact=True)
         arguments = product.arguments()
         arguments._obj._10 = 77
-        p.call("tlm_matmul", None, b"hip", product.problem(), None, arguments)
+        call = "tlm_matmul", None, b"hip", product.problem(), None, arguments
+        for os.environ["HIP_FAILS"] in sys.argv[1:]:
+            print(pytest.raises(Exception, p.call, *call).value)
+        os.environ["HIP_FAILS"] = ""
+        p.call(*call)
         a, b, d = product.arrays.values()
         assert np.array_equal(d.view(d.bytes), a.values @ b.values)"""
     path = os.pathsep.join(map(str, [HERE, HERE.parent, HERE.parent / "catalog"]))
-    subprocess.run(
-        [sys.executable, "-c", script], env={**os.environ, "PYTHONPATH": path}, check=True
-    )
+    return subprocess.check_output(
+        [sys.executable, "-c", script, *failing_calls],
+        env={**os.environ, "PYTHONPATH": path},
+        text=True,
+    ).splitlines()
+
+
+def test_a_compiler_or_driver_error_is_named_and_the_next_call_works(stand_in):
+    take_log = stand_in("gfx1201", tables=False)
+    causes = {
+        "compile": "hipRTC could not compile for gfx1201",
+        "load": "hipModuleLoadData failed",
+        "pool": "hipMemPoolCreate failed",
+        "borrow": "hipMallocFromPoolAsync failed",
+        "launch": "hipModuleLaunchKernel failed",
+    }
+    for message, cause in zip(multiply_with_a_split_k(*causes), causes.values(), strict=True):
+        assert cause in message
+    failed_launch = ["borrow 0 77", "launch 0 77", "return 0 77"]
+    assert take_log()[-7:-4] == failed_launch
+
+
+def test_work_and_workspace_go_to_the_callers_stream(stand_in):
+    take_log = stand_in("gfx1201", tables=False)
+    multiply_with_a_split_k()
     assert take_log() == [
         "compile 0 0",
         "load 0 0",
