@@ -6,6 +6,8 @@
 
 #include "simulate/simulate.h"
 
+typedef double line[PATCH]; /* an operand's values at one k */
+
 static bool is_below_planes(double x) {
     return x != 0 && fabs(x) < tlmi_two_to(PLANE_FLOOR);
 }
@@ -40,7 +42,7 @@ static void add_chunk(const tlmi_patch *patch, int64_t k, int count, const int p
     int issued = round ? (int)round_up(count, round)
                        : tlmi_issued(tlmi_plan_instruction(patch->plan), &unit.model, count);
     for (int side = 0; side < 2; side++) {
-        double (*values)[PATCH] = work->chunk.value[side];
+        line *values = work->chunk.value[side];
         tlmi_patch_operand(patch, side, k, count, values);
         memset(values + count, 0, (size_t)(issued - count) * sizeof *values);
         for (int at = 0; round && at < issued; at += round)
@@ -67,7 +69,7 @@ static void sum_chain(const tlmi_patch *patch, int64_t start, int64_t end, int c
         int64_t k = start + (int64_t)chain * depth;
         int count = (int)max64(min64(depth, end - k), 0);
         for (int side = 0; side < 2; side++) {
-            double (*values)[PATCH] = work->chunk.value[side] + filled;
+            line *values = work->chunk.value[side] + filled;
             if (count)
                 tlmi_patch_operand(patch, side, k, count, values);
             memset(values + count, 0, (size_t)(depth - count) * sizeof *values);
