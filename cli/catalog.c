@@ -8,9 +8,9 @@ static const char subnormal_names[][8] = {"unknown", "kept", "flushed"};
 
 enum { LIST_BYTES = 96 };
 
-static json_t *list_types(uint32_t types, char text[LIST_BYTES]) {
+static json_t *list_types(uint64_t types, char text[LIST_BYTES]) {
     json_t *list = json_array();
-    for (int type = 0, length = 0; type < 32; type++)
+    for (int type = 0, length = 0; type < 64; type++)
         if (types >> type & 1) {
             json_array_append_new(list, json_string(tlm_type_name((tlm_type)type)));
             length += snprintf(text + length, (size_t)(LIST_BYTES - length), "%s%s",

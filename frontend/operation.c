@@ -204,6 +204,7 @@ static bool describe_operand(operation *self, bool side, const tlm_matrix **matr
     plane found = operand_plane(self, side);
     if (side == B && self->packed) {
         self->matrices[B] = *tlm_packed_matrix(self->packed);
+        self->matrices[B].size = sizeof(tlm_matrix);
         *matrix = &self->matrices[B];
         return !self->arrays[SCALE_B].type || describe_scale(self, B, found);
     }

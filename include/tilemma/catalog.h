@@ -33,8 +33,7 @@ TLM_API const char *tlm_target_name(int32_t index);
 /* The name of card `index` ("h100"), which serves wherever a target does, or null past the last. */
 TLM_API const char *tlm_card_name(int32_t index);
 
-/* Takes a target, a card or "host", with any feature suffixes ("gfx90a:xnack-", "sm_90:sms=114").
- */
+/* Takes a target, a card or "host", with any features: "gfx90a:xnack-", "sm_90:sms=114". */
 TLM_API tlm_status tlm_target_query(const char *target, tlm_target_info *info);
 
 /* What every one of a set of targets has. A set of types has bit t for the tlm_type t. */
@@ -42,8 +41,8 @@ typedef struct tlm_capabilities {
     size_t size;
     int32_t wave; /* 0 if they differ */
     int32_t native_f16;
-    uint32_t matrix_types;        /* a matrix unit multiplies two operands of this type */
-    uint32_t narrow_accumulators; /* and can sum them in that same 16-bit type */
+    uint64_t matrix_types;        /* a matrix unit multiplies two operands of this type */
+    uint64_t narrow_accumulators; /* and can sum them in that same 16-bit type */
 } tlm_capabilities;
 
 TLM_API tlm_status tlm_common_capabilities(const char *const *targets, int32_t count,
@@ -60,9 +59,9 @@ typedef enum tlm_subnormals {
 /* One issue computes `blocks` independent products D += A B, each m x n x k. */
 typedef struct tlm_instruction_info {
     size_t size;
-    const char *name;        /* LLVM's mnemonic, or PTX's; wgmma's has "nN" for its width */
-    int32_t m, n, k, blocks; /* wgmma's n is its widest */
-    uint32_t a_types, b_types;
+    const char *name;          /* LLVM's mnemonic, or PTX's; wgmma's has "nN" for its width */
+    int32_t m, n, k, blocks;   /* wgmma's n is its widest */
+    uint64_t a_types, b_types; /* sets of types */
     tlm_type accumulator;
     int32_t lanes;                                 /* that issue it together */
     int32_t a_registers, b_registers, d_registers; /* of 32 bits, a lane; 0 for shared memory */
@@ -90,8 +89,7 @@ typedef struct tlm_instruction {
 
 /* CUDA or HIP source that needs no header. It defines the namespace `*name_space`, with the
  * register types A, B and D and multiply_accumulate(d, a, b). A wgmma's has `Fragment` for D, and
- * takes two descriptors and whether to add to D. Release both results with tlm_free.
- */
+ * takes two descriptors and whether to add to D. Release both results with tlm_free. */
 TLM_API tlm_status tlm_instruction_source(const tlm_instruction *instruction, char **name_space,
                                           char **source);
 

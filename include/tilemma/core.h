@@ -3,7 +3,13 @@
  * Conventions of the whole API:
  * - A struct begins with `size`, which the caller sets to sizeof the struct, for results too.
  *   Later releases add fields at the end, and zero always keeps the earlier behaviour.
- * - Enums are 32 bits wide and their values never change. Flags are int32_t, 0 or 1.
+ *   `reserved` fields must be zero. A struct that is "made by the library" may be larger than
+ *   yours, so a copy of one needs its `size` set again.
+ * - Enums are 32 bits wide. Their values never change, but later releases add more, in results
+ *   too. Flags are int32_t, 0 or 1.
+ * - A null target is "host", and a null device is "cpu".
+ * - A call that fails leaves null wherever it would have put a handle or memory to release.
+ *   Every function that destroys or releases takes null.
  * - No pointer is kept after a call returns, unless its comment says so.
  * - Any thread may call any function at any time, except on an object being destroyed.
  * - The library never prints, aborts or exits. */
@@ -32,7 +38,8 @@ typedef enum tlm_status {
     TLM_DEVICE_ERROR = 5 /* the driver or the kernel compiler failed */
 } tlm_status;
 
-/* Why the calling thread's last failed call failed. Valid until that thread's next call. */
+/* Why the calling thread's last failed call failed. Valid until that thread's next call. It may
+ * quote part of the caller's text, and so is not always valid UTF-8. */
 TLM_API const char *tlm_error_message(void);
 
 /* The TLM_VERSION that the library was built with. */
@@ -79,8 +86,7 @@ TLM_API tlm_status tlm_type_parse(const char *text, tlm_type *type);
 TLM_API tlm_status tlm_convert(tlm_type from, const void *source, tlm_type to, void *destination,
                                int64_t count, int32_t saturate);
 
-/* ---- The numerics policy (docs/policy.md). A null policy, or a zero field, is the default. ----
- */
+/* ---- The numerics policy (docs/policy.md). Null, or a zero field, is the default. ---- */
 
 typedef enum tlm_switch { TLM_DEFAULT = 0, TLM_OFF = 1, TLM_ON = 2 } tlm_switch;
 typedef enum tlm_width { TLM_AUTO = 0, TLM_WIDE = 1, TLM_NARROW = 2 } tlm_width;
@@ -110,7 +116,7 @@ TLM_API tlm_status tlm_policy_text(const tlm_policy *policy, char **text);
 TLM_API tlm_status tlm_accumulator(const tlm_policy *policy, const char *target, tlm_type a,
                                    tlm_type b, tlm_type d, tlm_type *accumulator);
 
-/* Releases a result whose comment names this function. Null is allowed. */
+/* Releases a result whose comment names this function. */
 TLM_API void tlm_free(void *result);
 
 #ifdef __cplusplus

@@ -39,8 +39,8 @@ typedef struct tlm_diagnosis {
     size_t size;
     int32_t consistent; /* a legitimate arithmetic explains every element */
     int32_t reserved;
-    const tlm_cause *const
-        *causes;                /* likeliest first, and none unless consistent; ends with null */
+    /* Likeliest first, and none unless consistent; ends with a null. */
+    const tlm_cause *const *causes;
     const char *nearest;        /* the name of the arithmetic that D was judged by */
     int64_t elements, replayed; /* all are judged, and this many were compared bit for bit */
     double largest_error;       /* against the f64 product */

@@ -97,13 +97,16 @@ typedef struct tlm_context_options {
     int32_t threads; /* 0 follows the affinity mask */
     int32_t reserved;
     /* Replaces the context's threads. Must call task(job, i) once for each i below count, in any
-     * order and on any threads, and return when all have. Tasks never wait for each other. */
+     * order and on any threads, and return when all have. Tasks never wait for each other, and
+     * `threads` still limits `count`. Callers that share the context may be in it at once. */
     void (*parallel_for)(void *user, int32_t count, tlm_task *task, void *job);
-    /* Told the share that is done, by one thread at a time, while simulating and checking. */
+    /* Told the share of a stage that is done, while simulating, checking and diagnosing; by any
+     * thread, but one at a time for each call. Neither function may unwind. */
     void (*progress)(void *user, double done);
     void *user; /* kept, like the two functions, until the context is destroyed */
 } tlm_context_options;
 
+/* Null options are the defaults. Destroy a context's kernels and packed operands before it. */
 TLM_API tlm_status tlm_context_create(const tlm_context_options *options, tlm_context **context);
 TLM_API void tlm_context_destroy(tlm_context *context);
 
@@ -139,7 +142,7 @@ TLM_API tlm_status tlm_device_wait(tlm_context *context, const char *device, voi
 /* ---- One call ---- */
 
 /* Plans (or recalls), prepares and runs. On a GPU it returns once the work is on the stream. It
- * finds its own workspace unless the arguments bring one. A null device is "cpu". */
+ * finds its own workspace unless the arguments bring one. */
 TLM_API tlm_status tlm_matmul(tlm_context *context, const char *device, const tlm_problem *problem,
                               const tlm_policy *policy, const tlm_arguments *arguments);
 
@@ -147,7 +150,6 @@ TLM_API tlm_status tlm_matmul(tlm_context *context, const char *device, const tl
 
 typedef struct tlm_plan tlm_plan;
 
-/* A null target is "host". */
 TLM_API tlm_status tlm_plan_create(const tlm_problem *problem, const tlm_policy *policy,
                                    const char *target, tlm_plan **plan);
 TLM_API void tlm_plan_destroy(tlm_plan *plan);

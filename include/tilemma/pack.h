@@ -30,9 +30,9 @@ TLM_API tlm_status tlm_pack(tlm_context *context, const char *device, const tlm_
                             tlm_packed **packed);
 TLM_API void tlm_packed_destroy(tlm_packed *packed);
 
-/* What a problem takes as its `b`. It lives as long as the handle. A plan made with it runs any
- * packed B of the same shape, type and scales, given as the arguments' `packed_b`, and refuses
- * others. If B was packed without scales, a copy of this struct may add some. */
+/* What a problem takes as its `b`. It is made by the library, and lives as long as the handle. A
+ * plan made with it runs any packed B of the same shape, type and scales, given as the arguments'
+ * `packed_b`, and refuses others. If B was packed without scales, a copy of it may add some. */
 TLM_API const tlm_matrix *tlm_packed_matrix(const tlm_packed *packed);
 
 /* The memory that it holds on its device. */

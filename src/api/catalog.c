@@ -110,9 +110,11 @@ static tlm_status find_use(const tlm_instruction *instruction, tlmi_use *use) {
 
 tlm_status tlm_instruction_source(const tlm_instruction *instruction, char **name_space,
                                   char **source) {
+    if (source)
+        *source = NULL;
     REQUIRE(name_space);
+    *name_space = NULL;
     REQUIRE(source);
-    *name_space = *source = NULL;
     tlmi_use use;
     TRY(find_use(instruction, &use));
     if (use.architecture & (ANY_CPU | METAL))
@@ -133,8 +135,9 @@ tlm_status tlm_instruction_source(const tlm_instruction *instruction, char **nam
 tlm_status tlm_instruction_layout(const tlm_instruction *instruction, tlm_operand matrix,
                                   tlm_element_place **places, int32_t *count) {
     REQUIRE(places);
-    REQUIRE(count);
     *places = NULL;
+    REQUIRE(count);
+    *count = 0;
     tlmi_use use;
     TRY(find_use(instruction, &use));
     if ((unsigned)matrix > TLM_OPERAND_D)
@@ -142,9 +145,9 @@ tlm_status tlm_instruction_layout(const tlm_instruction *instruction, tlm_operan
     tlmi_layout layout = tlmi_layout_of(&use, matrix);
     if (!layout.slots)
         return FAIL(TLM_REFUSED, "wgmma reads B from shared memory, so B has no lane layout");
-    *count = layout.lanes * layout.slots;
-    if (!(*places = malloc((size_t)*count * sizeof **places)))
+    if (!(*places = calloc((size_t)layout.lanes * (size_t)layout.slots, sizeof **places)))
         return FAIL_NO_MEMORY();
+    *count = layout.lanes * layout.slots;
     for (int lane = 0; lane < layout.lanes; lane++)
         for (int slot = 0; slot < layout.slots; slot++) {
             int at[AXES], bit = slot * layout.slot_bits + layout.first_bit;

@@ -116,6 +116,7 @@ tlm_status tlm_policy_parse(const char *text, tlm_policy *policy) {
 
 tlm_status tlm_policy_text(const tlm_policy *policy, char **text) {
     REQUIRE(text);
+    *text = NULL;
     tlm_policy canonical;
     TRY(tlmi_policy_import(policy, &canonical));
     tlmi_text result = {0};

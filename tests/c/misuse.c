@@ -151,6 +151,19 @@ TEST(the_catalogue_and_tiles) {
     assert_invalid(tlm_tile_render(&tile, NULL, &statement));
 }
 
+TEST(a_failure_leaves_nothing_to_release) {
+    char stale[1], *text = stale, *name = stale;
+    tlm_element_place *places = (tlm_element_place *)d;
+    int32_t count = 1;
+    assert_invalid(tlm_policy_text(&(tlm_policy){0}, &text));
+    assert_null(text);
+    text = stale;
+    assert_invalid(tlm_instruction_source(NULL, NULL, &text));
+    assert_invalid(tlm_instruction_source(NULL, &name, NULL));
+    assert_invalid(tlm_instruction_layout(NULL, TLM_OPERAND_A, &places, &count));
+    assert_true(!text && !name && !places && !count);
+}
+
 /* The threads are still spinning in the library's code when it is closed. */
 TEST(dlclose_does_no_harm) {
     for (int round = 0; round < 3; round++) {
@@ -170,9 +183,11 @@ TEST(dlclose_does_no_harm) {
 
 int main(void) {
     square = row_major(TLM_F32, SIDE);
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(types_and_policies), cmocka_unit_test(devices_plans_and_kernels),
-        cmocka_unit_test(packing), cmocka_unit_test(the_catalogue_and_tiles),
-        cmocka_unit_test(dlclose_does_no_harm)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(types_and_policies),
+                                       cmocka_unit_test(devices_plans_and_kernels),
+                                       cmocka_unit_test(packing),
+                                       cmocka_unit_test(the_catalogue_and_tiles),
+                                       cmocka_unit_test(a_failure_leaves_nothing_to_release),
+                                       cmocka_unit_test(dlclose_does_no_harm)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
