@@ -7,7 +7,7 @@
 #include "cpu/small.h"
 #include "gpu/gpu.h"
 
-enum { MOST_GPUS = 128, MOST_ARENAS = 64 };
+enum { MOST_GPUS = 128, MOST_ARENAS = 64, DEVICE_NAME_BYTES = 32 };
 
 typedef struct {
     tlmi_gpu *gpu; /* null for the CPU */
@@ -59,6 +59,7 @@ void tlmi_return_arena(tlm_context *context, tlmi_arena *arena);
 /* Also knows "host", which null means. */
 tlm_status tlmi_find_target(const char *text, tlmi_target *target);
 tlm_status tlmi_find_device(tlm_context *context, const char *text, tlmi_device *device);
+void tlmi_name_gpu(const tlmi_device *device, char name[DEVICE_NAME_BYTES]);
 
 tlm_status tlmi_prepare(tlm_context *context, const tlmi_device *device, tlm_kernel *kernel);
 

@@ -56,13 +56,16 @@ tlm_status tlmi_find_device(tlm_context *context, const char *text, tlmi_device 
                 text);
 }
 
+void tlmi_name_gpu(const tlmi_device *device, char name[DEVICE_NAME_BYTES]) {
+    snprintf(name, DEVICE_NAME_BYTES, "%s:%d", device->gpu->runtime->name, device->ordinal);
+}
+
 static tlm_status describe(const tlm_context *context, const tlmi_device *device,
                            tlm_device_info *info) {
     const tlmi_target *target = &device->target;
     tlm_device_info found = {.native_f16 = tlmi_native_f16(target)};
     if (device->gpu) {
-        snprintf(found.name, sizeof found.name, "%s:%d", device->gpu->runtime->name,
-                 device->ordinal);
+        tlmi_name_gpu(device, found.name);
         snprintf(found.target, sizeof found.target, "%s:sms=%d", target->name,
                  target->multiprocessors);
         memcpy(found.description, device->gpu->description, sizeof found.description);
@@ -122,14 +125,12 @@ static tlm_status serve_on_host(memory_request *request) {
     return TLM_OK;
 }
 
-static tlm_status serve_on_gpu(const tlmi_runtime *runtime, memory_request *request) {
+static tlm_status serve_on_gpu(const tlmi_gpu *gpu, memory_request *request) {
     if (request->operation == ALLOCATE)
-        return runtime->allocate(request->bytes, &request->memory);
+        return tlmi_gpu_allocate(gpu, request->bytes, &request->memory);
     if (request->operation == RELEASE)
-        return request->memory ? runtime->release(request->memory) : TLM_OK;
-    if (request->bytes)
-        TRY(runtime->copy(request->memory, request->source, request->bytes, request->stream));
-    return runtime->wait(request->stream);
+        return tlmi_gpu_release(gpu, request->memory);
+    return tlmi_gpu_copy(gpu, request->stream, request->memory, request->source, request->bytes);
 }
 
 static tlm_status serve(tlm_context *context, const char *name, memory_request *request) {
@@ -139,7 +140,7 @@ static tlm_status serve(tlm_context *context, const char *name, memory_request *
         return serve_on_host(request);
     int before;
     TRY(tlmi_gpu_enter(device.gpu, &before));
-    tlm_status status = serve_on_gpu(device.gpu->runtime, request);
+    tlm_status status = serve_on_gpu(device.gpu, request);
     tlmi_gpu_leave(device.gpu, before);
     return status;
 }

@@ -2,8 +2,7 @@
 
 #include <stdlib.h>
 
-static tlm_status reach(tlmi_mirror *self, const tlmi_problem *problem, int which, bool on_gpu,
-                        void **pointer) {
+static tlm_status reach(tlmi_mirror *self, const tlmi_problem *problem, int which, void **pointer) {
     const tlmi_view_id id = which ? VIEW_SCALE_B : VIEW_B;
     const char *name = which ? "scales" : "elements";
     if (!problem->view[id].type)
@@ -16,7 +15,7 @@ static tlm_status reach(tlmi_mirror *self, const tlmi_problem *problem, int whic
         return FAIL(TLM_INVALID, "the pointer to the %s is null", name);
     if ((uintptr_t)*pointer % (uintptr_t)tlmi_bytes(problem->view[id].type))
         return FAIL(TLM_INVALID, "the pointer to the %s is not a multiple of their size", name);
-    if (!on_gpu)
+    if (!self->found.gpu)
         return TLM_OK;
     tlmi_byte_range range = tlmi_bytes_reached(problem, id);
     self->spans[which].original = (char *)*pointer + range.low;
@@ -31,11 +30,10 @@ static tlm_status reach(tlmi_mirror *self, const tlmi_problem *problem, int whic
 tlm_status tlmi_mirror_open(tlm_context *context, const char *device, const tlm_source *source,
                             bool written, tlmi_mirror *mirror) {
     tlm_source given;
-    tlmi_device found;
     tlmi_problem problem;
     *mirror = (tlmi_mirror){.context = context, .device = device};
     TRY(tlmi_import("the source", &given, sizeof given, source));
-    TRY(tlmi_find_device(context, device, &found));
+    TRY(tlmi_find_device(context, device, &mirror->found));
     TRY(tlmi_operand_import(given.matrix, given.rows, given.columns, &problem));
     if (problem.packed)
         return FAIL(TLM_INVALID, "the matrix describes a packed B, and must describe plain memory");
@@ -49,8 +47,8 @@ tlm_status tlmi_mirror_open(tlm_context *context, const char *device, const tlm_
                                  problem.view[VIEW_SCALE_B],
                                  (void *)given.elements,
                                  (void *)given.scales};
-    TRY(reach(mirror, &problem, 0, found.gpu != NULL, &mirror->host.elements));
-    return reach(mirror, &problem, 1, found.gpu != NULL, &mirror->host.scales);
+    TRY(reach(mirror, &problem, 0, &mirror->host.elements));
+    return reach(mirror, &problem, 1, &mirror->host.scales);
 }
 
 tlm_status tlmi_mirror_write_back(const tlmi_mirror *mirror) {

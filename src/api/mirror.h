@@ -11,6 +11,7 @@ typedef struct {
     tlmi_scaled host;
     tlm_context *context;
     const char *device;
+    tlmi_device found;
     void *stream;
     struct {
         char *copy, *original;

@@ -108,15 +108,13 @@ static tlm_status fill_scales(tlm_packed *self, const tlmi_scaled *b, void *stre
     return status;
 }
 
-static tlm_status fill(tlm_packed *self, const char *device, const tlmi_mirror *b) {
-    tlm_device_info info = {.size = sizeof info};
-    TRY(tlm_device_query(self->context, device, &info));
-    tlmi_device found;
-    TRY(tlmi_find_device(self->context, device, &found));
-    self->on_gpu = found.gpu != NULL;
-    self->family = found.target.family;
-    self->ordinal = found.ordinal;
-    memcpy(self->device, self->on_gpu ? info.name : "cpu", self->on_gpu ? sizeof info.name : 4);
+static tlm_status fill(tlm_packed *self, const tlmi_mirror *b) {
+    self->on_gpu = b->found.gpu != NULL;
+    self->family = b->found.target.family;
+    self->ordinal = b->found.ordinal;
+    memcpy(self->device, "cpu", sizeof "cpu");
+    if (self->on_gpu)
+        tlmi_name_gpu(&b->found, self->device);
     TRY(describe(self, &b->host));
     TRY(fill_elements(self, &b->host, b->stream));
     return self->matrix.scale ? fill_scales(self, &b->host, b->stream) : TLM_OK;
@@ -131,7 +129,7 @@ tlm_status tlm_pack(tlm_context *context, const char *device, const tlm_source *
     (*packed)->context = tlmi_context(context);
     tlm_status status = tlmi_mirror_open((*packed)->context, device, b, false, &mirror);
     if (status == TLM_OK)
-        status = fill(*packed, device, &mirror);
+        status = fill(*packed, &mirror);
     tlmi_mirror_close(&mirror);
     if (status != TLM_OK) {
         tlm_packed_destroy(*packed);

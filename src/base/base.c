@@ -25,8 +25,7 @@ const char *tlm_version(void) {
     return TLM_VERSION;
 }
 
-/* No struct has grown yet, so none is smaller than ours. One that grows must accept its old size.
- */
+/* Every struct has only its first size. One that grows must accept the sizes that it had. */
 static tlm_status stated_size(const char *what, const void *theirs, size_t ours, size_t *size) {
     if (!theirs)
         return FAIL(TLM_INVALID, "%s is null", what);

@@ -1,5 +1,4 @@
-/* A short prelude of constants, types and the instruction's wrapper, and then the kernel's files.
- */
+/* A short prelude of constants, types and the instruction's wrapper, then the kernel's files. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>

@@ -73,7 +73,7 @@ bool tlmi_cache_find(const char *key, tlmi_binary *binary) {
 void tlmi_cache_keep(const char *key, const tlmi_binary *binary) {
     char path[PATH_MAX], temporary[PATH_MAX + 8];
     size_t key_size = strlen(key) + 1;
-    if (!find_path(key, path) || key_size + binary->size >= LARGEST_ENTRY)
+    if (!find_path(key, path) || key_size + binary->size + sizeof(uint64_t) > LARGEST_ENTRY)
         return;
     make_folders(path);
     snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);

@@ -1,5 +1,4 @@
-/* Compiled kernels on disk. Nothing here can fail: without the cache, a kernel is compiled again.
- */
+/* Compiled kernels on disk. Nothing here fails: without the cache, a kernel is compiled again. */
 #ifndef TLMI_CACHE_H
 #define TLMI_CACHE_H
 

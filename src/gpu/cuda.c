@@ -12,6 +12,39 @@ cuda_driver tlmi_cuda_driver;
 static const cuda_driver *const driver = &tlmi_cuda_driver;
 static char problem[PROBLEM_BYTES];
 
+static const tlmi_symbol symbols[] = {
+    SYMBOL(cuda_driver, cuInit),
+    SYMBOL(cuda_driver, cuGetErrorString),
+    SYMBOL(cuda_driver, cuDeviceGetCount),
+    SYMBOL(cuda_driver, cuDeviceGet),
+    SYMBOL(cuda_driver, cuDeviceGetName),
+    SYMBOL(cuda_driver, cuDeviceGetAttribute),
+    SYMBOL(cuda_driver, cuDevicePrimaryCtxRetain),
+    SYMBOL(cuda_driver, cuDevicePrimaryCtxRelease_v2),
+    SYMBOL(cuda_driver, cuCtxGetCurrent),
+    SYMBOL(cuda_driver, cuCtxGetDevice),
+    SYMBOL(cuda_driver, cuCtxPushCurrent_v2),
+    SYMBOL(cuda_driver, cuCtxPopCurrent_v2),
+    SYMBOL(cuda_driver, cuLibraryLoadData),
+    SYMBOL(cuda_driver, cuLibraryGetKernel),
+    SYMBOL(cuda_driver, cuKernelGetFunction),
+    SYMBOL(cuda_driver, cuKernelSetAttribute),
+    SYMBOL(cuda_driver, cuLaunchKernelEx),
+    SYMBOL(cuda_driver, cuTensorMapEncodeTiled),
+    SYMBOL(cuda_driver, cuMemcpyAsync),
+    COMMON_SYMBOL(swap_capture_mode, cuThreadExchangeStreamCaptureMode),
+    COMMON_SYMBOL(unload, cuLibraryUnload),
+    COMMON_SYMBOL(allocate, cuMemAlloc_v2),
+    COMMON_SYMBOL(release, cuMemFree_v2),
+    COMMON_SYMBOL(wait, cuStreamSynchronize),
+    COMMON_SYMBOL(create_pool, cuMemPoolCreate),
+    COMMON_SYMBOL(destroy_pool, cuMemPoolDestroy),
+    COMMON_SYMBOL(set_pool_attribute, cuMemPoolSetAttribute),
+    COMMON_SYMBOL(borrow, cuMemAllocFromPoolAsync),
+    COMMON_SYMBOL(give_back, cuMemFreeAsync),
+    {NULL, 0},
+};
+
 static const char *describe(cuda_result result) {
     const char *text = NULL;
     driver->cuGetErrorString(result, &text);
@@ -19,38 +52,6 @@ static const char *describe(cuda_result result) {
 }
 
 static void open_driver(void) {
-#define S(name) SYMBOL(cuda_driver, name)
-    static const tlmi_symbol symbols[] = {S(cuInit),
-                                          S(cuGetErrorString),
-                                          S(cuDeviceGetCount),
-                                          S(cuDeviceGet),
-                                          S(cuDeviceGetName),
-                                          S(cuDeviceGetAttribute),
-                                          S(cuDevicePrimaryCtxRetain),
-                                          S(cuDevicePrimaryCtxRelease_v2),
-                                          S(cuCtxGetCurrent),
-                                          S(cuCtxGetDevice),
-                                          S(cuCtxPushCurrent_v2),
-                                          S(cuCtxPopCurrent_v2),
-                                          S(cuThreadExchangeStreamCaptureMode),
-                                          S(cuLibraryLoadData),
-                                          S(cuLibraryUnload),
-                                          S(cuLibraryGetKernel),
-                                          S(cuKernelGetFunction),
-                                          S(cuKernelSetAttribute),
-                                          S(cuLaunchKernelEx),
-                                          S(cuTensorMapEncodeTiled),
-                                          S(cuMemAlloc_v2),
-                                          S(cuMemFree_v2),
-                                          S(cuMemcpyAsync),
-                                          S(cuStreamSynchronize),
-                                          S(cuMemPoolCreate),
-                                          S(cuMemPoolDestroy),
-                                          S(cuMemPoolSetAttribute),
-                                          S(cuMemAllocFromPoolAsync),
-                                          S(cuMemFreeAsync),
-                                          {NULL, 0}};
-#undef S
     static const char *const files[] = {"libcuda.so.1", NULL};
     if (!tlmi_open_library(files, symbols, &tlmi_cuda_driver, problem))
         return;
@@ -70,13 +71,6 @@ static tlm_status count_devices(int *count) {
     return CUDA(cuDeviceGetCount, count);
 }
 
-tlm_status tlmi_cuda_status(cuda_result result, const char *what) {
-    if (!result)
-        return TLM_OK;
-    return FAIL(result == ERROR_OUT_OF_MEMORY ? TLM_NO_MEMORY : TLM_DEVICE_ERROR,
-                "%s failed: %s (%d)", what, describe(result), result);
-}
-
 static tlm_status open_device(tlmi_gpu *gpu, int ordinal) {
     int major, minor, multiprocessors;
     TRY(CUDA(cuDeviceGet, &gpu->handle, ordinal));
@@ -90,8 +84,6 @@ static tlm_status open_device(tlmi_gpu *gpu, int ordinal) {
 }
 
 static void close_device(tlmi_gpu *gpu) {
-    if (gpu->pool)
-        driver->cuMemPoolDestroy(gpu->pool);
     if (gpu->primary)
         driver->cuDevicePrimaryCtxRelease_v2(gpu->handle);
 }
@@ -117,10 +109,6 @@ static void leave(int pushed) {
     driver->cuCtxPopCurrent_v2(&context);
 }
 
-static int swap_capture_mode(int *mode) {
-    return driver->cuThreadExchangeStreamCaptureMode(mode);
-}
-
 /* Asking for a function loads it now, rather than at its first launch. */
 static tlm_status load(const tlmi_gpu *gpu, const tlmi_binary *binary, tlmi_module *module) {
     void *function;
@@ -136,41 +124,14 @@ static tlm_status load(const tlmi_gpu *gpu, const tlmi_binary *binary, tlmi_modu
                 module->kernels[ENTRY_MATMUL], gpu->handle);
 }
 
-static void unload(void *library) {
-    driver->cuLibraryUnload(library);
-}
-
-static tlm_status allocate(size_t bytes, void **memory) {
-    return CUDA(cuMemAlloc_v2, memory, bytes);
-}
-
-static tlm_status release(void *memory) {
-    return CUDA(cuMemFree_v2, memory);
-}
-
 static tlm_status copy(void *to, const void *from, size_t bytes, void *stream) {
     return CUDA(cuMemcpyAsync, to, from, bytes, stream);
 }
 
-static tlm_status wait(void *stream) {
-    return CUDA(cuStreamSynchronize, stream);
-}
-
-static tlm_status create_pool(tlmi_gpu *gpu, void **pool) {
-    TRY(CUDA(cuMemPoolCreate, pool, &(tlmi_pool_properties)POOL_ON(gpu->handle)));
-    driver->cuMemPoolSetAttribute(*pool, POOL_RELEASE_THRESHOLD, &(uint64_t){POOL_KEPT_BYTES});
-    return TLM_OK;
-}
-
-static tlm_status borrow(void *pool, size_t bytes, void *stream, void **memory) {
-    return CUDA(cuMemAllocFromPoolAsync, memory, bytes, pool, stream);
-}
-
-static void give_back(void *memory, void *stream) {
-    driver->cuMemFreeAsync(memory, stream);
-}
-
 const tlmi_runtime tlmi_cuda = {.name = "cuda",
+                                .calls = &tlmi_cuda_driver.common,
+                                .symbols = symbols,
+                                .describe = describe,
                                 .identify_compiler = tlmi_nvrtc_identify,
                                 .compile = tlmi_nvrtc_compile,
                                 .count = count_devices,
@@ -178,14 +139,6 @@ const tlmi_runtime tlmi_cuda = {.name = "cuda",
                                 .close = close_device,
                                 .enter = enter,
                                 .leave = leave,
-                                .swap_capture_mode = swap_capture_mode,
                                 .load = load,
-                                .unload = unload,
                                 .launch = tlmi_cuda_launch,
-                                .allocate = allocate,
-                                .release = release,
-                                .copy = copy,
-                                .wait = wait,
-                                .create_pool = create_pool,
-                                .borrow = borrow,
-                                .give_back = give_back};
+                                .copy = copy};

@@ -1,5 +1,4 @@
-/* The parts of the CUDA driver that Tilemma calls, opened at run time (CUDA 12 or later).
- */
+/* The parts of the CUDA driver that Tilemma calls, opened at run time (CUDA 12 or later). */
 #ifndef TLMI_CUDA_H
 #define TLMI_CUDA_H
 
@@ -41,8 +40,9 @@ typedef struct {
     _Alignas(64) uint64_t opaque[16];
 } cuda_tensor_map;
 
-/* Each member has the name of its symbol. */
+/* Each member after the first has the name of its symbol. */
 typedef struct {
+    tlmi_common_calls common;
     cuda_result (*cuInit)(unsigned flags);
     cuda_result (*cuGetErrorString)(cuda_result result, const char **text);
     cuda_result (*cuDeviceGetCount)(int *count);
@@ -55,11 +55,9 @@ typedef struct {
     cuda_result (*cuCtxGetDevice)(int *device);
     cuda_result (*cuCtxPushCurrent_v2)(void *context);
     cuda_result (*cuCtxPopCurrent_v2)(void **context);
-    cuda_result (*cuThreadExchangeStreamCaptureMode)(int *mode);
     cuda_result (*cuLibraryLoadData)(void **library, const void *code, void *jit_options,
                                      void *jit_values, unsigned jit_count, void *options,
                                      void *values, unsigned count);
-    cuda_result (*cuLibraryUnload)(void *library);
     cuda_result (*cuLibraryGetKernel)(void **kernel, void *library, const char *name);
     cuda_result (*cuKernelGetFunction)(void **function, void *kernel);
     cuda_result (*cuKernelSetAttribute)(int attribute, int value, void *kernel, int device);
@@ -70,24 +68,15 @@ typedef struct {
                                           const uint64_t *strides, const uint32_t *box,
                                           const uint32_t *steps, int interleave, int swizzle,
                                           int promotion, int fill);
-    cuda_result (*cuMemAlloc_v2)(void **memory, size_t bytes);
-    cuda_result (*cuMemFree_v2)(void *memory);
     cuda_result (*cuMemcpyAsync)(void *to, const void *from, size_t bytes, void *stream);
-    cuda_result (*cuStreamSynchronize)(void *stream);
-    cuda_result (*cuMemPoolCreate)(void **pool, const tlmi_pool_properties *properties);
-    cuda_result (*cuMemPoolDestroy)(void *pool);
-    cuda_result (*cuMemPoolSetAttribute)(void *pool, int attribute, void *value);
-    cuda_result (*cuMemAllocFromPoolAsync)(void **memory, size_t bytes, void *pool, void *stream);
-    cuda_result (*cuMemFreeAsync)(void *memory, void *stream);
 } cuda_driver;
 
 /* Filled when devices are first counted. */
 extern cuda_driver tlmi_cuda_driver;
 
-/* Turns a driver's result into a status, with a message that names `what` failed. */
-tlm_status tlmi_cuda_status(cuda_result result, const char *what);
-
-#define CUDA(function, ...) tlmi_cuda_status(tlmi_cuda_driver.function(__VA_ARGS__), #function)
+#define CUDA(function, ...)                                                                        \
+    tlmi_driver_status(&tlmi_cuda, offsetof(cuda_driver, function),                                \
+                       tlmi_cuda_driver.function(__VA_ARGS__))
 
 tlm_status tlmi_cuda_launch(const tlmi_module *module, const tlm_plan *plan,
                             const tlmi_launch *launch, Arguments *arguments, void *stream);

@@ -1,7 +1,17 @@
-/* A device, its context and its memory pool. */
+/* A device and its context. */
 #include <stdlib.h>
 
 #include "gpu/gpu.h"
+
+tlm_status tlmi_driver_status(const tlmi_runtime *runtime, size_t offset, int result) {
+    if (!result)
+        return TLM_OK;
+    const tlmi_symbol *symbol = runtime->symbols;
+    while (symbol->offset != offset)
+        symbol++;
+    return FAIL(result == ERROR_OUT_OF_MEMORY ? TLM_NO_MEMORY : TLM_DEVICE_ERROR,
+                "%s failed: %s (%d)", symbol->name, runtime->describe(result), result);
+}
 
 tlm_status tlmi_gpu_open(const tlmi_runtime *runtime, int ordinal, tlmi_gpu **gpu) {
     tlmi_gpu found = {.runtime = runtime};
@@ -21,10 +31,13 @@ tlm_status tlmi_gpu_open(const tlmi_runtime *runtime, int ordinal, tlmi_gpu **gp
 void tlmi_gpu_close(tlmi_gpu *gpu) {
     for (tlmi_module *module = gpu->modules, *next; module; module = next) {
         next = module->next;
-        gpu->runtime->unload(module->library);
+        gpu->runtime->calls->unload(module->library);
         free(module);
     }
-    gpu->runtime->close(gpu);
+    if (gpu->pool)
+        gpu->runtime->calls->destroy_pool(gpu->pool);
+    if (gpu->runtime->close)
+        gpu->runtime->close(gpu);
     pthread_mutex_destroy(&gpu->lock);
     free(gpu);
 }
@@ -49,22 +62,4 @@ tlm_status tlmi_gpu_enter(tlmi_gpu *gpu, int *before) {
 void tlmi_gpu_leave(const tlmi_gpu *gpu, int before) {
     if (before)
         gpu->runtime->leave(before);
-}
-
-/* The pool is Tilemma's own, so that keeping memory between calls changes nobody else's. */
-static tlm_status create_pool(tlmi_gpu *gpu, void **pool) {
-    int mode = CAPTURE_RELAXED;
-    gpu->runtime->swap_capture_mode(&mode);
-    tlm_status status = gpu->runtime->create_pool(gpu, pool);
-    gpu->runtime->swap_capture_mode(&mode);
-    return status;
-}
-
-tlm_status tlmi_gpu_borrow(tlmi_gpu *gpu, void *stream, size_t bytes, void **memory) {
-    TRY(tlmi_gpu_once(gpu, &gpu->pool, create_pool));
-    return gpu->runtime->borrow(gpu->pool, bytes, stream, memory);
-}
-
-void tlmi_gpu_give_back(const tlmi_gpu *gpu, void *stream, void *memory) {
-    gpu->runtime->give_back(memory, stream);
 }

@@ -12,8 +12,7 @@ struct tlmi_gpu {
     tlmi_target target;
     char description[128];
     pthread_mutex_t lock;
-    void
-        *_Atomic primary; /* CUDA's, retained only if a caller comes without a context of its own */
+    void *_Atomic primary; /* CUDA's context, retained only for a caller who has none */
     void *_Atomic pool;
     tlmi_module *_Atomic modules;
 };
@@ -33,6 +32,13 @@ void tlmi_gpu_leave(const tlmi_gpu *gpu, int before);
 tlm_status tlmi_gpu_load(tlmi_gpu *gpu, const tlmi_variant *variant, const tlmi_module **module);
 tlm_status tlmi_gpu_run(const tlmi_gpu *gpu, const tlmi_module *module, const tlm_plan *plan,
                         const tlmi_call *call);
+
+tlm_status tlmi_gpu_allocate(const tlmi_gpu *gpu, size_t bytes, void **memory);
+tlm_status tlmi_gpu_release(const tlmi_gpu *gpu, void *memory);
+
+/* In either direction. Returns when the stream's work is done, even with no bytes to copy. */
+tlm_status tlmi_gpu_copy(const tlmi_gpu *gpu, void *stream, void *to, const void *from,
+                         size_t bytes);
 
 /* Memory in the stream's order, which a graph can capture. */
 tlm_status tlmi_gpu_borrow(tlmi_gpu *gpu, void *stream, size_t bytes, void **memory);

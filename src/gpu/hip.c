@@ -11,30 +11,31 @@
 static hip_library hip;
 static char problem[PROBLEM_BYTES];
 
+static const tlmi_symbol symbols[] = {
+    SYMBOL(hip_library, hipGetErrorString),
+    SYMBOL(hip_library, hipRuntimeGetVersion),
+    SYMBOL(hip_library, hipGetDeviceCount),
+    SYMBOL(hip_library, hipGetDevicePropertiesR0600),
+    SYMBOL(hip_library, hipGetDevice),
+    SYMBOL(hip_library, hipSetDevice),
+    SYMBOL(hip_library, hipModuleLoadData),
+    SYMBOL(hip_library, hipModuleGetFunction),
+    SYMBOL(hip_library, hipModuleLaunchKernel),
+    SYMBOL(hip_library, hipMemcpyAsync),
+    COMMON_SYMBOL(swap_capture_mode, hipThreadExchangeStreamCaptureMode),
+    COMMON_SYMBOL(unload, hipModuleUnload),
+    COMMON_SYMBOL(allocate, hipMalloc),
+    COMMON_SYMBOL(release, hipFree),
+    COMMON_SYMBOL(wait, hipStreamSynchronize),
+    COMMON_SYMBOL(create_pool, hipMemPoolCreate),
+    COMMON_SYMBOL(destroy_pool, hipMemPoolDestroy),
+    COMMON_SYMBOL(set_pool_attribute, hipMemPoolSetAttribute),
+    COMMON_SYMBOL(borrow, hipMallocFromPoolAsync),
+    COMMON_SYMBOL(give_back, hipFreeAsync),
+    {NULL, 0},
+};
+
 static void open_library(void) {
-#define S(name) SYMBOL(hip_library, name)
-    static const tlmi_symbol symbols[] = {S(hipGetErrorString),
-                                          S(hipRuntimeGetVersion),
-                                          S(hipGetDeviceCount),
-                                          S(hipGetDevicePropertiesR0600),
-                                          S(hipGetDevice),
-                                          S(hipSetDevice),
-                                          S(hipThreadExchangeStreamCaptureMode),
-                                          S(hipModuleLoadData),
-                                          S(hipModuleUnload),
-                                          S(hipModuleGetFunction),
-                                          S(hipModuleLaunchKernel),
-                                          S(hipMalloc),
-                                          S(hipFree),
-                                          S(hipMemcpyAsync),
-                                          S(hipStreamSynchronize),
-                                          S(hipMemPoolCreate),
-                                          S(hipMemPoolDestroy),
-                                          S(hipMemPoolSetAttribute),
-                                          S(hipMallocFromPoolAsync),
-                                          S(hipFreeAsync),
-                                          {NULL, 0}};
-#undef S
     static const char *const files[] = {"libamdhip64.so.7", "libamdhip64.so.6", NULL};
     tlmi_open_library(files, symbols, &hip, problem);
 }
@@ -50,14 +51,12 @@ static tlm_status require_library(void) {
     return TLM_OK;
 }
 
-static tlm_status status_of(int result, const char *what) {
-    if (!result)
-        return TLM_OK;
-    return FAIL(result == ERROR_OUT_OF_MEMORY ? TLM_NO_MEMORY : TLM_DEVICE_ERROR,
-                "%s failed: %s (%d)", what, hip.hipGetErrorString(result), result);
+static const char *describe(int result) {
+    return hip.hipGetErrorString(result);
 }
 
-#define HIP(function, ...) status_of(hip.function(__VA_ARGS__), #function)
+#define HIP(function, ...)                                                                         \
+    tlmi_driver_status(&tlmi_hip, offsetof(hip_library, function), hip.function(__VA_ARGS__))
 
 tlm_status tlmi_hip_version(int *version) {
     TRY(require_library());
@@ -88,11 +87,6 @@ static tlm_status open_device(tlmi_gpu *gpu, int ordinal) {
     return TLM_OK;
 }
 
-static void close_device(tlmi_gpu *gpu) {
-    if (gpu->pool)
-        hip.hipMemPoolDestroy(gpu->pool);
-}
-
 static tlm_status enter(tlmi_gpu *gpu, int *before) {
     int current;
     TRY(HIP(hipGetDevice, &current));
@@ -102,10 +96,6 @@ static tlm_status enter(tlmi_gpu *gpu, int *before) {
 
 static void leave(int before) {
     hip.hipSetDevice(before - 1);
-}
-
-static int swap_capture_mode(int *mode) {
-    return hip.hipThreadExchangeStreamCaptureMode(mode);
 }
 
 static tlm_status load(const tlmi_gpu *gpu, const tlmi_binary *binary, tlmi_module *module) {
@@ -118,10 +108,6 @@ static tlm_status load(const tlmi_gpu *gpu, const tlmi_binary *binary, tlmi_modu
     return TLM_OK;
 }
 
-static void unload(void *library) {
-    hip.hipModuleUnload(library);
-}
-
 static tlm_status launch(const tlmi_module *module, const tlm_plan *plan, const tlmi_launch *of,
                          Arguments *arguments, void *stream) {
     (void)plan;
@@ -130,52 +116,20 @@ static tlm_status launch(const tlmi_module *module, const tlm_plan *plan, const 
                (void *[]){arguments}, NULL);
 }
 
-static tlm_status allocate(size_t bytes, void **memory) {
-    return HIP(hipMalloc, memory, bytes);
-}
-
-static tlm_status release(void *memory) {
-    return HIP(hipFree, memory);
-}
-
 static tlm_status copy(void *to, const void *from, size_t bytes, void *stream) {
     return HIP(hipMemcpyAsync, to, from, bytes, HIP_COPY_ANY_WAY, stream);
 }
 
-static tlm_status wait(void *stream) {
-    return HIP(hipStreamSynchronize, stream);
-}
-
-static tlm_status create_pool(tlmi_gpu *gpu, void **pool) {
-    TRY(HIP(hipMemPoolCreate, pool, &(tlmi_pool_properties)POOL_ON(gpu->handle)));
-    hip.hipMemPoolSetAttribute(*pool, POOL_RELEASE_THRESHOLD, &(uint64_t){POOL_KEPT_BYTES});
-    return TLM_OK;
-}
-
-static tlm_status borrow(void *pool, size_t bytes, void *stream, void **memory) {
-    return HIP(hipMallocFromPoolAsync, memory, bytes, pool, stream);
-}
-
-static void give_back(void *memory, void *stream) {
-    hip.hipFreeAsync(memory, stream);
-}
-
 const tlmi_runtime tlmi_hip = {.name = "hip",
+                               .calls = &hip.common,
+                               .symbols = symbols,
+                               .describe = describe,
                                .identify_compiler = tlmi_hiprtc_identify,
                                .compile = tlmi_hiprtc_compile,
                                .count = count_devices,
                                .open = open_device,
-                               .close = close_device,
                                .enter = enter,
                                .leave = leave,
-                               .swap_capture_mode = swap_capture_mode,
                                .load = load,
-                               .unload = unload,
                                .launch = launch,
-                               .allocate = allocate,
-                               .release = release,
-                               .copy = copy,
-                               .wait = wait,
-                               .create_pool = create_pool,
-                               .borrow = borrow,
-                               .give_back = give_back};
+                               .copy = copy};

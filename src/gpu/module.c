@@ -44,7 +44,7 @@ tlm_status tlmi_gpu_load(tlmi_gpu *gpu, const tlmi_variant *variant, const tlmi_
     tlmi_binary binary;
     tlm_status status = tlmi_gpu_compile(variant, true, &binary);
     int mode = CAPTURE_RELAXED; /* a first call may come while a graph is being captured */
-    gpu->runtime->swap_capture_mode(&mode);
+    gpu->runtime->calls->swap_capture_mode(&mode);
     if (status == TLM_OK)
         status = gpu->runtime->load(gpu, &binary, module);
     pthread_mutex_lock(&gpu->lock);
@@ -55,8 +55,8 @@ tlm_status tlmi_gpu_load(tlmi_gpu *gpu, const tlmi_variant *variant, const tlmi_
     }
     pthread_mutex_unlock(&gpu->lock);
     if (module && module->library)
-        gpu->runtime->unload(module->library);
-    gpu->runtime->swap_capture_mode(&mode);
+        gpu->runtime->calls->unload(module->library);
+    gpu->runtime->calls->swap_capture_mode(&mode);
     free(module);
     free(binary.code);
     free(binary.log);

@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+#include "gpu/library.h"
 #include "plan/launch.h"
 
 typedef struct tlmi_gpu tlmi_gpu;
@@ -20,37 +21,6 @@ typedef struct tlmi_module {
     struct tlmi_module *next;
 } tlmi_module;
 
-/* The calls after `leave` come between it and `enter`. */
-typedef struct {
-    const char *name;
-
-    /* Prints the compiler's version and options for a target. Neither of these needs a device. */
-    tlm_status (*identify_compiler)(const char *target, tlmi_text *text);
-    tlm_status (*compile)(const char *source, const char *target, tlmi_binary *binary);
-
-    tlm_status (*count)(int *count);
-    tlm_status (*open)(tlmi_gpu *gpu, int ordinal); /* sets its handle, target and description */
-    void (*close)(tlmi_gpu *gpu);
-    tlm_status (*enter)(tlmi_gpu *gpu, int *before); /* `before` is 0 if nothing was changed */
-    void (*leave)(int before);
-
-    int (*swap_capture_mode)(int *mode);
-    tlm_status (*load)(const tlmi_gpu *gpu, const tlmi_binary *binary, tlmi_module *module);
-    void (*unload)(void *library);
-    tlm_status (*launch)(const tlmi_module *module, const tlm_plan *plan, const tlmi_launch *launch,
-                         Arguments *arguments, void *stream);
-
-    tlm_status (*allocate)(size_t bytes, void **memory);
-    tlm_status (*release)(void *memory);
-    tlm_status (*copy)(void *to, const void *from, size_t bytes, void *stream);
-    tlm_status (*wait)(void *stream);
-    tlm_status (*create_pool)(tlmi_gpu *gpu, void **pool);
-    tlm_status (*borrow)(void *pool, size_t bytes, void *stream, void **memory);
-    void (*give_back)(void *memory, void *stream);
-} tlmi_runtime;
-
-extern const tlmi_runtime tlmi_cuda, tlmi_hip;
-
 /* CUDA and HIP agree on these. */
 enum { CAPTURE_RELAXED = 2, POOL_RELEASE_THRESHOLD = 4, ERROR_OUT_OF_MEMORY = 2 };
 
@@ -59,9 +29,49 @@ typedef struct {
     unsigned char rest[72];
 } tlmi_pool_properties;
 
-/* Device memory, of which the pool keeps this much between calls. */
-#define POOL_ON(device) {.allocation_type = 1, .location_type = 1, .location = (device)}
-#define POOL_KEPT_BYTES ((uint64_t)512 << 20)
+/* The calls in which they differ only by name. Each returns 0, or the vendor's error. */
+typedef struct {
+    int (*swap_capture_mode)(int *mode);
+    int (*unload)(void *library);
+    int (*allocate)(void **memory, size_t bytes);
+    int (*release)(void *memory);
+    int (*wait)(void *stream);
+    int (*create_pool)(void **pool, const tlmi_pool_properties *properties);
+    int (*destroy_pool)(void *pool);
+    int (*set_pool_attribute)(void *pool, int attribute, void *value);
+    int (*borrow)(void **memory, size_t bytes, void *pool, void *stream);
+    int (*give_back)(void *memory, void *stream);
+} tlmi_common_calls;
+
+#define COMMON_SYMBOL(member, name) {#name, offsetof(tlmi_common_calls, member)}
+
+/* The calls after `leave` come between it and `enter`. */
+typedef struct {
+    const char *name;
+    const tlmi_common_calls *calls; /* the start of the vendor's table; filled by `count` */
+    const tlmi_symbol *symbols;     /* of that table */
+    const char *(*describe)(int result);
+
+    /* Prints the compiler's version and options for a target. Neither of these needs a device. */
+    tlm_status (*identify_compiler)(const char *target, tlmi_text *text);
+    tlm_status (*compile)(const char *source, const char *target, tlmi_binary *binary);
+
+    tlm_status (*count)(int *count);
+    tlm_status (*open)(tlmi_gpu *gpu, int ordinal);  /* sets its handle, target and description */
+    void (*close)(tlmi_gpu *gpu);                    /* may be null */
+    tlm_status (*enter)(tlmi_gpu *gpu, int *before); /* `before` is 0 if nothing was changed */
+    void (*leave)(int before);
+
+    tlm_status (*load)(const tlmi_gpu *gpu, const tlmi_binary *binary, tlmi_module *module);
+    tlm_status (*launch)(const tlmi_module *module, const tlm_plan *plan, const tlmi_launch *launch,
+                         Arguments *arguments, void *stream);
+    tlm_status (*copy)(void *to, const void *from, size_t bytes, void *stream);
+} tlmi_runtime;
+
+extern const tlmi_runtime tlmi_cuda, tlmi_hip;
+
+/* Turns the result of the call at `offset` in the vendor's table into a status and a message. */
+tlm_status tlmi_driver_status(const tlmi_runtime *runtime, size_t offset, int result);
 
 static inline bool tlmi_has_entry(const tlmi_variant *variant, tlmi_entry entry) {
     return entry != ENTRY_CONVERT || variant->converted[0] || variant->converted[1];

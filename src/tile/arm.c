@@ -33,8 +33,7 @@ tlm_type tlmi_tile_accumulator(const tlmi_setting *setting, tlmi_triple types) {
     return tlmi_accumulator(&setting->policy, setting->target.family, true, types);
 }
 
-/* The first of these tiles that one issue covers. rocWMMA's fragments are 16 deep on every target.
- */
+/* The first of these tiles that one issue covers. rocWMMA's fragments are always 16 deep. */
 static tlm_status choose_instruction(const tlmi_setting *setting, tlmi_triple types,
                                      tlmi_arm *arm) {
     static const int tiles[][2] = {{16, 8}, {16, 16}, {8, 8}};

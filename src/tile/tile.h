@@ -54,8 +54,7 @@ typedef struct {
 /* Prints a line, in which each '@' of the format stands for the prefix. */
 void tlmi_line(tlmi_printer *self, const char *format, ...) PRINTF_LIKE(2);
 
-/* What a dialect prints. Fragment (i, j) of D is "@d[i][j]", and A's and B's are "@a<i>", "@b<j>".
- */
+/* What a dialect prints. The fragments of A, B and D are "@a<i>", "@b<j>" and "@d[i][j]". */
 typedef struct {
     void (*prelude)(tlmi_printer *self);
     void (*bind)(tlmi_printer *self, tlm_operand matrix); /* evaluates the caller's pointer, once */
