@@ -17,9 +17,9 @@ static tlmi_expected expect_element(const tlmi_patch *patch, tlmi_element elemen
     double gain = fabs(element.scale_a * element.scale_b * call->alpha);
     double addends = fabs(call->beta * element.c) + fabs(element.bias), lost = element.lost;
     element.lost = 0;
+    double underflow = flushes ? 3 * tlmi_smallest_normal(sum) : tlmi_smallest(sum);
     tlmi_sum_error error = {.relative = fmin(share * size / element.magnitude, 3 * k * roundoff),
-                            .absolute =
-                                k * (flushes ? 3 * tlmi_smallest_normal(sum) : tlmi_smallest(sum))};
+                            .absolute = k * underflow * tlmi_unfolding(arithmetic)};
     tlmi_estimate estimate = tlmi_estimate_of(patch->plan, call, &error, &element);
     tlmi_expected expected = {.value = estimate.value, .may_overflow = estimate.may_overflow};
     if (!isfinite(estimate.value) || !isfinite(size * gain + addends))
@@ -38,7 +38,8 @@ void tlmi_expect(const tlmi_patch *patch, tlmi_bench *bench, tlmi_expected *expe
     tlmi_sum_error flushing = {0};
     for (int side = 0; side < 2; side++) {
         tlm_type type = patch->plan->problem.view[side].type;
-        if (!tlmi_is_integer(type))
+        /* A type whose scales can fold has no values that a unit flushes. */
+        if (!tlmi_is_integer(type) && patch->plan->arithmetic.scaling[side] != SCALING_FOLDED)
             flushing.tiny[side] = flushing.tiny_error[side] =
                 tlmi_smallest_normal(tlmi_formats[type].bits < 16 ? TLM_F16 : type);
     }

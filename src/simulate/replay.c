@@ -32,52 +32,57 @@ static void interleave_runs(double (*values)[PATCH], int run, int products) {
                sizeof *values);
 }
 
-static void add_chunk(const tlmi_patch *patch, int64_t k, int count, const int plane[2],
-                      tlmi_replay *work) {
+/* Reads `count` values as the instruction takes them, and then zeros up to `issued`. */
+static void read_operand(const tlmi_patch *patch, int side, int plane, int64_t k, int count,
+                         int issued, line *values) {
+    const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
+    if (count)
+        tlmi_patch_operand(patch, side, k, count, values);
+    memset(values + count, 0, (size_t)(issued - count) * sizeof *values);
+    if (tlmi_holds(arithmetic->operand[side], patch->plan->problem.view[side].type) &&
+        !arithmetic->fold_shift[side])
+        return;
+    for (int at = 0; at < count; at++)
+        for (int i = 0; i < patch->extent[side]; i++)
+            values[at][i] = as_operand(arithmetic, side, plane, values[at][i]);
+}
+
+static void issue(const tlmi_patch *patch, int count, tlmi_replay *work) {
     const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
     const tlmi_unit unit = {arithmetic->model,
                             {arithmetic->operand[0], arithmetic->operand[1]},
                             arithmetic->accumulator};
+    tlmi_add_chunk(tlmi_host_lanes(), &unit, &work->chunk, patch->extent, count, work->sum);
+}
+
+static void add_chunk(const tlmi_patch *patch, int64_t k, int count, const int plane[2],
+                      tlmi_replay *work) {
+    const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
     const int round = 4 * arithmetic->run;
     int issued = round ? (int)round_up(count, round)
-                       : tlmi_issued(tlmi_plan_instruction(patch->plan), &unit.model, count);
+                       : tlmi_issued(tlmi_plan_instruction(patch->plan), &arithmetic->model, count);
     for (int side = 0; side < 2; side++) {
         line *values = work->chunk.value[side];
-        tlmi_patch_operand(patch, side, k, count, values);
-        memset(values + count, 0, (size_t)(issued - count) * sizeof *values);
+        read_operand(patch, side, plane[side], k, count, issued, values);
         for (int at = 0; round && at < issued; at += round)
-            interleave_runs(values + at, arithmetic->run, unit.model.products);
-        if (tlmi_holds(unit.operand[side], patch->plan->problem.view[side].type) &&
-            !arithmetic->fold_shift[side])
-            continue;
-        for (int at = 0; at < issued; at++)
-            for (int i = 0; i < patch->extent[side]; i++)
-                values[at][i] = as_operand(arithmetic, side, plane[side], values[at][i]);
+            interleave_runs(values + at, arithmetic->run, arithmetic->model.products);
     }
-    tlmi_add_chunk(tlmi_host_lanes(), &unit, &work->chunk, patch->extent, issued, work->sum);
+    issue(patch, issued, work);
 }
 
 static void sum_chain(const tlmi_patch *patch, int64_t start, int64_t end, int chain,
                       tlmi_replay *work) {
     const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
-    const tlmi_unit unit = {arithmetic->model,
-                            {arithmetic->operand[0], arithmetic->operand[1]},
-                            arithmetic->accumulator};
     const int depth = arithmetic->chain_depth, round = arithmetic->chains * depth;
     memset(work->sum, 0, sizeof work->sum);
     for (int filled = 0; start < end; start += round) {
         int64_t k = start + (int64_t)chain * depth;
         int count = (int)max64(min64(depth, end - k), 0);
-        for (int side = 0; side < 2; side++) {
-            line *values = work->chunk.value[side] + filled;
-            if (count)
-                tlmi_patch_operand(patch, side, k, count, values);
-            memset(values + count, 0, (size_t)(depth - count) * sizeof *values);
-        }
+        for (int side = 0; side < 2; side++)
+            read_operand(patch, side, 0, k, count, depth, work->chunk.value[side] + filled);
         filled += depth;
         if (filled == CHUNK || start + round >= end) {
-            tlmi_add_chunk(tlmi_host_lanes(), &unit, &work->chunk, patch->extent, filled,
-                           work->sum);
+            issue(patch, filled, work);
             filled = 0;
         }
     }
