@@ -1,6 +1,7 @@
 /* How each instruction sums, and how that is known. The figures for NVIDIA and for CDNA 1 and 2 are
  * those of MMA-Sim (arXiv 2511.10909) and of Khattak and Mikaitis (arXiv 2512.07004). Those for
- * CDNA 3 and RDNA are those of AMD's rocjitsu, and those for CPUs are the vendors' pseudocode. */
+ * CDNA 3 and RDNA are those of AMD's rocjitsu, and those for CPUs are the vendors' pseudocode.
+ * That CDNA 4 keeps subnormals is from section 7.4 of its ISA guide, as rocjitsu reports it. */
 #include "catalog/models.h"
 
 #include <string.h>
@@ -38,8 +39,7 @@ static const model_row models[] = {
     {ANY,          ANY,        INTEGERS, "",            SIMPLE(INTEGER, 1, KEPT),        AT_HAND},
     {ANY,          METAL,      T(F64),   "",            SIMPLE(FMA, 1, KEPT)},
     {ANY,          METAL,      ANY,      "",            SIMPLE(UNKNOWN, 1, UNKNOWN)},
-    {FORM(MFMA),   GFX950,     IEEE,     "",            SIMPLE(UNKNOWN, 1, KEPT)},
-    {FORM(MFMA),   GFX950,     ANY,      "",            SIMPLE(UNKNOWN, 1, UNKNOWN)},
+    {FORM(MFMA),   GFX950,     ANY,      "",            SIMPLE(UNKNOWN, 1, KEPT)},
     {FORM(SCALAR), ANY,        ANY,      "",            SIMPLE(MULTIPLY_ADD, 1, KEPT),   AT_HAND},
     {ANY,          ANY,        IEEE,     "",            SIMPLE(FMA, 1, KEPT),            AT_HAND},
 

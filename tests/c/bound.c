@@ -65,6 +65,18 @@ TEST(a_dropped_term_fails_everywhere) {
     }
 }
 
+/* Half of these values are subnormal in e2m1 and e2m3. */
+TEST(a_dropped_term_fails_without_a_model) {
+    const tlm_type types[] = {TLM_E2M1, TLM_E2M3, TLM_E4M3, TLM_BF16};
+    for (int i = 0; i < 2 * COUNT_OF(types); i++) {
+        planned subject = {i % 2 ? "gfx950" : "metal", "", types[i / 2], TLM_F32};
+        for (int dropped = 0; dropped < 2; dropped++) {
+            compute((planned){"generic", "", subject.type}, K - dropped, TLM_F32);
+            assert_int_equal(check(subject).wrong, dropped * SIDE * SIDE);
+        }
+    }
+}
+
 TEST(a_narrow_accumulator_fails) {
     for (int i = 2; i < 5; i++) {
         compute((planned){"generic", "narrow_compute_f32=off", plans[i].type}, K, plans[i].d);
@@ -111,6 +123,7 @@ TEST(a_narrow_fma_rounds_once) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_dropped_term_fails_everywhere),
+                                       cmocka_unit_test(a_dropped_term_fails_without_a_model),
                                        cmocka_unit_test(a_narrow_accumulator_fails),
                                        cmocka_unit_test(a_truncating_store_fails),
                                        cmocka_unit_test(one_bad_element_is_found),

@@ -242,6 +242,16 @@ def test_the_tolerance_follows_the_policy_and_not_d():
         assert tilemma.diagnose(a, b, d).atol == strict.atol
 
 
+@pytest.mark.parametrize("kind", ["mxfp4", "mxfp6", "mxfp8"])
+@pytest.mark.parametrize("size", [2.0**-20, 1, 2.0**20])
+def test_the_tolerance_of_scaled_operands_does_not_excuse_a_dropped_term(kind, size):
+    x, w = operands(k=64)
+    a, b = tilemma.quantize(x * F32(size), kind, operand="a"), tilemma.quantize(w, kind)
+    found = tilemma.diagnose(a, b, tilemma.matmul(a, b))
+    assert found.consistent
+    assert found.atol < 0.02 * size
+
+
 def test_integers_have_no_tolerance():
     a, b = operands(dtype=np.int8)
     d = a.astype(np.int32) @ b
