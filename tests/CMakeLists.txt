@@ -1,4 +1,5 @@
-add_library(test_support STATIC support/trial.c support/random_trial.c support/microkernels.c support/gpu_trials.c)
+add_library(test_support STATIC support/trial.c support/random_trial.c support/microkernels.c support/gpu_trials.c
+  support/reported.c)
 target_include_directories(test_support PUBLIC support ../src ../kernels)
 target_link_libraries(test_support PUBLIC tilemma::static Threads::Threads m)
 

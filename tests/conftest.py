@@ -68,3 +68,17 @@ def device(request, command):
     if request.param not in [found["name"] for found in command.json("targets")["devices"]]:
         pytest.skip("needs a GPU")
     return request.param
+
+
+@pytest.fixture(scope="session")
+def shared_machine(tmp_path_factory, command):
+    from machine import Machine  # beside the tests that ask for it
+
+    return Machine(tmp_path_factory.mktemp("machine"), command)
+
+
+@pytest.fixture
+def machine(shared_machine, request, target):
+    if target.startswith("gfx"):
+        shared_machine.data = request.getfixturevalue("reference_data")
+    return shared_machine

@@ -3,11 +3,13 @@
  *
  *     test_gpu_portable [DEVICE [RANDOM_TRIALS [EVERY]]]
  *
- * It runs one in EVERY of the chosen trials. Without DEVICE it takes the first GPU, or skips. */
+ * With EVERY it runs one in that many of the chosen trials, and leaves out the reported faults.
+ * Without DEVICE it takes the first GPU, or skips. */
 #include <stdlib.h>
 
 #include "gpu_trials.h"
 #include "plan/portable.h"
+#include "reported.h"
 #include "test.h"
 
 static tlm_device_info device = {.size = sizeof device};
@@ -169,6 +171,12 @@ TEST(random_trials_are_right) {
     assert_int_equal(count_failures(random_count, check_random), 0);
 }
 
+TEST(reported_faults_are_absent) {
+    if (every > 1)
+        skip();
+    assert_int_equal(count_reported_faults(device.name), 0);
+}
+
 int main(int argc, char **argv) {
     if ((argc > 1 ? tlm_device_query(NULL, argv[1], &device) : tlm_device_at(NULL, 1, &device)) !=
         TLM_OK) {
@@ -181,6 +189,7 @@ int main(int argc, char **argv) {
         every = (int)max64(strtol(argv[3], NULL, 10), 1);
     printf("%s: %s\n", device.description, device.target);
     const struct CMUnitTest tests[] = {cmocka_unit_test(chosen_trials_are_right),
-                                       cmocka_unit_test(random_trials_are_right)};
+                                       cmocka_unit_test(random_trials_are_right),
+                                       cmocka_unit_test(reported_faults_are_absent)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

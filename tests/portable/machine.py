@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import itertools
+import re
 import struct
 from ctypes import c_bool, c_char_p, c_int, c_void_p
 
@@ -26,6 +27,7 @@ class Machine:
         self.library = ctypes.CDLL(str(folder / "machine.so"), ctypes.RTLD_GLOBAL)
         self.library.launch.restype = c_char_p
         self.tables = functools.cache(self.make_tables)
+        self.load = functools.cache(self.compile)
         self.find = ctypes.CFUNCTYPE(c_void_p, c_char_p, c_int, c_int, c_bool)(self.find_tables)
         c_void_p.in_dll(self.library, "find_tables").value = ctypes.cast(self.find, c_void_p).value
 
@@ -42,13 +44,18 @@ class Machine:
         self.issued, tables = self.tables(self.target, name.decode(), *modifiers)
         return tables.ctypes.data
 
+    def compile(self, source, *options):
+        path = self.folder / f"{next(self.numbers)}.so"
+        compile_for_host(source, path, *options)
+        kernels = ctypes.CDLL(str(path))
+        path.unlink()
+        return kernels
+
     def run(self, product, plan, source=None, options=()):
         """Gives None, or the fault that stopped it."""
         self.target, self.issued = product.target.split(":")[0], None
-        path = self.folder / f"{next(self.numbers)}.so"
-        compile_for_host(source or plan.source, path, *options)
-        kernels = ctypes.CDLL(str(path))
-        path.unlink()
+        for_any_shape = re.sub(r"\A(//.*\n)+", "", source or plan.source)
+        kernels = self.load(for_any_shape, *options)
         workspace = np.full(plan.launch["workspace_bytes"] // 4, np.nan, np.float32)
         sources = {role: array.address for role, array in product.arrays.items()}
         sources |= {"workspace": workspace.ctypes.data * (product.alpha != 0), "beta": product.beta}

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from machine import Machine, fill
+from machine import fill
 from products import (
     COLUMNS,
     ODD_COLUMNS,
@@ -29,18 +29,6 @@ TARGETS = {
     "sm_89": "sm_80", "sm_90": "sm_80", "sm_100": "sm_80", "sm_120": "sm_89",
 }  # fmt: skip
 DIALECTS = ["sm_80", "gfx942", "metal"]
-
-
-@pytest.fixture(scope="session")
-def shared_machine(tmp_path_factory, command):
-    return Machine(tmp_path_factory.mktemp("machine"), command)
-
-
-@pytest.fixture
-def machine(shared_machine, request, target):
-    if target.startswith("gfx"):
-        shared_machine.data = request.getfixturevalue("reference_data")
-    return shared_machine
 
 
 def fault_in(machine, product, edit=lambda source: source):
