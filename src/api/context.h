@@ -61,6 +61,10 @@ tlm_status tlmi_find_target(const char *text, tlmi_target *target);
 tlm_status tlmi_find_device(tlm_context *context, const char *text, tlmi_device *device);
 void tlmi_name_gpu(const tlmi_device *device, char name[DEVICE_NAME_BYTES]);
 
+/* If the run would read a packed B, unpacks it into `memory`, and makes the problem and the
+ * arguments those of a plain one. The caller frees the memory, after a failure too. */
+tlm_status tlmi_unpack_b(tlmi_problem *problem, tlm_arguments *arguments, char **memory);
+
 tlm_status tlmi_prepare(tlm_context *context, const tlmi_device *device, tlm_kernel *kernel);
 
 /* With `may_allocate`, finds a workspace if the arguments have none. */

@@ -1,6 +1,8 @@
 /* One instruction's bits, and diagnosis. */
 #include "tilemma/diagnose.h"
 
+#include <stdlib.h>
+
 #include "api/context.h"
 #include "diagnose/diagnose.h"
 
@@ -35,14 +37,20 @@ tlm_status tlm_diagnose(tlm_context *context, const tlm_problem *problem, const 
     tlmi_problem canonical;
     tlm_policy fields;
     tlmi_target found;
+    tlm_arguments given;
+    char *unpacked;
     TRY(tlmi_problem_import(problem, &canonical));
     TRY(tlmi_policy_import(policy, &fields));
     if (target)
         TRY(tlmi_find_target(target, &found));
+    TRY(tlmi_import("the arguments", &given, sizeof given, arguments));
     tlmi_workers workers = tlmi_workers_of(tlmi_context(context));
     uint64_t mode = tlmi_enter_float_mode();
-    tlm_status status = tlmi_diagnose(&canonical, problem->m, &fields, target ? &found : NULL,
-                                      arguments, &workers, diagnosis);
+    tlm_status status = tlmi_unpack_b(&canonical, &given, &unpacked);
+    if (status == TLM_OK)
+        status = tlmi_diagnose(&canonical, problem->m, &fields, target ? &found : NULL, &given,
+                               &workers, diagnosis);
     tlmi_leave_float_mode(mode);
+    free(unpacked);
     return status;
 }

@@ -176,3 +176,20 @@ tlm_status tlm_unpack(const tlm_packed *packed, void *elements, void *scales) {
         memcpy(scales, packed->scales, packed->bytes[1]);
     return TLM_OK;
 }
+
+tlm_status tlmi_unpack_b(tlmi_problem *problem, tlm_arguments *arguments, char **memory) {
+    const tlm_packed *packed = arguments->packed_b;
+    *memory = NULL;
+    if (!packed || arguments->alpha == 0 || !problem->k || tlmi_is_empty(problem))
+        return TLM_OK;
+    TRY(tlmi_check_packed(problem, arguments));
+    size_t bytes = (size_t)packed->n * row_bytes(packed);
+    if (!(*memory = malloc(bytes + packed->bytes[1])))
+        return FAIL_NO_MEMORY();
+    arguments->b = *memory;
+    if (packed->scales)
+        arguments->scale_b = *memory + bytes;
+    arguments->packed_b = NULL;
+    problem->packed = 0;
+    return tlm_unpack(packed, *memory, *memory + bytes);
+}

@@ -3,9 +3,7 @@
 
 #include "api/context.h"
 #include "emit/emit.h"
-#include "plan/packed.h"
 #include "simulate/simulate.h"
-#include "tilemma/pack.h"
 
 tlm_status tlm_plan_create(const tlm_problem *problem, const tlm_policy *policy, const char *target,
                            tlm_plan **plan) {
@@ -78,20 +76,6 @@ typedef struct {
     char *unpacked;
 } host_run;
 
-static tlm_status unpack(host_run *self, tlm_arguments *given) {
-    const tlm_packed *packed = given->packed_b;
-    TRY(tlmi_check_packed(&self->plan.problem, given));
-    size_t bytes =
-        (size_t)(packed->n * packed->matrix.column_stride * tlm_type_bits(packed->view.type) / 8);
-    if (!(self->unpacked = malloc(bytes + packed->bytes[1])))
-        return FAIL_NO_MEMORY();
-    given->b = self->unpacked;
-    given->scale_b = packed->scales ? self->unpacked + bytes : given->scale_b;
-    given->packed_b = NULL;
-    self->plan.problem.packed = 0;
-    return tlm_unpack(packed, self->unpacked, self->unpacked + bytes);
-}
-
 /* Free `unpacked` whatever this returns. */
 static tlm_status settle(tlm_context *context, const tlm_plan *plan, const tlm_arguments *arguments,
                          tlmi_call_use use, host_run *self) {
@@ -101,8 +85,7 @@ static tlm_status settle(tlm_context *context, const tlm_plan *plan, const tlm_a
     self->plan = *plan;
     self->workers = tlmi_workers_of(tlmi_context(context));
     TRY(tlmi_import("the arguments", &given, sizeof given, arguments));
-    if (given.packed_b && given.alpha != 0 && plan->problem.k && !tlmi_is_empty(&plan->problem))
-        TRY(unpack(self, &given));
+    TRY(tlmi_unpack_b(&self->plan.problem, &given, &self->unpacked));
     return tlmi_call_settle(&self->plan, &given, use, &self->call);
 }
 
