@@ -17,12 +17,16 @@ typedef struct {
 } operand;
 
 typedef struct {
-    const char *routine; /* six characters */
-    tlm_type type, result;
+    char name[8]; /* six characters */
+    tlm_type operands, result;
+} routine;
+
+static const routine sgemm = {"SGEMM ", TLM_F32, TLM_F32}, dgemm = {"DGEMM ", TLM_F64, TLM_F64},
+                     sbgemm = {"SBGEMM", TLM_BF16, TLM_F32};
+
+typedef struct {
     int order, m, n, k;
-    double alpha, beta;
     operand a, b;
-    void *c;
     int ldc;
 } gemm;
 
@@ -68,16 +72,20 @@ static tlm_matrix describe(tlm_type type, operand given) {
                         .column_stride = plain ? given.leading_dimension : 1};
 }
 
-static void multiply(gemm call) {
+/* After the first, the arguments are CBLAS's. */
+static void multiply(const routine *self, int order, int transa, int transb, int m, int n, int k,
+                     double alpha, const void *given_a, int lda, const void *given_b, int ldb,
+                     double beta, void *given_c, int ldc) {
+    gemm call = {order, m, n, k, {given_a, lda, transa}, {given_b, ldb, transb}, ldc};
     int bad = settle(&call);
     if (bad >= 0 && xerbla_)
-        xerbla_(call.routine, &bad, 6);
+        xerbla_(self->name, &bad, 6);
     else if (bad >= 0)
-        fprintf(stderr, "%s: argument %d has an illegal value\n", call.routine, bad);
-    if (bad >= 0 || ((call.alpha == 0 || call.k == 0) && call.beta == 1))
+        fprintf(stderr, "%s: argument %d has an illegal value\n", self->name, bad);
+    if (bad >= 0 || ((alpha == 0 || k == 0) && beta == 1))
         return;
-    tlm_matrix a = describe(call.type, call.a), b = describe(call.type, call.b);
-    tlm_matrix c = describe(call.result, (operand){call.c, call.ldc, NO_TRANS});
+    tlm_matrix a = describe(self->operands, call.a), b = describe(self->operands, call.b);
+    tlm_matrix c = describe(self->result, (operand){given_c, ldc, NO_TRANS});
     tlm_problem problem = {.size = sizeof problem,
                            .m = call.m,
                            .n = call.n,
@@ -87,15 +95,15 @@ static void multiply(gemm call) {
                            .c = &c,
                            .d = &c};
     tlm_arguments arguments = {.size = sizeof arguments,
-                               .alpha = call.alpha,
-                               .beta = call.beta,
+                               .alpha = alpha,
+                               .beta = beta,
                                .a = call.a.data,
                                .b = call.b.data,
-                               .c = call.c,
-                               .d = call.c};
+                               .c = given_c,
+                               .d = given_c};
     /* BLAS cannot report a failure, and going on would leave wrong numbers. */
     if (tlm_matmul(NULL, "cpu", &problem, NULL, &arguments) != TLM_OK) {
-        fprintf(stderr, "%s (Tilemma): %s\n", call.routine, tlm_error_message());
+        fprintf(stderr, "%s (Tilemma): %s\n", self->name, tlm_error_message());
         abort();
     }
 }
@@ -112,91 +120,33 @@ static int from_letter(const char *letter) {
 TLM_API void sgemm_(const char *transa, const char *transb, const int *m, const int *n,
                     const int *k, const float *alpha, const float *a, const int *lda,
                     const float *b, const int *ldb, const float *beta, float *c, const int *ldc) {
-    multiply((gemm){"SGEMM ",
-                    TLM_F32,
-                    TLM_F32,
-                    COLUMN_MAJOR,
-                    *m,
-                    *n,
-                    *k,
-                    *alpha,
-                    *beta,
-                    {a, *lda, from_letter(transa)},
-                    {b, *ldb, from_letter(transb)},
-                    c,
-                    *ldc});
+    multiply(&sgemm, COLUMN_MAJOR, from_letter(transa), from_letter(transb), *m, *n, *k, *alpha, a,
+             *lda, b, *ldb, *beta, c, *ldc);
 }
 
 TLM_API void dgemm_(const char *transa, const char *transb, const int *m, const int *n,
                     const int *k, const double *alpha, const double *a, const int *lda,
                     const double *b, const int *ldb, const double *beta, double *c,
                     const int *ldc) {
-    multiply((gemm){"DGEMM ",
-                    TLM_F64,
-                    TLM_F64,
-                    COLUMN_MAJOR,
-                    *m,
-                    *n,
-                    *k,
-                    *alpha,
-                    *beta,
-                    {a, *lda, from_letter(transa)},
-                    {b, *ldb, from_letter(transb)},
-                    c,
-                    *ldc});
+    multiply(&dgemm, COLUMN_MAJOR, from_letter(transa), from_letter(transb), *m, *n, *k, *alpha, a,
+             *lda, b, *ldb, *beta, c, *ldc);
 }
 
 TLM_API void cblas_sgemm(int order, int transa, int transb, int m, int n, int k, float alpha,
                          const float *a, int lda, const float *b, int ldb, float beta, float *c,
                          int ldc) {
-    multiply((gemm){"SGEMM ",
-                    TLM_F32,
-                    TLM_F32,
-                    order,
-                    m,
-                    n,
-                    k,
-                    alpha,
-                    beta,
-                    {a, lda, transa},
-                    {b, ldb, transb},
-                    c,
-                    ldc});
+    multiply(&sgemm, order, transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
 }
 
 TLM_API void cblas_dgemm(int order, int transa, int transb, int m, int n, int k, double alpha,
                          const double *a, int lda, const double *b, int ldb, double beta, double *c,
                          int ldc) {
-    multiply((gemm){"DGEMM ",
-                    TLM_F64,
-                    TLM_F64,
-                    order,
-                    m,
-                    n,
-                    k,
-                    alpha,
-                    beta,
-                    {a, lda, transa},
-                    {b, ldb, transb},
-                    c,
-                    ldc});
+    multiply(&dgemm, order, transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
 }
 
 /* OpenBLAS's extension: A and B are bf16. */
 TLM_API void cblas_sbgemm(int order, int transa, int transb, int m, int n, int k, float alpha,
                           const uint16_t *a, int lda, const uint16_t *b, int ldb, float beta,
                           float *c, int ldc) {
-    multiply((gemm){"SBGEMM",
-                    TLM_BF16,
-                    TLM_F32,
-                    order,
-                    m,
-                    n,
-                    k,
-                    alpha,
-                    beta,
-                    {a, lda, transa},
-                    {b, ldb, transb},
-                    c,
-                    ldc});
+    multiply(&sbgemm, order, transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
 }
