@@ -181,6 +181,12 @@ static bool describe_scale(operation *self, bool side, plane operand) {
     plane found = plane_of(source, source->rank > 1 || side == A, source->rank > 1 || side == B);
     int64_t *block = self->blocks[side];
     char own[SHAPE_TEXT_BYTES], other[SHAPE_TEXT_BYTES];
+    if (source->rank == 1 && source->shape[0] != 1 && source->shape[0] != operand.extent[side])
+        return reject(self,
+                      "%s is a vector of %" PRId64 ", but %s has %" PRId64
+                      " %s; scales for blocks need two axes",
+                      array_names[role], source->shape[0], array_names[side], operand.extent[side],
+                      side == A ? "rows" : "columns");
     for (int axis = 0; axis < 2 && !self->stated_blocks[side]; axis++)
         if (tlm_scale_block(source->type, operand.extent[axis], found.extent[axis], &block[axis]))
             return reject(self, "%s %s does not fit %s %s: %s", array_names[role],

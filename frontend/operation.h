@@ -24,8 +24,7 @@ extern const char array_names[ARRAYS][8];
 /* It points into itself, and so must not move once it is described. */
 typedef struct {
     array arrays[ARRAYS];
-    int64_t blocks[2]
-                  [2]; /* a scale's block sizes, if `stated_blocks`; else its shape implies them */
+    int64_t blocks[2][2]; /* of each operand's scales: stated, or else implied by their shape */
     bool stated_blocks[2];
     int64_t depth[2];         /* if not 0, an operand's K, which in e2m1x2 may be odd */
     const tlm_packed *packed; /* B, whose array then has only a type and a shape */
