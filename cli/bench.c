@@ -89,10 +89,11 @@ static tlm_device_info choose_device(const job *self, const char *name) {
 int run_bench(const invocation *given) {
     static job self;
     int64_t shape[3] = {512, 4096, 4096};
-    tlm_type types[3] = {TLM_BF16, TLM_BF16, TLM_BF16};
+    tlm_type types[3];
     option_sizes(given, OPTION_SHAPE, "a shape MxNxK", 3, shape);
-    if (given->value[OPTION_TYPES])
-        option_types(given, types);
+    option_types(given, types);
+    if (!given->value[OPTION_TYPES])
+        types[A] = types[B] = TLM_BF16;
     job_from_shape(&self, given, shape, types);
     job_start(&self, given);
     tlm_device_info device = choose_device(&self, given->value[OPTION_DEVICE]);

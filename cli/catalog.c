@@ -63,16 +63,26 @@ static int print_wrapper(const tlm_instruction *instruction) {
     return 0;
 }
 
+/* A type that is none stands for any. */
+static bool takes(const tlm_instruction_info *info, const tlm_type types[3]) {
+    return (!types[0] || (info->a_types >> types[0] & info->b_types >> types[1] & 1)) &&
+           (!types[2] || types[2] == info->accumulator);
+}
+
 int run_instructions(const invocation *given) {
     tlm_instruction wanted = option_instruction(given);
     if (wanted.name)
         return print_wrapper(&wanted);
     json_t *list = json_array();
     tlm_instruction_info info = {.size = sizeof info};
+    tlm_type types[3];
     tlm_status status;
+    option_types(given, types);
     for (int i = 0; (status = tlm_instruction_at(wanted.target, wanted.wave, i, &info)) == TLM_OK;
          i++) {
-        if (!json_output && i == 0)
+        if (!takes(&info, types))
+            continue;
+        if (!json_output && !json_array_size(list))
             printf("%-11s %6s %5s %-9s %6s %-10s %-9s %-22s %s\n", "shape", "blocks", "lanes",
                    "registers", "rate", "subnormals", "model", "types", "instruction");
         json_array_append_new(list, describe(&info));
@@ -81,7 +91,8 @@ int run_instructions(const invocation *given) {
     if (json_output)
         print_json(json_pack("{s:O}", "instructions", list));
     else if (!json_array_size(list))
-        printf("This target has only scalar arithmetic.\n");
+        printf("This target has %s.\n",
+               types[0] ? "no instruction for these types" : "only scalar arithmetic");
     json_decref(list);
     return 0;
 }

@@ -11,14 +11,14 @@ static const char *option_for(const invocation *given, array_role role) {
 }
 
 static void read_role(job *self, array_role role, const char *specification, tlm_type named) {
-    const tlm_type unnamed[3] = {[1] =
-                                     role == SCALE_A || role == SCALE_B ? TLM_E8M0 : TLM_TYPE_NONE,
-                                 [2] = role > B ? TLM_BF16 : TLM_TYPE_NONE};
-    tlm_type d = self->op.arrays[D].type, as_d[3] = {0};
+    tlm_type d = self->op.arrays[D].type, unnamed[3] = {0};
+    if (role == SCALE_A || role == SCALE_B)
+        unnamed[1] = TLM_E8M0;
+    if (role == SCALE_A || role == SCALE_B || role == BIAS)
+        unnamed[2] = TLM_BF16;
     if ((role == C && tlm_type_bits(d) <= 16) || (role == D && d == TLM_BF16))
-        as_d[tlm_type_bits(d) / 8] = d;
-    read_array(specification, named, role == C || role == D ? as_d : unnamed,
-               &self->op.arrays[role]);
+        unnamed[tlm_type_bits(d) / 8] = d;
+    read_array(specification, named, unnamed, &self->op.arrays[role]);
 }
 
 static void begin(job *self, const invocation *given) {
@@ -118,6 +118,9 @@ static void describe_role(job *self, const invocation *given, array_role role) {
             transpose(self, given, role);
     } else if (role < C) {
         state_blocks(self, role - SCALE_A, colon ? colon + 1 : NULL, type);
+    } else if (colon) {
+        fail(EXIT_BAD_INPUT, "only scales have blocks, so %s cannot be '%s'", array_names[role],
+             text);
     } else {
         make_matrix(&self->op.arrays[role], type, role == C ? self->op.problem.m : 1,
                     self->op.problem.n, false);

@@ -4,8 +4,7 @@
 
 #include "commands.h"
 
-#define FILE_OPTIONS                                                                               \
-    (OPERATION_OPTIONS | WITH(OUTPUT) | WITH(OUT_TYPE) | WITH(THREADS) | WITH(CHECK))
+#define FILE_OPTIONS (OPERATION_OPTIONS | WITH(OUTPUT) | WITH(THREADS) | WITH(CHECK))
 #define PLAN_USAGE "--target T --shape MxNxK --types A,B,D [OPTIONS]"
 
 static const command commands[] = {
@@ -16,8 +15,7 @@ static const command commands[] = {
      run_simulate},
     {"diagnose", "A B D [OPTIONS]",
      "Say which arithmetic explains a D from anywhere, or where it is wrong.", 3,
-     OPERATION_OPTIONS | WITH(OUT_TYPE) | WITH(THREADS) | WITH(TARGET) | WITH(PLOT), 0,
-     run_diagnose},
+     OPERATION_OPTIONS | WITH(THREADS) | WITH(TARGET) | WITH(PLOT), 0, run_diagnose},
     {"explain", PLAN_USAGE, "Show a plan's instruction, roundings and refusals.", 0,
      OPERATION_OPTIONS | WITH(TARGET), WITH(SHAPE) | WITH(TYPES), run_explain},
     {"emit", PLAN_USAGE, "Print a GPU plan's standalone source.", 0, OPERATION_OPTIONS,
@@ -57,6 +55,10 @@ static int dispatch(int argc, char **argv) {
     if (argc < 2) {
         print_usage(stderr);
         return EXIT_BAD_INPUT;
+    }
+    if (argc == 3 && !strcmp(argv[1], "help")) {
+        argv[1] = argv[2];
+        argv[2] = "--help";
     }
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
         print_usage(stdout);

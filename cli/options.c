@@ -87,6 +87,16 @@ static void list_options(const command *self, uint64_t accepted, struct option *
     *table = (struct option){0};
 }
 
+/* A second --policy adds to the first. */
+static const char *join(const char *earlier, const char *later) {
+    static char *joined;
+    char *fresh;
+    if (asprintf(&fresh, "%s,%s", earlier, later) < 0)
+        fail(EXIT_REFUSED, "out of memory");
+    free(joined);
+    return joined = fresh;
+}
+
 invocation parse_invocation(const command *self, int argc, char **argv) {
     uint64_t accepted = self->accepted | self->required | WITH(JSON) | WITH(HELP);
     struct option table[OPTIONS + 1];
@@ -103,7 +113,8 @@ invocation parse_invocation(const command *self, int argc, char **argv) {
             fail(EXIT_BAD_INPUT, "%s has no option %s; see 'tilemma %s --help'", self->name,
                  argv[optind - 1], self->name);
         int id = code == 'o' ? OPTION_OUTPUT : code == 'h' ? OPTION_HELP : code - FIRST_CODE;
-        given.value[id] = optarg ? optarg : "";
+        const char *earlier = id == OPTION_POLICY ? given.value[id] : NULL;
+        given.value[id] = earlier ? join(earlier, optarg) : optarg ? optarg : "";
         if (!optarg && may_be_bare(self, id) && optind < argc && argv[optind][0] != '-')
             given.value[id] = argv[optind++];
     }

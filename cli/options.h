@@ -48,8 +48,8 @@ typedef enum {
 
 #define WITH(name) ((uint64_t)1 << OPTION_##name)
 #define OPERATION_OPTIONS                                                                          \
-    (WITH(SCALE_A) | WITH(SCALE_B) | WITH(C) | WITH(BIAS) | WITH(TYPES) | WITH(POLICY) |           \
-     WITH(TRANS_A) | WITH(TRANS_B) | WITH(ALPHA) | WITH(BETA) | WITH(ACTIVATION))
+    (WITH(SCALE_A) | WITH(SCALE_B) | WITH(C) | WITH(BIAS) | WITH(TYPES) | WITH(OUT_TYPE) |         \
+     WITH(POLICY) | WITH(TRANS_A) | WITH(TRANS_B) | WITH(ALPHA) | WITH(BETA) | WITH(ACTIVATION))
 
 typedef struct {
     const char *value[OPTIONS]; /* null if not given; empty for a switch */

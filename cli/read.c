@@ -84,6 +84,16 @@ static void read_header(const input *file, const char *name, stored_array *store
     safetensors_read_header(file, length, name, stored);
 }
 
+/* NumPy saves e4m3 scales just as it does e8m0, and unsigned values may be meant as numbers. */
+static tlm_type only_choice(const char *path, const stored_array *stored, tlm_type type) {
+    if (strstr(stored->type_text, "f1") && type != TLM_E5M2)
+        fail(EXIT_BAD_INPUT, "%s holds e5m2, not %s", path, tlm_type_name(type));
+    if (type == TLM_E8M0 ? !stored->layout.type : strstr(stored->type_text, "u2") != NULL)
+        fprintf(stderr, "tilemma: %s (%s) is read as codes of %s; .safetensors can name a type\n",
+                path, stored->type_text, tlm_type_name(type));
+    return type;
+}
+
 static tlm_type settle_type(const char *path, const stored_array *stored, tlm_type named,
                             const tlm_type unnamed[3]) {
     tlm_type own = stored->layout.type;
@@ -93,7 +103,7 @@ static tlm_type settle_type(const char *path, const stored_array *stored, tlm_ty
              "%s holds %s, a type that Tilemma lacks; convert it to a float, int8 or uint8", path,
              stored->type_text);
     if (!named && stored->holds_codes && bytes <= 2 && unnamed[bytes])
-        return unnamed[bytes];
+        return only_choice(path, stored, unnamed[bytes]);
     if (!named && !own)
         fail(EXIT_BAD_INPUT,
              "%s holds %d-byte values without a type (%s), as NumPy saves bf16 and fp8; name it "

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { CACHE_LINE = 64 };
+
 bool json_output;
 
 void fail(int code, const char *format, ...) {
@@ -32,7 +34,8 @@ void *allocate(int64_t bytes) {
     void *memory;
     if (bytes < 0)
         fail(EXIT_BAD_INPUT, "an array's size overflows 64 bits");
-    must(tlm_device_allocate(NULL, "cpu", (size_t)bytes, &memory));
+    if (posix_memalign(&memory, CACHE_LINE, bytes ? (size_t)bytes : 1))
+        fail(EXIT_REFUSED, "out of memory for %zu bytes", (size_t)bytes);
     return memory;
 }
 

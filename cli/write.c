@@ -70,6 +70,8 @@ void check_output(const char *specification) {
 static FILE *open_temporary(const output *self) {
     output copy = *self;
     atexit(discard);
+    if (signal(SIGHUP, on_signal) == SIG_IGN) /* under nohup */
+        signal(SIGHUP, SIG_IGN);
     signal(SIGINT, on_signal);
     signal(SIGTERM, on_signal);
     signal(SIGXFSZ, SIG_IGN);
