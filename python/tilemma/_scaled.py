@@ -59,6 +59,11 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(weight, scale, bias)
 
 
+def bias_gradient(gradient: Tensor, bias: Tensor) -> Tensor:
+    wide = gradient.to(torch.promote_types(gradient.dtype, bias.dtype))
+    return wide.sum_to_size(bias.shape).to(bias.dtype)
+
+
 def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     weight, scale, bias = ctx.saved_tensors
     of_input = of_bias = None
@@ -72,8 +77,7 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
             gradient, weight.mT, scale.mT, ctx.block[::-1], None, ctx.policy
         )
     if bias is not None and ctx.needs_input_grad[4]:
-        of_bias = gradient.to(torch.promote_types(gradient.dtype, bias.dtype))
-        of_bias = of_bias.sum_to_size(bias.shape).to(bias.dtype)
+        of_bias = bias_gradient(gradient, bias)
     return of_input, None, None, None, of_bias, None
 
 

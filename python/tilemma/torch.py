@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 
 from . import _arrays, _native, _operands, _scaled
 from ._policy import Policy
@@ -58,14 +59,20 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     elif ctx.needs_input_grad[1]:
         of_b = _gradient(a.mT, gradient, b, ctx.policy)
     if bias is not None and ctx.needs_input_grad[2]:
-        of_bias = gradient.to(torch.promote_types(gradient.dtype, bias.dtype))
-        of_bias = of_bias.sum_to_size(bias.shape).to(bias.dtype)
+        of_bias = _scaled.bias_gradient(gradient, bias)
     return of_a, of_b, of_bias, None, None
 
 
 torch.library.impl("tilemma::matmul", ("cpu", "cuda"), _run)
 torch.library.register_fake("tilemma::matmul", _fake)
 torch.library.register_autograd("tilemma::matmul", _backward, setup_context=_remember)
+
+
+def _forbid_tangents(*tensors: Tensor | None) -> None:
+    """PyTorch would take an operator without a forward rule to have a derivative of zero."""
+    for tensor in tensors:
+        if tensor is not None and forward_ad.unpack_dual(tensor).tangent is not None:
+            raise _native.Error("Tilemma has no forward-mode derivative (jvp); use backward")
 
 
 def matmul(
@@ -77,6 +84,7 @@ def matmul(
     policy: Policy | str | None = None,
 ) -> Tensor:
     """Return a @ b + bias. It has gradients, and works under torch.compile and in CUDA graphs."""
+    _forbid_tangents(a, b, bias)
     text = policy._text if isinstance(policy, Policy) else policy or ""
     result: Tensor = torch.ops.tilemma.matmul.default(
         a.unsqueeze(0) if a.dim() == 1 else a,
@@ -134,6 +142,7 @@ class Linear(nn.Linear):
             return matmul(input, weight, bias=self.bias, out_dtype=input.dtype, policy=self.policy)
         if input.shape[-1] != self.in_features:
             raise _native.Error(f"the input has {input.shape[-1]} features, not {self.in_features}")
+        _forbid_tangents(input, self.bias)
         scale = _as_matrix(getattr(self, self.scale_name).detach())
         result: Tensor = torch.ops.tilemma.scaled_linear.default(
             input, self.weight.detach(), scale, self.block, self.bias, self.policy
@@ -202,7 +211,7 @@ class Linear(nn.Linear):
 def _is_fp8_layer(layer: nn.Module) -> bool:
     weight = getattr(layer, "weight", None)
     is_linear = isinstance(layer, nn.Linear) or "Linear" in type(layer).__name__
-    is_fp8 = isinstance(weight, Tensor) and weight.dim() == 2 and weight.dtype in FP8
+    is_fp8 = isinstance(weight, Tensor) and weight.dtype in FP8 and weight.dim() == 2
     return is_linear and is_fp8 and _scale_name(layer) is not None
 
 
@@ -217,6 +226,14 @@ def _adopt(layer: Any, block: Any) -> None:
     layer.out_features, layer.in_features = shape
     if not hasattr(layer, "bias"):
         layer.register_parameter("bias", None)
+
+
+def _unfuse(layer: nn.Module) -> None:
+    """In inference, the fused encoder would read its linear layers' weights and not call them."""
+    if isinstance(layer, nn.TransformerEncoderLayer):
+        layer.activation_relu_or_gelu = 0
+    elif isinstance(layer, nn.TransformerEncoder):
+        layer.use_nested_tensor = False
 
 
 def swap_linear(
@@ -241,6 +258,7 @@ def swap_linear(
         if sample.types[0] in ("e2m3", "e3m2"):
             raise _native.Error("PyTorch has no type for fp6 weights; use tilemma.quantize")
     for layer in model.modules():
+        _unfuse(layer)
         kind = type(layer)
         conv1d = kind.__name__ == "Conv1D" and kind.__module__.startswith("transformers.")
         swapped: Any = layer
