@@ -1,6 +1,6 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
-Python_add_library(_native MODULE WITH_SOABI native/module.c native/arrays.c native/diagnose.c
-  native/operands.c ../frontend/operation.c)
+Python_add_library(_native MODULE WITH_SOABI native/module.c native/arrays.c native/call.c
+  native/diagnose.c native/operands.c ../frontend/operation.c)
 target_include_directories(_native PRIVATE ../frontend)
 target_link_libraries(_native PRIVATE tilemma::static Python::NumPy)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)

@@ -5,6 +5,8 @@
 
 enum { TYPES = TLM_E8M0 + 1 };
 
+#define LACKED "a type that Tilemma lacks; convert it to a float, int8 or uint8"
+
 PyObject *error_class;
 
 static const dl_type dl_types[TYPES] = {
@@ -28,16 +30,32 @@ bool arrays_start(void) {
            (is_neg_name = PyUnicode_InternFromString("is_neg"));
 }
 
+/* A message may cut a character short, and PyErr_Format replaces that. */
 bool succeeded(tlm_status status) {
     if (status != TLM_OK)
-        PyErr_SetString(status == TLM_NO_MEMORY ? PyExc_MemoryError : error_class,
-                        tlm_error_message());
+        PyErr_Format(status == TLM_NO_MEMORY ? PyExc_MemoryError : error_class, "%s",
+                     tlm_error_message());
     return status == TLM_OK;
 }
 
 bool rejected(const char *message) {
-    PyErr_SetString(error_class, message);
+    PyErr_Format(error_class, "%s", message);
     return false;
+}
+
+PyObject *tuple_of(const char *const *lines) {
+    Py_ssize_t count = 0;
+    while (lines[count])
+        count++;
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t i = 0; tuple && i < count; i++) {
+        PyObject *line = PyUnicode_FromString(lines[i]);
+        if (line)
+            PyTuple_SET_ITEM(tuple, i, line);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
 }
 
 const char *device_name(const origin *from, char name[DEVICE_NAME_BYTES]) {
@@ -74,9 +92,7 @@ bool take_type(PyObject *object, tlm_type *type) {
     }
     PyObject *name = call_helper("type_name", "(O)", object);
     const char *text = name ? PyUnicode_AsUTF8(name) : NULL;
-    bool parsed = text && tlm_type_parse(text, type) == TLM_OK;
-    if (text && !parsed)
-        PyErr_SetString(error_class, tlm_error_message());
+    bool parsed = text && succeeded(tlm_type_parse(text, type));
     Py_XDECREF(name);
     if (parsed &&
         (!(known = PyLong_FromLong(*type)) || PyDict_SetItem(types_by_dtype, object, known)))
@@ -105,8 +121,14 @@ static bool is_plain_numpy(PyObject *object) {
 }
 
 static bool take_numpy(PyArrayObject *source, array_role role, array *result, origin *from) {
-    if (!take_type((PyObject *)PyArray_DESCR(source), &result->type) ||
-        !set_shape(role, PyArray_NDIM(source), (const int64_t *)PyArray_DIMS(source), result))
+    if (!take_type((PyObject *)PyArray_DESCR(source), &result->type)) {
+        if (!PyErr_ExceptionMatches(error_class))
+            return false;
+        PyErr_Clear();
+        PyErr_Format(error_class, "%s holds %S, " LACKED, array_names[role], PyArray_DESCR(source));
+        return false;
+    }
+    if (!set_shape(role, PyArray_NDIM(source), (const int64_t *)PyArray_DIMS(source), result))
         return false;
     for (int axis = 0; axis < result->rank; axis++)
         result->strides[axis] = PyArray_STRIDE(source, axis) / PyArray_ITEMSIZE(source);
@@ -122,7 +144,7 @@ static bool take_tensor(const dl_tensor *tensor, array_role role, array *result,
         if (!memcmp(&dl_types[type], &tensor->type, sizeof tensor->type))
             result->type = (tlm_type)type;
     if (!result->type)
-        return reject(role, "has a type that Tilemma lacks; use a float type, int8 or uint8");
+        return reject(role, "has " LACKED);
     if (tensor->device_type == DL_CUDA || tensor->device_type == DL_CUDA_MANAGED)
         from->gpu = tensor->device_id;
     else if (tensor->device_type != DL_CPU && tensor->device_type != DL_CUDA_HOST)

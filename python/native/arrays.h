@@ -13,10 +13,10 @@ extern PyObject *error_class;
 
 /* What keeps an array's memory alive, and where that is. */
 typedef struct {
-    PyObject *holder, *parts;    /* the second is a stand-in's */
+    PyObject *holder, *parts;    /* the second is what a helper or a stand-in gave */
     const dl_exchange *exchange; /* of a PyTorch tensor */
     int gpu;                     /* -1 for host memory */
-    bool is_numpy, read_only, wants_gradient;
+    bool is_numpy, read_only, wants_gradient, is_quantized;
 } origin;
 
 bool arrays_start(void);
@@ -34,6 +34,9 @@ const char *device_name(const origin *from, char name[DEVICE_NAME_BYTES]);
 /* Each of these raises what went wrong, if anything did. */
 bool succeeded(tlm_status status);
 bool rejected(const char *message);
+
+/* The texts before a null. */
+PyObject *tuple_of(const char *const *lines);
 
 /* A converter for PyArg_ParseTuple. */
 int take_stream(PyObject *object, void **stream);

@@ -1,12 +1,9 @@
 #include "diagnose.h"
 
-static PyObject *raise_status(tlm_status status) {
-    PyErr_SetString(status == TLM_NO_MEMORY ? PyExc_MemoryError : error_class, tlm_error_message());
-    return NULL;
-}
-
 static bool shapes_fit(const array *a, const array *b, const array *c) {
     char texts[3][SHAPE_TEXT_BYTES];
+    if ((a->type == TLM_E2M1X2) != (b->type == TLM_E2M1X2))
+        return rejected("a and b must both be e2m1x2, or neither");
     if (a->rank == c->rank + 1 && b->rank == a->rank &&
         !memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) &&
         !memcmp(a->shape, c->shape, (size_t)c->rank * sizeof *c->shape))
@@ -29,18 +26,13 @@ static PyObject *run_dots(PyObject *like, const array given[3], const origin *fr
     instruction.b = given[1].type;
     int64_t k = given[0].shape[result.rank] * (given[0].type == TLM_E2M1X2 ? 2 : 1);
     PyThreadState *state = PyEval_SaveThread();
-    tlm_status status =
-        (given[0].type == TLM_E2M1X2) != (given[1].type == TLM_E2M1X2)
-            ? TLM_UNAVAILABLE
-            : tlm_simulate_dot(&instruction, result.type, array_count(&result), k, given[0].data,
-                               given[1].data, given[2].data, result.data);
+    tlm_status status = tlm_simulate_dot(&instruction, result.type, array_count(&result), k,
+                                         given[0].data, given[1].data, given[2].data, result.data);
     PyEval_RestoreThread(state);
-    if (status == TLM_OK)
+    if (succeeded(status))
         return finish_array(like, from, made);
     Py_DECREF(made);
-    return status == TLM_UNAVAILABLE
-               ? PyErr_Format(error_class, "a and b must both be e2m1x2, or neither")
-               : raise_status(status);
+    return NULL;
 }
 
 PyObject *simulate_dot(PyObject *module, PyObject *arguments) {
@@ -58,29 +50,19 @@ PyObject *simulate_dot(PyObject *module, PyObject *arguments) {
     if (taken && shapes_fit(&given[0], &given[1], &given[2]))
         result = run_dots(objects[2], given, &from[2], instruction);
     for (int i = 0; i < 3; i++)
-        Py_XDECREF(from[i].holder);
+        release_origin(&from[i]);
     return result;
-}
-
-/* Takes the reference to the item, and clears the list if either failed. */
-static void append(PyObject **list, PyObject *item) {
-    if (*list && (!item || PyList_Append(*list, item)))
-        Py_CLEAR(*list);
-    Py_XDECREF(item);
-}
-
-static PyObject *list_of(const char *const *texts) {
-    PyObject *list = PyList_New(0);
-    for (; list && *texts; texts++)
-        append(&list, PyUnicode_FromString(*texts));
-    return list;
 }
 
 static PyObject *causes_of(const tlm_cause *const *causes) {
     PyObject *list = PyList_New(0);
-    for (const tlm_cause *cause; list && (cause = *causes); causes++)
-        append(&list, Py_BuildValue("(sNNss)", cause->name, PyBool_FromLong(cause->exact),
-                                    list_of(cause->targets), cause->policy, cause->variation));
+    for (const tlm_cause *cause; list && (cause = *causes); causes++) {
+        PyObject *fields = Py_BuildValue("(sNNss)", cause->name, PyBool_FromLong(cause->exact),
+                                         tuple_of(cause->targets), cause->policy, cause->variation);
+        if (!fields || PyList_Append(list, fields))
+            Py_CLEAR(list);
+        Py_XDECREF(fields);
+    }
     return list;
 }
 
@@ -91,14 +73,14 @@ PyObject *diagnosis_of(const operation *op, const tlm_policy *policy, const char
     PyThreadState *state = PyEval_SaveThread();
     tlm_status status = tlm_diagnose(NULL, &op->problem, policy, target, &arguments, &found);
     PyEval_RestoreThread(state);
-    if (status != TLM_OK)
-        return raise_status(status);
+    if (!succeeded(status))
+        return NULL;
     PyObject *fields = Py_BuildValue(
         "{s:N, s:N, s:s, s:y#, s:L, s:s, s:N, s:d, s:d, s:d, s:L, s:L}", "consistent",
         PyBool_FromLong(found->consistent), "causes", causes_of(found->causes), "nearest",
         found->nearest, "wrong", found->wrong_indices,
         (Py_ssize_t)(found->listed * (int64_t)sizeof(int64_t)), "wrong_count",
-        (long long)found->wrong, "where", found->where, "hints", list_of(found->hints), "atol",
+        (long long)found->wrong, "where", found->where, "hints", tuple_of(found->hints), "atol",
         found->atol, "rtol", found->rtol, "largest_error", found->largest_error, "elements",
         (long long)found->elements, "replayed", (long long)found->replayed);
     tlm_free(found);

@@ -58,7 +58,7 @@ static bool take_quantized(PyObject *parts, array_role side, void **stream, oper
             return rejected("a quantized operand's arrays do not have its types");
         op->blocks[side][i] = block[i];
     }
-    op->stated_blocks[side] = true;
+    op->stated_blocks[side] = from[side].is_quantized = true;
     op->depth[side] = depth;
     return operation_check_stated(op, side) || rejected(op->message);
 }

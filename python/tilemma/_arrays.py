@@ -51,6 +51,10 @@ def _is_torch(kind: type) -> bool:
     return torch is not None and issubclass(kind, torch.Tensor)
 
 
+def is_tensor(value: Any) -> bool:
+    return _is_torch(type(value))
+
+
 def torch_exchange(kind: type) -> Any:
     """The table of C functions that PyTorch has had since 2.10."""
     return getattr(kind, "__dlpack_c_exchange_api__", None) if _is_torch(kind) else None
@@ -65,23 +69,20 @@ def forbid_gradient() -> None:
 
 
 def mark_written(out: Any) -> Any:
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(out, torch.Tensor) and not out.is_inference():
-        torch.autograd.graph.increment_version(out)
+    if is_tensor(out) and not out.is_inference():
+        sys.modules["torch"].autograd.graph.increment_version(out)
     return out
 
 
 def _namespace(array: Any) -> Any:
     if hasattr(array, "__array_namespace__"):
         return array.__array_namespace__()
-    return sys.modules.get(
-        "torch" if _is_torch(type(array)) else type(array).__module__.split(".")[0]
-    )
+    return sys.modules.get("torch" if is_tensor(array) else type(array).__module__.split(".")[0])
 
 
 def _current_stream(array: Any) -> int:
     cuda = getattr(_namespace(array), "cuda", None)
-    if cuda is not None and _is_torch(type(array)):
+    if cuda is not None and is_tensor(array):
         return int(cuda.current_stream(array.device).cuda_stream)
     if cuda is not None and hasattr(cuda, "get_current_stream"):  # CuPy
         return int(cuda.get_current_stream(array.device.id).ptr)
@@ -90,10 +91,14 @@ def _current_stream(array: Any) -> int:
 
 def _as_numpy(value: Any, role: str) -> Any:
     if role == "D":
-        raise Error("out must be an aligned array in this machine's byte order")
+        raise BufferError("it must be an aligned array in this machine's byte order")
     numbers = not isinstance(value, np.ndarray) and role in ("scale_a", "scale_b", "bias")
     array = np.asarray(value, np.float32 if numbers else None)
     return np.array(array, array.dtype.newbyteorder("="))
+
+
+def as_wide_bias(value: Any) -> Any:
+    return value if isinstance(value, np.ndarray) else np.asarray(value, np.float64)
 
 
 def _as_capsule(value: Any, stream: int | None) -> tuple[Any, int]:
@@ -115,13 +120,14 @@ def export(value: Any, role: str, stream: int | None) -> tuple[Any, int, bool]:
     try:
         if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
             return _as_numpy(value, role), stream or 0, False
-        if not _is_torch(type(value)):
+        if not is_tensor(value):
             return *_as_capsule(value, stream), False
         if role == "D" and value.is_neg():
             raise BufferError("it is a negated view")
         return *_as_capsule(value.detach().resolve_neg(), stream), value.requires_grad
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise Error(f"{role} cannot be taken as an array: {error}") from error
+        name = "out" if role == "D" else role
+        raise Error(f"{name} cannot be taken as an array: {error}") from error
 
 
 def empty_on_gpu(like: Any, shape: tuple[int, ...], name: str) -> Any:
@@ -138,7 +144,7 @@ def empty_on_gpu(like: Any, shape: tuple[int, ...], name: str) -> Any:
 def zeros(like: Any, on_gpu: bool, shape: tuple[int, ...], name: str) -> Any:
     """On like's device, as a tensor if like is one. A type that is missing there becomes uint8."""
     long_name = DTYPE_NAMES.get(name) or STORAGE_NAMES[name]
-    if _is_torch(type(like)):
+    if is_tensor(like):
         torch = sys.modules["torch"]
         dtype = getattr(torch, long_name, torch.uint8)
         blank = like.new_zeros(shape, dtype=torch.uint8 if dtype.itemsize == 1 else dtype)

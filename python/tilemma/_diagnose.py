@@ -2,30 +2,25 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _native
+from ._arrays import is_tensor
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-def _is_tensor(value: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
-
-
 def _on_host(value: Any) -> Any:
-    return value.detach().cpu() if _is_tensor(value) else value
+    return value.detach().cpu() if is_tensor(value) else value
 
 
 def _as_array(value: Any) -> Any:
     """A tensor on the host, or a NumPy array that is aligned and in this machine's byte order."""
-    if _is_tensor(value):
+    if is_tensor(value):
         return _on_host(value).resolve_neg()
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         value = np.from_dlpack(value)
@@ -42,7 +37,7 @@ def simulate_dot(a: Any, b: Any, c: Any, *, target: str, instruction: str | None
     if not isinstance(target, str) or not isinstance(instruction, str | None):
         raise _native.Error("target and instruction must be text")
     arrays = [_as_array(value) for value in (a, b, c)]
-    a, b, c = (x.contiguous() if _is_tensor(x) else np.asarray(x, order="C") for x in arrays)
+    a, b, c = (x.contiguous() if is_tensor(x) else np.asarray(x, order="C") for x in arrays)
     return _native.simulate_dot(a, b, c, target, instruction)
 
 
@@ -102,6 +97,12 @@ class Diagnosis:
         return "\n".join(f"{name:13}{text}" for name, text in [("verdict", verdict), *lines])
 
 
+def _subscripts(indices: Any, shape: tuple[int, ...]) -> list[tuple[int, ...]]:
+    if not shape or not indices.size:
+        return [()] * len(indices)
+    return list(zip(*(axis.tolist() for axis in np.unravel_index(indices, shape)), strict=True))
+
+
 def diagnose(
     a: Any, b: Any, d: Any, *, target: str | None = None, **operation: Unpack[_native.Operation]
 ) -> Diagnosis:
@@ -116,9 +117,9 @@ def diagnose(
     given: dict[str, Any] = {name: _on_host(value) for name, value in operation.items()}
     fields = _native.diagnose(_on_host(a), _on_host(b), out=d, target=target, **given)
     indices = np.frombuffer(fields["wrong"], np.int64)
-    axes = np.unravel_index(indices, tuple(d.shape)) if indices.size and d.ndim else ()
-    fields["wrong"] = list(zip(*(axis.tolist() for axis in axes), strict=True)) or [()] * len(
-        indices
-    )
-    fields["causes"] = [Cause(*cause) for cause in fields["causes"]]
+    fields["wrong"] = _subscripts(indices, tuple(d.shape))
+    fields["hints"] = list(fields["hints"])
+    fields["causes"] = [
+        Cause(name, exact, list(targets), *rest) for name, exact, targets, *rest in fields["causes"]
+    ]
     return Diagnosis(**fields)

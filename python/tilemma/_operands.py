@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from typing import Any, Literal, NoReturn
 
@@ -70,7 +71,7 @@ class Quantized(_native.StandIn):
         operand: Literal["a", "b"] = "b",
     ) -> None:
         self.types, self.shape, self.block, self.operand = types, shape, block, operand
-        self._elements, self.scales = elements, scales
+        self._elements, self._scales = elements, scales
         self._packed: Packed | None = None
 
     @property
@@ -78,26 +79,34 @@ class Quantized(_native.StandIn):
         """A copy, if they are held packed."""
         if self._packed is None:
             return self._elements
-        plain = _allocate(self.scales, False, self.types, self.shape, self.block, "b")
+        plain = _allocate(self._scales, False, self.types, self.shape, self.block, "b")
         _native.unpack(self._packed._handle, plain)
         return plain._elements
 
     @property
+    def scales(self) -> Any:
+        """Likewise."""
+        return self._scales if self._packed is None else copy.deepcopy(self._scales)
+
+    def _pack(self) -> None:
+        self._packed, self._elements = Packed(self), None
+
+    @property
     def nbytes(self) -> int:
         held = self._elements if self._packed is None else self._packed
-        return int(held.nbytes + self.scales.nbytes)
+        return int(held.nbytes + self._scales.nbytes)
 
     def _parts(self, plain: bool) -> Any:
         if self._packed is not None and not plain:
             return self._packed._handle
         is_b = self.operand == "b"
         depth = self.shape[-2 if is_b else -1]
-        return is_b, self.elements, self.scales, *self.types, depth, self.block
+        return is_b, self.elements, self._scales, *self.types, depth, self.block
 
     def dequantize(self) -> Any:
         """Return each element times its scale, in float32."""
-        _, _, on_gpu, stream = _native.measure(self.scales)
-        values = _arrays.zeros(self.scales, on_gpu, self.shape, "f32")
+        _, _, on_gpu, stream = _native.measure(self._scales)
+        values = _arrays.zeros(self._scales, on_gpu, self.shape, "f32")
         _native.convert(self, values, self.operand == "b", stream)
         return values
 
@@ -109,11 +118,14 @@ class Quantized(_native.StandIn):
 
     def __getstate__(self) -> dict[str, Any]:
         """With K last, so that it stays the contiguous axis."""
-        return {**vars(self), "_elements": self._turned(self.elements), "_packed": None}
+        packed = self._packed is not None
+        return {**vars(self), "_elements": self._turned(self.elements), "_packed": packed}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._elements = self._turned(self._elements)
+        vars(self).update(state, _packed=None)
+        self._elements = self._turned(state["_elements"])
+        if state["_packed"]:
+            self._pack()
 
     def _turned(self, elements: Any) -> Any:
         return elements.swapaxes(-1, -2) if self.operand == "b" else elements
@@ -146,7 +158,7 @@ def _block_of(block: Any, extents: tuple[int, ...], is_b: bool) -> tuple[int, in
     try:
         pair = block if isinstance(block, tuple | list) else [(1, block), (block, 1)][is_b]
         rows, columns = (operator.index(size) for size in pair)
-        if rows >= 0 and columns >= 0:
+        if 0 <= rows < 2**62 and 0 <= columns < 2**62:
             return rows or max(extents[0], 1), columns or max(extents[1], 1)
     except (TypeError, ValueError):
         pass
@@ -190,7 +202,7 @@ def quantize(
     result = quantize_plain(x, format, block, operand)
     on_gpu = _native.measure(result.scales)[2]
     if result.types[0] in SUB_BYTE and operand == "b" and len(result.shape) == 2 and not on_gpu:
-        result._packed, result._elements = Packed(result), None
+        result._pack()
     return result
 
 
