@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 
 void must(tlm_status status) {
     if (status != TLM_OK) {
@@ -131,19 +130,4 @@ bool workload_check(workload *self, const tlm_plan *plan) {
     must(tlm_check(NULL, plan, &arguments, 16384, &report));
     memset(self->data[2], 0xff, self->bytes[2]);
     return report.checked > 0 && report.wrong == 0;
-}
-
-double seconds_now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-double median(double *values, int count) {
-    qsort(values, (size_t)count, sizeof *values, ascending);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }

@@ -1,9 +1,10 @@
-/* What the benchmarks share: cases, data, clocks and checks. */
+/* What the benchmarks share: cases, data and checks. */
 #ifndef BENCH_COMMON_H
 #define BENCH_COMMON_H
 
 #include <stdbool.h>
 
+#include "../frontend/timing.h"
 #include "tilemma/tilemma.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -49,8 +50,5 @@ static inline double operations(const bench_case *self) {
 /* These end the program on failure. */
 void must(tlm_status status);
 void *allocate(size_t bytes);
-
-double seconds_now(void);
-double median(double *values, int count); /* sorts them */
 
 #endif

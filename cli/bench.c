@@ -4,6 +4,7 @@
 
 #include "commands.h"
 #include "job.h"
+#include "timing.h"
 
 enum { ROUNDS = 7, SAMPLE = 1 << 16, BLOCK = 4096 };
 
@@ -37,10 +38,6 @@ static double time_runs(const job *self, const tlm_kernel *kernel, const tlm_arg
     return (seconds_now() - start) / (double)count;
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static double measure(job *self, const char *device) {
     tlm_kernel *kernel;
     progress_begin("compiling");
@@ -63,8 +60,7 @@ static double measure(job *self, const char *device) {
     must(tlm_device_release(self->context, device, arguments.workspace));
     tlm_kernel_destroy(kernel);
     progress_end();
-    qsort(times, ROUNDS, sizeof *times, ascending);
-    return times[ROUNDS / 2];
+    return median(times, ROUNDS);
 }
 
 /* Without a device named, the first GPU if it can run this product, and otherwise the CPU. */

@@ -33,6 +33,4 @@ void progress_begin(const char *stage);
 void progress_report(void *user, double done);
 void progress_end(void);
 
-double seconds_now(void);
-
 #endif
