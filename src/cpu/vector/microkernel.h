@@ -59,13 +59,12 @@ ALWAYS_INLINE void multiply_vectors(tile_shape shape, const decoder *with, const
     }
 }
 
-/* Sixteen registers hold the decoding of only a vector or two at a time, and four of their parts.
- */
+/* Sixteen registers hold the decoding of only two vectors at a time, and four of their parts. */
 ALWAYS_INLINE void multiply_line(tile_shape shape, const decoder *with, const char *left,
                                  int64_t left_pitch, const char *right, int64_t panel_pitch,
                                  register_tile sums) {
     const bool crowded = shape.decodes && VECTOR_BYTES == 32;
-    const int count = !crowded ? shape.vectors : shape.rows > 1 ? 2 : 1;
+    const int count = crowded ? 2 : shape.vectors;
     const int parts = (int)min64(parts_of(shape), 4);
     UNROLLED
     for (int from = 0; from < parts_of(shape); from += parts) {
@@ -76,7 +75,7 @@ ALWAYS_INLINE void multiply_line(tile_shape shape, const decoder *with, const ch
             for (int64_t j = 0; j < count; j++)
                 words[j] = load(right + vector_offset(first + j, panel_pitch));
             multiply_vectors(shape, with, left, left_pitch, words, first, count, from, parts, sums);
-            if (crowded && (shape.rows > 1 || first + count == shape.vectors))
+            if (crowded)
                 FORGET_LOADS();
         }
     }
@@ -146,39 +145,54 @@ ALWAYS_INLINE void store_sums(tile_shape shape, char *kept, int64_t pitch, regis
     }
 }
 
-/* Adds the segments to the totals, which stay in memory and leave the registers to the sums. */
+ALWAYS_INLINE void load_sums(tile_shape shape, const char *kept, int64_t pitch,
+                             register_tile sums) {
+    EACH_SUM(shape) {
+        sums[i][j] = load(kept + i * pitch + j * VECTOR_BYTES);
+    }
+}
+
+/* Each store follows its own multiplication, since a run of stores stalls the pipeline. */
+ALWAYS_INLINE void join_sums(tile_shape shape, bool has_left, const tlmi_block *block, place at,
+                             int64_t segment, register_tile sums, floats *totals) {
+    floats scales[MOST_VECTORS];
+    UNROLLED
+    for (int j = 0; j < shape.vectors; j++)
+        scales[j] = right_scales(block, at.vector + j, segment);
+    EACH_SUM(shape) {
+        join_into(shape.word, sums[i][j],
+                  has_left ? scales[j] * left_scale(block, at.row + i, segment) : scales[j],
+                  (char *)&totals[i * shape.vectors + j]);
+        FORGET_LOADS();
+    }
+}
+
+/* Adds the segments to the totals, which wait on the stack and leave the registers to the sums. */
 ALWAYS_INLINE void multiply_segments(tile_shape shape, const decoder *with, tlmi_block *block,
                                      place at, cursor next, int64_t lines, int64_t *wait) {
     const tlmi_block own = *block;
     const int64_t each = (int64_t)((uint64_t)own.segment /
                                    (uint64_t)(parts_of(shape) * tlmi_word_depth(shape.word)));
-    char *totals = sums_at(&own, at);
+    const int64_t pitch = (int64_t)shape.vectors * VECTOR_BYTES;
     register_tile sums;
+    floats totals[MOST_ROWS * MOST_VECTORS];
     clear_sums(shape, sums);
-    if (own.first)
-        store_sums(shape, totals, own.sums_pitch, sums);
+    if (!own.first)
+        load_sums(shape, sums_at(&own, at), own.sums_pitch, sums);
+    store_sums(shape, (char *)totals, pitch, sums);
+    KEEP_IN_MEMORY(totals);
     for (int64_t segment = 0; lines > 0; lines -= each, segment++) {
-        floats scales[MOST_VECTORS];
         clear_sums(shape, sums);
         tlmi_count_lines(&block->ahead, wait, each * shape.vectors / LINE_VECTORS);
         multiply_lines(shape, with, &own, &next, min64(each, lines), sums);
         take_off_offset(shape, sums);
-        UNROLLED
-        for (int j = 0; j < shape.vectors; j++)
-            scales[j] = right_scales(&own, at.vector + j, segment);
-        FORGET_LOADS();
-        if (own.left_scales) {
-            EACH_SUM(shape) {
-                join_into(shape.word, sums[i][j], scales[j] * left_scale(&own, at.row + i, segment),
-                          totals + i * own.sums_pitch + j * VECTOR_BYTES);
-            }
-        } else {
-            EACH_SUM(shape) {
-                join_into(shape.word, sums[i][j], scales[j],
-                          totals + i * own.sums_pitch + j * VECTOR_BYTES);
-            }
-        }
+        if (own.left_scales)
+            join_sums(shape, true, &own, at, segment, sums, totals);
+        else
+            join_sums(shape, false, &own, at, segment, sums, totals);
     }
+    load_sums(shape, (char *)totals, pitch, sums);
+    store_sums(shape, sums_at(&own, at), own.sums_pitch, sums);
 }
 
 ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_block *block, place at,
@@ -209,11 +223,8 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_blo
         return;
     }
     clear_sums(shape, sums);
-    if (resumes) {
-        EACH_SUM(shape) {
-            sums[i][j] = load(kept + i * pitch + j * VECTOR_BYTES);
-        }
-    }
+    if (resumes)
+        load_sums(shape, kept, pitch, sums);
     const int64_t each =
         shape.lean ? lines : tlmi_steps_between(&block->ahead, shape.vectors, VECTOR_BYTES);
     do {

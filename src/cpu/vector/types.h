@@ -16,6 +16,7 @@ typedef double doubles __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t ints __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t bits __attribute__((vector_size(VECTOR_BYTES)));
 typedef int16_t shorts __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t unsigned_shorts __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
 
 /* Unoptimised, or with a sanitizer's checks in every unrolled copy, these files would take minutes
@@ -30,6 +31,7 @@ typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
 
 /* Has the compiler load again what it needs, rather than run out of registers to keep it. */
 #define FORGET_LOADS() __asm__ volatile("" : : : "memory")
+#define KEEP_IN_MEMORY(array) __asm__ volatile("" : : "r"(array) : "memory")
 
 /* Typed, since what memcpy brings in as integers confuses GCC's allocation of registers. */
 typedef floats loose_floats __attribute__((aligned(1), may_alias));
@@ -82,7 +84,6 @@ ALWAYS_INLINE bits widen_u8(const void *from);
 ALWAYS_INLINE bits widen_16(const void *from);
 ALWAYS_INLINE ints widen_i8(const void *from);
 ALWAYS_INLINE floats load_f16(const void *from);
-ALWAYS_INLINE floats load_e5m2(const void *from);
 ALWAYS_INLINE void narrow_16(void *to, bits value);
 ALWAYS_INLINE void narrow_f16(void *to, floats value);
 
@@ -95,6 +96,9 @@ ALWAYS_INLINE bytes load_groups(const void *from, int64_t pitch);
 ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd);
 ALWAYS_INLINE bytes look_up(bytes table, bytes index); /* each index is below 16 */
 ALWAYS_INLINE bytes least(bytes x, bytes y);
+
+/* A vector of bytes, each quarter of which a zip of bytes will keep together. */
+ALWAYS_INLINE bytes load_for_zips(const void *from);
 
 /* The integer addition that follows vpmaddwd. */
 ALWAYS_INLINE floats add_products(floats sum, floats products);
