@@ -65,11 +65,10 @@ static inline bool tlmi_is_word(tlm_type type, tlmi_word_kind word) {
     }
 }
 
-/* Whether the dots widen `type` with one instruction, so that each lane takes one value at a time.
- */
+/* Whether the dots widen adjacent values of `type` into adjacent lanes. */
 static inline bool tlmi_widens_in_order(tlm_type type, tlmi_word_kind word) {
-    return word == WORD_F32 &&
-           (type == TLM_F16 || type == TLM_E5M2 || type == TLM_I8 || type == TLM_U8);
+    return word == WORD_F32 && (type == TLM_F16 || type == TLM_E4M3 || type == TLM_E5M2 ||
+                                type == TLM_I8 || type == TLM_U8);
 }
 
 /* What a CPU microkernel can do besides multiplying its own words. */

@@ -16,7 +16,7 @@ static inline int64_t tlmi_sorted_nibble(int64_t column, int64_t at) {
     return column / 4 * 32 + (at & 2) * 8 + column % 4 * 4 + (at & 1) * 2 + at / 4;
 }
 
-enum { BURST_BYTES = 4 * LINE_BYTES };
+enum { BURST_BYTES = 4 * LINE_BYTES, E4M3_LIFT = 256 };
 
 /* Walks through the rows of memory that the next block will read, so that their latency hides
  * behind this block's work. Zeros walk nowhere. */
@@ -74,6 +74,7 @@ typedef struct {
      * The right scales are then rows, like the left ones. */
     int64_t run_pitch;
     bool dots;
+    bool lifted; /* for the dots: one or two rows of f32, times E4M3_LIFT, against e4m3 */
     /* If `segment` is not 0, each so many values of K are summed from zero, and the sums are f32
      * totals: total = fma(sum, left scale * right scale, total). Either may be null, for ones. */
     int64_t segment;
@@ -93,6 +94,11 @@ static inline void tlmi_offset_bytes(char *bytes, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): padding is never used
         bytes[i] = (char)(bytes[i] ^ 0x80);
+}
+
+/* Whether the dots take so many rows as CPU_FEW_ROWS, the others being zeros. */
+static inline bool tlmi_pads_rows(const tlmi_block *block, tlmi_word_kind word) {
+    return block->rows > 2 || (word == WORD_F32 && block->right_type == TLM_E4M3 && !block->lifted);
 }
 
 typedef void tlmi_microkernel(tlmi_block *block);

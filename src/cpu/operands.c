@@ -1,4 +1,6 @@
 /* Pieces of A, B and their block scales, made ready for a microkernel. */
+#include <float.h>
+#include <math.h>
 #include <string.h>
 
 #include "cpu/panels.h"
@@ -113,7 +115,7 @@ ALWAYS_INLINE void deal_round(int64_t parts, int64_t lanes, uint32_t *words) {
 }
 
 /* For the dots: each lane gets the words that meet its stored word of the right operand. Zeros fill
- * the last round, and a fourth row. Rounds past the last have -0, which changes no sum. */
+ * the last round. Rounds past the last have -0, which changes no sum. */
 static void deal_rows(const tlmi_task *task, tlmi_piece piece, char *rows) {
     const tlmi_word_kind word = tlmi_kernels[task->plan->schedule.kernel].word;
     const int64_t depth = tlmi_word_depth(word), size = tlmi_word_bytes(word);
@@ -124,7 +126,7 @@ static void deal_rows(const tlmi_task *task, tlmi_piece piece, char *rows) {
     const int64_t used = divide_up(piece.depth, depth),
                   all = task->plan->schedule.cpu.depth / depth;
     for (char *row = rows; row < rows + piece.count * pitch; row += pitch) {
-        memset(row + used * size, 0, (size_t)((all - used) * size));
+        memset(row + used * size, 0, (size_t)(pitch - used * size));
         for (int64_t at = round_up(used, lanes); in_order && at < all; at++)
             ((float *)row)[at] = -0.0F;
         for (uint32_t *at = (uint32_t *)row; parts > 1 && at < (uint32_t *)row + all;
@@ -136,8 +138,27 @@ static void deal_rows(const tlmi_task *task, tlmi_piece piece, char *rows) {
             else
                 deal_round(8, lanes, at);
     }
-    if (piece.count == 3)
-        memset(rows + 3 * pitch, 0, (size_t)pitch);
+}
+
+/* Multiplies the values by E4M3_LIFT, unless that would make one infinite. */
+static bool lift(float *values, int64_t count) {
+    int overflows = 0;
+    for (int64_t i = 0; i < count; i++)
+        overflows |= fabsf(values[i]) > FLT_MAX / E4M3_LIFT;
+    for (int64_t i = 0; !overflows && i < count; i++)
+        values[i] *= E4M3_LIFT;
+    return !overflows;
+}
+
+static void prepare_dots(const tlmi_task *task, tlmi_piece piece, char *rows, tlmi_block *block) {
+    const tlmi_word_kind word = tlmi_kernels[task->plan->schedule.kernel].word;
+    const int64_t pitch = block->left_pitch;
+    deal_rows(task, piece, rows);
+    block->right_type = task->plan->problem.view[side_of(task, RIGHT)].type;
+    block->lifted = word == WORD_F32 && block->right_type == TLM_E4M3 && piece.count <= 2 &&
+                    lift((float *)rows, piece.count * pitch / 4);
+    if (tlmi_pads_rows(block, word))
+        memset(rows + piece.count * pitch, 0, (size_t)((CPU_FEW_ROWS - piece.count) * pitch));
 }
 
 void tlmi_prepare_left(const tlmi_task *task, tlmi_piece piece, tlmi_block *block) {
@@ -153,7 +174,7 @@ void tlmi_prepare_left(const tlmi_task *task, tlmi_piece piece, tlmi_block *bloc
     block->left_signed = source.type == TLM_I8;
     block->offset = kernel->traits & (alike ? UNLIKE_SIGNS : LIKE_SIGNS);
     if (task->plan->schedule.cpu.round)
-        deal_rows(task, piece, rows);
+        prepare_dots(task, piece, rows, block);
     if (block->offset)
         tlmi_offset_bytes(rows, piece.count * pitch);
     if (block->segment && task->plan->arithmetic.scaling[side] == SCALING_SEGMENT)

@@ -5,6 +5,7 @@
  *
  * It runs about one in THINNING of the products, and all of the microkernels.
  * With MODELLED, it is the x86 targets from AVX-512 on, over tests/model. */
+#include <float.h>
 #include <math.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -178,6 +179,30 @@ static bool check_codes(int index, char failure[FAILURE_BYTES]) {
     return true;
 }
 
+/* The dots scale a row against e4m3 by a power of two, which must cost neither end of its range. */
+static bool check_extreme(int index, char failure[FAILURE_BYTES]) {
+    enum { SIDE = 128 };
+    const float value = index & 1 ? FLT_MAX : FLT_TRUE_MIN;
+    const int64_t m = 1 + index / 2;
+    float a[3 * SIDE], d[3 * SIDE];
+    uint8_t b[SIDE * SIDE] = {0};
+    for (int64_t i = 0; i < m * SIDE; i++)
+        a[i] = i == m * SIDE - 1 ? value : (float)i;
+    for (int64_t j = 0; j < SIDE; j++)
+        tlmi_store(TLM_E4M3, b, j * SIDE + j, 1, false);
+    const tlm_matrix rows = {sizeof rows, TLM_F32, 0, SIDE, 1};
+    const tlm_matrix identity = {sizeof identity, TLM_E4M3, 0, 1, SIDE};
+    tlm_status status = tlm_matmul(
+        contexts[0], device,
+        &(tlm_problem){sizeof(tlm_problem), m, SIDE, SIDE, &rows, &identity, &rows}, NULL,
+        &(tlm_arguments){sizeof(tlm_arguments), .alpha = 1, .a = a, .b = b, .d = d});
+    snprintf(failure, FAILURE_BYTES, "%d rows that end in %a change", (int)m, value);
+    for (int64_t i = 0; i < m * SIDE; i++)
+        if (status != TLM_OK || d[i] != a[i])
+            return false;
+    return true;
+}
+
 /* The kernels that only an odd block of scales, or a narrow sum, selects. */
 static bool check_rare(int index, char failure[FAILURE_BYTES]) {
     static const trial cases[] = {
@@ -284,7 +309,7 @@ int main(int argc, char **argv) {
         int failures = thinned(2 * PAIRINGS, check_pairing) + thinned(1200, check_random) +
                        thinned(48, check_large) + thinned(LAYER_CASES, check_layer) +
                        thinned(500, check_small) + count_failures(8 * (WEIGHTS - 4), check_codes) +
-                       count_failures(RARE_CASES, check_rare) +
+                       count_failures(6, check_extreme) + count_failures(RARE_CASES, check_rare) +
                        count_failures(WAY_CASES, check_way);
         failures += check_microkernels(on, tlmi_target_at(index - 1));
         printf("%s" LABEL ": %d failures\n", target, failures);

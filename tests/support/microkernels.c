@@ -71,7 +71,7 @@ static int64_t padded_depth(const bench *self) {
 }
 
 static int64_t padded_rows(const bench *self) {
-    return self->how == AS_DOTS && self->block.rows == 3
+    return self->how == AS_DOTS && tlmi_pads_rows(&self->block, self->kernel->word)
                ? 4
                : round_up(self->block.rows,
                           self->kernel->traits & WHOLE_STRIPS ? self->kernel->rows : 1);
@@ -99,7 +99,8 @@ static void make_left(bench *self) {
             if (self->how == AS_DOTS && !tlmi_widens_in_order(block->right_type, word))
                 at = at / round * round + at % self->parts * self->lanes + at % round / self->parts;
             put(word == WORD_I8_QUAD ? type : elements[word], rows + i * block->left_pitch,
-                at * depth + k % depth, self->left[i][k] = draw(self, type));
+                at * depth + k % depth,
+                (self->left[i][k] = draw(self, type)) * (block->lifted ? E4M3_LIFT : 1));
         }
     if (block->offset)
         tlmi_offset_bytes(rows, padded_rows(self) * block->left_pitch);
@@ -229,6 +230,8 @@ static void draw_block(bench *self, tlm_type type, int64_t rows, bool scaled) {
                                .left_signed = below(self, 2),
                                .segment = scaled ? segment : 0,
                                .rounding = TLM_F16};
+    self->block.lifted = self->block.dots && type == TLM_E4M3 && kernel->word == WORD_F32 &&
+                         rows <= 2 && below(self, 2);
     self->block.small = self->block.first && !scaled && below(self, 2);
     self->block.offset =
         kernel->traits & (self->block.left_signed == (type == TLM_I8) ? UNLIKE_SIGNS : LIKE_SIGNS);

@@ -21,10 +21,6 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return _mm256_cvtph_ps(_mm_loadu_si128(from));
 }
 
-ALWAYS_INLINE floats load_e5m2(const void *from) {
-    return _mm256_cvtph_ps(_mm_unpacklo_epi8(_mm_setzero_si128(), _mm_loadu_si64(from)));
-}
-
 ALWAYS_INLINE floats add_products(floats sum, floats products) {
     __asm__ volatile("vpaddd %1, %0, %0" : "+x"(sum) : "x"(products));
     return sum;
@@ -63,6 +59,12 @@ ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd) {
 
 ALWAYS_INLINE bytes look_up(bytes table, bytes index) {
     return (bytes)_mm256_shuffle_epi8((__m256i)table, (__m256i)index);
+}
+
+ALWAYS_INLINE bytes load_for_zips(const void *from) {
+    bytes codes; /* as assembly, or GCC passes them through the stack */
+    __asm__("vmovdqu %1, %0" : "=x"(codes) : "m"(*(const loose_floats *)from));
+    return codes;
 }
 
 ALWAYS_INLINE bytes least(bytes x, bytes y) {

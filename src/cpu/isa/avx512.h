@@ -23,10 +23,6 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(from));
 }
 
-ALWAYS_INLINE floats load_e5m2(const void *from) {
-    return _mm512_cvtph_ps(_mm256_slli_epi16(_mm256_cvtepu8_epi16(_mm_loadu_si128(from)), 8));
-}
-
 ALWAYS_INLINE floats add_products(floats sum, floats products) {
     __asm__ volatile("vpaddd %1, %0, %0" : "+v"(sum) : "v"(products));
     return sum;
@@ -67,6 +63,11 @@ ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd) {
 
 ALWAYS_INLINE bytes look_up(bytes table, bytes index) {
     return (bytes)_mm512_shuffle_epi8((__m512i)table, (__m512i)index);
+}
+
+ALWAYS_INLINE bytes load_for_zips(const void *from) {
+    return (bytes)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7),
+                                           _mm512_loadu_si512(from));
 }
 
 ALWAYS_INLINE bytes least(bytes x, bytes y) {

@@ -28,10 +28,6 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from)));
 }
 
-ALWAYS_INLINE floats load_e5m2(const void *from) {
-    return widen_f16(widen_u8(from) << 8, false);
-}
-
 ALWAYS_INLINE floats add_products(floats sum, floats products) {
     return (floats)((bits)sum + (bits)products);
 }
@@ -65,6 +61,10 @@ ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd) {
 
 ALWAYS_INLINE bytes look_up(bytes table, bytes index) {
     return vqtbl1q_u8(table, index);
+}
+
+ALWAYS_INLINE bytes load_for_zips(const void *from) {
+    return vld1q_u8(from);
 }
 
 ALWAYS_INLINE bytes least(bytes x, bytes y) {

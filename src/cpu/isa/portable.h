@@ -28,10 +28,6 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return widen_f16(widen_16(from), false);
 }
 
-ALWAYS_INLINE floats load_e5m2(const void *from) {
-    return widen_f16(widen_u8(from) << 8, false);
-}
-
 ALWAYS_INLINE floats add_products(floats sum, floats products) {
     return (floats)((bits)sum + (bits)products);
 }
@@ -85,6 +81,14 @@ static inline bytes look_up_bytes(bytes table, bytes index) {
 
 ALWAYS_INLINE bytes look_up(bytes table, bytes index) {
     return look_up_bytes(table, index);
+}
+
+ALWAYS_INLINE bytes load_for_zips(const void *from) {
+    bytes codes;
+    for (int64_t i = 0; i < VECTOR_BYTES / 8; i++)
+        memcpy((char *)&codes + 8 * i, (const char *)from + i / 2 * 8 + i % 2 * VECTOR_BYTES / 2,
+               8);
+    return codes;
 }
 
 ALWAYS_INLINE bytes least(bytes x, bytes y) {

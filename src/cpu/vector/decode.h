@@ -141,17 +141,33 @@ ALWAYS_INLINE floats decode_element(stored_as stored, const decoder *with, bits 
 
 /* Types that one instruction widens from memory, so that adjacent elements go to adjacent lanes. */
 ALWAYS_INLINE bool widens_in_order(stored_as stored, tlmi_word_kind word) {
-    return word == WORD_F32 && (stored == STORED_F16 || stored == STORED_E5M2 ||
-                                stored == STORED_I8 || stored == STORED_U8);
+    return word == WORD_F32 && (stored == STORED_F16 || stored == STORED_I8 || stored == STORED_U8);
 }
 
 ALWAYS_INLINE floats widen_in_order(stored_as stored, const char *from) {
     if (stored == STORED_F16)
         return load_f16(from);
-    if (stored == STORED_E5M2)
-        return load_e5m2(from);
     return __builtin_convertvector(stored == STORED_I8 ? widen_i8(from) : (ints)widen_u8(from),
                                    floats);
+}
+
+/* A vector of fp8 becomes two of f16, by moving its bits. For e4m3 that gives the value divided by
+ * E4M3_LIFT, subnormals included, and only the code of NaN carries into the exponent's top bit. */
+ALWAYS_INLINE void fp8_as_f16(stored_as stored, const char *from, floats wide[2]) {
+    typedef int8_t signed_bytes __attribute__((vector_size(VECTOR_BYTES)));
+    const bytes codes = load_for_zips(from), signs = (bytes)((signed_bytes)codes < 0);
+    UNROLLED
+    for (int high = 0; high < 2; high++)
+        wide[high] =
+            stored == STORED_E5M2
+                ? (floats)zip(1, high, (bytes){0}, codes)
+                : (floats)((unsigned_shorts)zip(1, high, codes ^ ((codes + 1) & 0x80), signs) << 7);
+}
+
+/* A quarter of those values, as f32. */
+ALWAYS_INLINE floats load_part(const floats wide[2], int64_t part) {
+    const int64_t at = VECTOR_BYTES == 32 ? part % 2 * 2 + part / 2 : part;
+    return load_f16((const char *)wide + at * VECTOR_BYTES / 2);
 }
 
 ALWAYS_INLINE bits f16_of(floats values) {
@@ -199,22 +215,22 @@ ALWAYS_INLINE void decode_wide(stored_as stored, const decoder *with, bits words
     memcpy(wide, lanes, sizeof lanes);
 }
 
-/* A switch that calls `function` with a constant for its first argument. */
-#define WITH_STORED(type, function, ...)                                                           \
-    switch (stored_of(type)) {                                                                     \
-    case STORED_F64: function(STORED_F64, __VA_ARGS__); break;                                     \
-    case STORED_F32: function(STORED_F32, __VA_ARGS__); break;                                     \
-    case STORED_I32: function(STORED_I32, __VA_ARGS__); break;                                     \
-    case STORED_F16: function(STORED_F16, __VA_ARGS__); break;                                     \
-    case STORED_BF16: function(STORED_BF16, __VA_ARGS__); break;                                   \
-    case STORED_E4M3: function(STORED_E4M3, __VA_ARGS__); break;                                   \
-    case STORED_E5M2: function(STORED_E5M2, __VA_ARGS__); break;                                   \
-    case STORED_SMALL: function(STORED_SMALL, __VA_ARGS__); break;                                 \
-    case STORED_SORTED:                                                                            \
-    case STORED_NIBBLE: function(STORED_NIBBLE, __VA_ARGS__); break;                               \
-    case STORED_I8: function(STORED_I8, __VA_ARGS__); break;                                       \
-    case STORED_U8: function(STORED_U8, __VA_ARGS__); break;                                       \
-    case STORED_E8M0: function(STORED_E8M0, __VA_ARGS__); break;                                   \
+/* Defines `name`, a table by stored_as of functions that each call `body` with their own constant,
+ * the arguments here, and their parameter. In one function, the loops of all the types would be too
+ * many for GCC to keep their registers in order. */
+#define FOR_EACH_STORED(name, parameter, body, ...)                                                \
+    STORED_TYPES(STORED_FUNCTION, name, parameter, body, __VA_ARGS__)                              \
+    static void (*const name[])(parameter) = {STORED_TYPES(STORED_ENTRY, name, )};
+
+#define STORED_TYPES(X, ...)                                                                       \
+    X(F64, __VA_ARGS__)                                                                            \
+    X(F32, __VA_ARGS__) X(I32, __VA_ARGS__) X(F16, __VA_ARGS__) X(BF16, __VA_ARGS__)               \
+        X(E4M3, __VA_ARGS__) X(E5M2, __VA_ARGS__) X(SMALL, __VA_ARGS__) X(NIBBLE, __VA_ARGS__)     \
+            X(I8, __VA_ARGS__) X(U8, __VA_ARGS__) X(E8M0, __VA_ARGS__)
+#define STORED_ENTRY(type, name, ...) [STORED_##type] = name##_##type,
+#define STORED_FUNCTION(type, name, parameter, body, ...)                                          \
+    static void name##_##type(parameter given) {                                                   \
+        body(STORED_##type, __VA_ARGS__, given);                                                   \
     }
 
 #endif

@@ -16,17 +16,37 @@ typedef float quad __attribute__((vector_size(16)));
 typedef uint32_t quad_bits __attribute__((vector_size(16)));
 typedef int32_t quad_ints __attribute__((vector_size(16)));
 
+/* fp8 goes through memory as f16, which widens from there at twice the rate that it does from a
+ * register. It is stored a round ahead of its use. */
+ALWAYS_INLINE bool is_staged(tile_shape shape) {
+    return shape.word == WORD_F32 && (shape.stored == STORED_E4M3 || shape.stored == STORED_E5M2);
+}
+
+typedef struct {
+    const char *start[MOST_VECTORS];
+    int64_t whole;                     /* the bytes of their whole rounds */
+    floats (*staged)[MOST_VECTORS][2]; /* an even round, and an odd one */
+} tile_runs;
+
+ALWAYS_INLINE floats column_part(tile_shape shape, const decoder *with, const char *from,
+                                 int64_t part) {
+    if (!shape.decodes)
+        return load(from);
+    if (is_staged(shape)) {
+        floats values = load_part((const floats *)from, part);
+        return shape.stored == STORED_E4M3 && shape.rows > 2 ? values * E4M3_LIFT : values;
+    }
+    if (widens_in_order(shape.stored, shape.word))
+        return widen_in_order(shape.stored, from + part * VECTOR_BYTES / parts_of(shape));
+    return decode(shape.stored, shape.word, with, (bits)load(from), (int)part);
+}
+
 /* Here a shape's `vectors` are its columns. */
 ALWAYS_INLINE void multiply_round(tile_shape shape, const decoder *with, const char *left,
                                   int64_t pitch, const char *from, int j, register_tile sums) {
-    const floats words = load(from);
     UNROLLED
     for (int64_t part = 0; part < parts_of(shape); part++) {
-        floats column =
-            !shape.decodes ? words
-            : widens_in_order(shape.stored, shape.word)
-                ? widen_in_order(shape.stored, from + part * VECTOR_BYTES / parts_of(shape))
-                : decode(shape.stored, shape.word, with, (bits)words, (int)part);
+        floats column = column_part(shape, with, from, part);
         UNROLLED
         for (int64_t i = 0; i < shape.rows + shape.offset; i++)
             multiply_row(shape,
@@ -89,15 +109,62 @@ ALWAYS_INLINE quad join_dots(tile_shape shape, const tlmi_block *block, int64_t 
     return totals;
 }
 
+/* The round at byte `at` of all the runs, a part at a time, so that no sum waits for its last step.
+ * Between the parts it stages the round at `next`. */
+ALWAYS_INLINE void multiply_parts(tile_shape shape, const char *left, int64_t pitch,
+                                  const tile_runs *runs, int64_t at, int64_t next, bool odd,
+                                  register_tile sums) {
+    UNROLLED
+    for (int64_t part = 0; part < parts_of(shape); part++) {
+        floats columns[MOST_VECTORS];
+        UNROLLED
+        for (int64_t j = part; j < shape.vectors; j += parts_of(shape)) {
+            if (!odd || VECTOR_BYTES == LINE_BYTES)
+                __builtin_prefetch(runs->start[j] + next + DOT_AHEAD);
+            if (is_staged(shape))
+                fp8_as_f16(shape.stored, runs->start[j] + next, runs->staged[!odd][j]);
+        }
+        UNROLLED
+        for (int64_t j = 0; j < shape.vectors; j++)
+            columns[j] = column_part(
+                shape, NULL,
+                is_staged(shape) ? (const char *)runs->staged[odd][j] : runs->start[j] + at, part);
+        UNROLLED
+        for (int64_t i = 0; i < shape.rows; i++)
+            multiply_row(shape, load(left + i * pitch + at * parts_of(shape) + part * VECTOR_BYTES),
+                         columns, shape.vectors, sums[i]);
+        KEEP_IN_MEMORY(runs->staged);
+    }
+}
+
+ALWAYS_INLINE void multiply_in_order(tile_shape shape, const char *left, int64_t pitch,
+                                     const tile_runs *runs, int64_t at, int64_t end,
+                                     register_tile sums) {
+    const int64_t last = runs->whole - VECTOR_BYTES, pair = 2L * VECTOR_BYTES;
+    const int64_t paired = at & VECTOR_BYTES ? 0 : min64(end, last) - pair;
+    for (; at <= paired; at += pair) {
+        multiply_parts(shape, left, pitch, runs, at, at + VECTOR_BYTES, false, sums);
+        multiply_parts(shape, left, pitch, runs, at + VECTOR_BYTES, at + pair, true, sums);
+    }
+    for (; at < end; at += VECTOR_BYTES)
+        multiply_parts(shape, left, pitch, runs, at, min64(at + VECTOR_BYTES, last),
+                       at & VECTOR_BYTES, sums);
+}
+
 /* Sums the rounds from byte `at` of the runs to byte `end`, against `left`. */
 ALWAYS_INLINE void multiply_runs(tile_shape shape, const decoder *with, const char *left,
-                                 int64_t pitch, const char *const runs[MOST_VECTORS], int64_t at,
-                                 int64_t end, register_tile sums) {
+                                 int64_t pitch, const tile_runs *runs, int64_t at, int64_t end,
+                                 register_tile sums) {
+    if (is_staged(shape) || widens_in_order(shape.stored, shape.word)) {
+        multiply_in_order(shape, left, pitch, runs, at, end, sums);
+        return;
+    }
     for (; at < end; at += VECTOR_BYTES) {
         UNROLLED
         for (int j = 0; j < shape.vectors; j++) {
-            __builtin_prefetch(runs[j] + at + DOT_AHEAD);
-            multiply_round(shape, with, left + at * parts_of(shape), pitch, runs[j] + at, j, sums);
+            __builtin_prefetch(runs->start[j] + at + DOT_AHEAD);
+            multiply_round(shape, with, left + at * parts_of(shape), pitch, runs->start[j] + at, j,
+                           sums);
             if (VECTOR_BYTES == 32 && parts_of(shape) * shape.rows > 4)
                 FORGET_LOADS();
         }
@@ -110,35 +177,42 @@ ALWAYS_INLINE void multiply_dot_tile(tile_shape shape, const decoder *with, cons
     const int64_t size = tlmi_formats[block->right_type].bits, end = block->depth * size;
     const int64_t each = block->segment ? block->segment * size : end;
     int64_t columns[MOST_VECTORS];
-    const char *runs[MOST_VECTORS];
+    const int64_t whole = (end >> 3) & -VECTOR_BYTES, pitch = block->left_pitch;
+    floats staged[2][MOST_VECTORS][2], last[MOST_VECTORS][2];
+    tile_runs runs = {.whole = whole, .staged = staged};
     const float *scales[MOST_VECTORS];
     quad totals[CPU_FEW_ROWS] = {{0}};
     register_tile sums;
     UNROLLED
     for (int j = 0; j < MOST_VECTORS; j++) {
         columns[j] = min64(first + j % shape.vectors * spacing, block->columns - 1);
-        runs[j] = block->right + columns[j] * block->run_pitch;
+        runs.start[j] = block->right + columns[j] * block->run_pitch;
         scales[j] =
             block->right_scales
                 ? (const float *)(block->right_scales + columns[j] * block->right_scales_pitch)
                 : NULL;
     }
-    const int64_t whole = (end >> 3) & -VECTOR_BYTES, pitch = block->left_pitch;
-    floats last[MOST_VECTORS];
-    for (int j = 0; whole * 8 < end && j < shape.vectors; j++)
+    for (int j = 0; whole * 8 < end && j < shape.vectors; j++) {
         copy_last(block->right + min64(first + j * spacing, block->columns - 1) * block->run_pitch +
                       whole,
-                  end - whole * 8, &last[j], VECTOR_BYTES);
+                  end - whole * 8, last[j], VECTOR_BYTES);
+        if (is_staged(shape))
+            fp8_as_f16(shape.stored, (const char *)last[j], last[j]);
+    }
+    UNROLLED
+    for (int j = 0; j < shape.vectors; j++)
+        if (is_staged(shape) && whole)
+            fp8_as_f16(shape.stored, runs.start[j], staged[0][j]);
     int64_t at = 0, segment = 0;
     do {
         clear_sums(shape, sums);
-        multiply_runs(shape, with, block->left, pitch, runs, at >> 3,
+        multiply_runs(shape, with, block->left, pitch, &runs, at >> 3,
                       min64((at + each) >> 3, whole), sums);
         if (at + each >= end && whole * 8 < end) {
             UNROLLED
             for (int j = 0; j < shape.vectors; j++)
                 multiply_round(shape, with, block->left + whole * parts_of(shape), pitch,
-                               (const char *)&last[j], j, sums);
+                               (const char *)last[j], j, sums);
         }
         take_off_offset(shape, sums);
         UNROLLED
@@ -167,15 +241,14 @@ ALWAYS_INLINE void multiply_dot_rows(tile_shape shape, int rows, int columns, co
         multiply_dot_tile(shape, with, block, first, spacing);
 }
 
-/* Three rows run as four, the last being zeros. */
 ALWAYS_INLINE void multiply_dots(tile_shape shape, const tlmi_block *block) {
     const decoder with = decoder_of(shape.decodes ? shape.stored : STORED_F32, block->right_type);
-    if (block->rows == 1)
-        multiply_dot_rows(shape, 1, 4, &with, block);
-    else if (block->rows == 2)
-        multiply_dot_rows(shape, 2, 4, &with, block);
-    else
+    if (tlmi_pads_rows(block, shape.word))
         multiply_dot_rows(shape, CPU_FEW_ROWS, VECTOR_BYTES == 32 ? 2 : 4, &with, block);
+    else if (block->rows == 1)
+        multiply_dot_rows(shape, 1, 4, &with, block);
+    else
+        multiply_dot_rows(shape, 2, 4, &with, block);
 }
 
 ALWAYS_INLINE void multiply_stored_dots(stored_as stored, tlmi_word_kind word,

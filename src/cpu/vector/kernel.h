@@ -51,23 +51,15 @@
 /* A kernel with both. */
 #define DECODING_KERNEL(name, word, rows, vectors)                                                 \
     WORDS(name, word, rows, vectors)                                                               \
-    PART void name##_stored(tlmi_block *block) {                                                   \
-        const tlm_type type = block->right_type;                                                   \
-        WITH_STORED(type, multiply_stored, word, false, block);                                    \
-    }                                                                                              \
-    PART void name##_stored_joined(tlmi_block *block) {                                            \
-        const tlm_type type = block->right_type;                                                   \
-        WITH_STORED(type, multiply_stored, word, true, block);                                     \
-    }                                                                                              \
-    PART void name##_dots(const tlmi_block *block) {                                               \
-        const tlm_type type = block->right_type;                                                   \
-        WITH_STORED(type, multiply_stored_dots, word, block);                                      \
-    }                                                                                              \
+    FOR_EACH_STORED(name##_stored, tlmi_block *, multiply_stored, word, false)                     \
+    FOR_EACH_STORED(name##_stored_joined, tlmi_block *, multiply_stored, word, true)               \
+    FOR_EACH_STORED(name##_dots, const tlmi_block *, multiply_stored_dots, word)                   \
     void name(tlmi_block *block) {                                                                 \
         if (block->dots)                                                                           \
-            name##_dots(block);                                                                    \
+            name##_dots[stored_of(block->right_type)](block);                                      \
         else if (block->stored)                                                                    \
-            (block->segment ? name##_stored_joined : name##_stored)(block);                        \
+            (block->segment ? name##_stored_joined                                                 \
+                            : name##_stored)[stored_of(block->right_type)](block);                 \
         else                                                                                       \
             name##_words(block);                                                                   \
     }

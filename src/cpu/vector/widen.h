@@ -101,30 +101,29 @@ ALWAYS_INLINE void convert_as(stored_as stored, tlmi_word_kind word, const conve
         convert_panels(stored, word, job);
 }
 
-#define CONVERTER(name, word)                                                                      \
-    static void name(const conversion *job) {                                                      \
-        WITH_STORED(job->type, convert_as, word, job)                                              \
-    }
+FOR_EACH_STORED(to_f32, const conversion *, convert_as, WORD_F32)
+FOR_EACH_STORED(to_f64, const conversion *, convert_as, WORD_F64)
+FOR_EACH_STORED(to_i32, const conversion *, convert_as, WORD_I32)
+FOR_EACH_STORED(to_bf16_pairs, const conversion *, convert_as, WORD_BF16_PAIR)
+FOR_EACH_STORED(to_f16_pairs, const conversion *, convert_as, WORD_F16_PAIR)
+FOR_EACH_STORED(to_i16_pairs, const conversion *, convert_as, WORD_I16_PAIR)
+FOR_EACH_STORED(to_i8_quads, const conversion *, convert_as, WORD_I8_QUAD)
 
-CONVERTER(to_f32, WORD_F32)
-CONVERTER(to_f64, WORD_F64)
-CONVERTER(to_i32, WORD_I32)
-CONVERTER(to_bf16_pairs, WORD_BF16_PAIR)
-CONVERTER(to_f16_pairs, WORD_F16_PAIR)
-CONVERTER(to_i16_pairs, WORD_I16_PAIR)
-CONVERTER(to_i8_quads, WORD_I8_QUAD)
-
-static void (*const converters[WORD_COUNT])(const conversion *) = {[WORD_F32] = to_f32,
-                                                                   [WORD_F64] = to_f64,
-                                                                   [WORD_I32] = to_i32,
-                                                                   [WORD_BF16_PAIR] = to_bf16_pairs,
-                                                                   [WORD_F16_PAIR] = to_f16_pairs,
-                                                                   [WORD_I16_PAIR] = to_i16_pairs,
-                                                                   [WORD_I8_QUAD] = to_i8_quads};
+static void convert(tlmi_word_kind word, const conversion *job) {
+    static void (*const *const converters[WORD_COUNT])(const conversion *) = {
+        [WORD_F32] = to_f32,
+        [WORD_F64] = to_f64,
+        [WORD_I32] = to_i32,
+        [WORD_BF16_PAIR] = to_bf16_pairs,
+        [WORD_F16_PAIR] = to_f16_pairs,
+        [WORD_I16_PAIR] = to_i16_pairs,
+        [WORD_I8_QUAD] = to_i8_quads};
+    converters[word][stored_of(job->type)](job);
+}
 
 static void expand(tlm_type type, tlmi_panels from, int64_t columns, tlmi_word_kind word,
                    tlmi_panels to) {
-    converters[word](&(conversion){.type = type, .count = columns, .panels = from, .to = to});
+    convert(word, &(conversion){.type = type, .count = columns, .panels = from, .to = to});
 }
 
 /* Makes runs of at most STAGED_BYTES from a panel's worth of rows. Where memory runs across the
@@ -164,8 +163,8 @@ __attribute__((noinline)) static void widen_staged(const tlmi_source *source, tl
             part.extent[0] = min64(band, source->extent[0] - row);
             part.extent[1] = min64(length, source->extent[1] - k);
             stage_rows(&part, staged);
-            converters[word](&(conversion){source->type, part.extent[1], staged[0], part.extent[0],
-                                           STAGED_BYTES, .to = {to, pitch}});
+            convert(word, &(conversion){source->type, part.extent[1], staged[0], part.extent[0],
+                                        STAGED_BYTES, .to = {to, pitch}});
         }
 }
 
@@ -175,9 +174,10 @@ static void widen(const tlmi_source *source, tlmi_word_kind word, char *rows, in
         return;
     }
     const int64_t size = tlmi_formats[source->type].bits;
-    converters[word](&(conversion){
-        source->type, source->extent[1], (const char *)source->base + source->offset * size / 8,
-        source->extent[0], source->stride[0] * size / 8, .to = {rows, pitch}});
+    convert(word,
+            &(conversion){source->type, source->extent[1],
+                          (const char *)source->base + source->offset * size / 8, source->extent[0],
+                          source->stride[0] * size / 8, .to = {rows, pitch}});
 }
 
 #endif
