@@ -14,6 +14,7 @@
 
 #include "cpu/cpu.h"
 #include "microkernels.h"
+#include "reported.h"
 #include "trial.h"
 
 static char device[48];
@@ -311,6 +312,7 @@ int main(int argc, char **argv) {
                        thinned(500, check_small) + count_failures(8 * (WEIGHTS - 4), check_codes) +
                        count_failures(6, check_extreme) + count_failures(RARE_CASES, check_rare) +
                        count_failures(WAY_CASES, check_way);
+        failures += count_reported_faults(device);
         failures += check_microkernels(on, tlmi_target_at(index - 1));
         printf("%s" LABEL ": %d failures\n", target, failures);
         total++;

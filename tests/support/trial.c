@@ -45,7 +45,8 @@ guarded guarded_create(size_t bytes, bool at_start) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     size_t inner = (size_t)round_up((int64_t)bytes, (int64_t)page);
     guarded self = {.mapped = inner + 2 * page};
-    self.mapping = mmap(NULL, self.mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    self.mapping =
+        mmap(NULL, self.mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (self.mapping == MAP_FAILED ||
         (inner && mprotect(self.mapping + page, inner, PROT_READ | PROT_WRITE)))
         abort();
