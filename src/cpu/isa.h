@@ -62,11 +62,8 @@ typedef struct {
     int64_t left_pitch, panel_pitch, line_pitch, sums_pitch, d_pitch;
     int64_t rows, columns, depth; /* depth counts values of K */
     tlm_type right_type;
-    bool stored; /* the panels hold stored words that are not the kernel's */
-    bool first;  /* start from zero rather than from the sums */
-    /* All of a small product, and so `first`. A kernel with dots, unless it is for fours of bytes,
-     * then writes whole vectors rather than whole panels. */
-    bool small;
+    bool stored;      /* the panels hold stored words that are not the kernel's */
+    bool first;       /* start from zero rather than from the sums */
     bool skips_half;  /* of the first word, in f16 arithmetic, where a segment begins at an odd k */
     bool left_signed; /* of 8-bit integers, as they were stored */
     bool offset;      /* their top bits were then flipped, to suit the instruction */
@@ -103,6 +100,12 @@ static inline bool tlmi_pads_rows(const tlmi_block *block, tlmi_word_kind word) 
 
 typedef void tlmi_microkernel(tlmi_block *block);
 
+/* All of a small product of the kernel's words, with pointers in place of the block's. It writes
+ * whole vectors rather than whole panels, and if they are `finished` each NaN is the canonical one.
+ */
+typedef void tlmi_small_kernel(const tlmi_block *block, const char *left, const char *right,
+                               char *sums, bool finished);
+
 /* Elements of any type in the caller's memory. Offsets and strides count elements. */
 typedef struct {
     tlm_type type;
@@ -128,8 +131,8 @@ typedef struct {
     /* Writes panels of stored words, up to a multiple of four lines. Zeros fill them both ways. */
     void (*gather)(const tlmi_source *source, tlmi_panels to, tlmi_ahead *ahead);
     /* Decodes the lines of `from`, for so many columns. */
-    void (*expand)(tlm_type type, tlmi_panels from, int64_t columns, tlmi_word_kind word,
-                   tlmi_panels to);
+    void (*expand)(tlm_type type, const tlmi_panels *from, int64_t columns, tlmi_word_kind word,
+                   const tlmi_panels *to);
     /* result = fma(x, y, z) on f32 or f64, in whole vectors. The result may be an input. */
     void (*fuse)(tlm_type carrier, int64_t count, void *result, tlmi_row x, tlmi_row y, tlmi_row z);
     /* On f32, in whole vectors. */
@@ -148,10 +151,16 @@ tlmi_microkernel tlmi_avx512_i8, tlmi_avx512_f16, tlmi_amx_bf16, tlmi_amx_i8;
 tlmi_microkernel tlmi_neon_f32, tlmi_neon_f64, tlmi_neon_i32, tlmi_neon_i8, tlmi_neon_f16;
 tlmi_microkernel tlmi_mmla_bf16, tlmi_mmla_i8;
 
-/* A kernel's code. Both are null if this build is for another architecture. */
+tlmi_small_kernel tlmi_avx2_f32_small, tlmi_avx2_f64_small, tlmi_avx2_i16_small;
+tlmi_small_kernel tlmi_avx512_f32_small, tlmi_avx512_f64_small, tlmi_avx512_i16_small;
+tlmi_small_kernel tlmi_avx512_bf16_small;
+tlmi_small_kernel tlmi_neon_f32_small, tlmi_neon_f64_small, tlmi_neon_i32_small;
+
+/* A kernel's code. All are null if this build is for another architecture. */
 typedef struct {
     tlmi_microkernel *multiply;
     const tlmi_isa *isa;
+    tlmi_small_kernel *small; /* may be null */
 } tlmi_routines;
 
 extern const tlmi_routines tlmi_cpu_routines[KERNEL_COUNT];

@@ -92,7 +92,8 @@ void tlmi_prepare_right_scales(const tlmi_task *task, tlmi_piece piece, tlmi_blo
                           : 0,
             .between = BURST_BYTES / LINE_BYTES};
         task->isa->gather(&source, stored, &ahead);
-        task->isa->expand(source.type, stored, piece.count, WORD_F32, (tlmi_panels){scales, pitch});
+        task->isa->expand(source.type, &stored, piece.count, WORD_F32,
+                          &(tlmi_panels){scales, pitch});
         return;
     }
     const int64_t shared = task->plan->problem.view[id].block[OUTER];
@@ -269,7 +270,7 @@ void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next
     }
     if (expands) {
         tlmi_panels words = {task->scratch + task->partition->right, task->partition->right_pitch};
-        task->isa->expand(type, at, piece.count, kernel->word, words);
+        task->isa->expand(type, &at, piece.count, kernel->word, &words);
         at = words;
     }
     block->right = at.data;

@@ -50,10 +50,20 @@ static int64_t place_left(const tlm_plan *plan, int64_t rows, tlmi_small *self) 
     self->widens = !tlmi_is_word(view->type, kernel->word) || self->block.offset ||
                    !tlmi_is_contiguous(&plan->problem, id, DEPTH) || rows != self->block.rows ||
                    padded_depth(plan) != plan->problem.k;
-    int64_t words = divide_up(plan->problem.k, tlmi_word_depth(kernel->word));
-    self->block.left_pitch = self->widens ? round_up(words, 16) * tlmi_word_bytes(kernel->word)
-                                          : view->stride[OUTER] * tlmi_bytes(view->type);
-    return self->widens ? rows * self->block.left_pitch : 0;
+    const int64_t k = plan->problem.k, words = divide_up(k, tlmi_word_depth(kernel->word));
+    const int64_t size = tlmi_word_bytes(kernel->word);
+    if (!self->widens) {
+        self->block.left_pitch = view->stride[OUTER] * tlmi_bytes(view->type);
+        return 0;
+    }
+    const bool is_one_run = view->stride[OUTER] == k && view->stride[DEPTH] == 1 &&
+                            padded_depth(plan) == k && k % tlmi_word_depth(kernel->word) == 0;
+    if (is_one_run) {
+        self->sources[LEFT].extent[0] = 1;
+        self->sources[LEFT].extent[1] = self->block.rows * k;
+    }
+    self->block.left_pitch = (is_one_run ? words : round_up(words, 16)) * size;
+    return round_up(rows * self->block.left_pitch, 16 * size);
 }
 
 static int64_t place_stored(const tlm_plan *plan, tlmi_small *self) {
@@ -64,12 +74,12 @@ static int64_t place_stored(const tlm_plan *plan, tlmi_small *self) {
                     tlmi_is_word(view->type, word) && view->stride[OUTER] == 1 &&
                     block->columns % PANEL_COLUMNS == 0;
     self->gathers = !plan->problem.packed && !as_lines;
+    self->stored_lines = tlmi_stored_words(view->type, padded_depth(plan));
     block->line_pitch = as_lines ? view->stride[DEPTH] * tlmi_bytes(view->type) : LINE_BYTES;
-    block->panel_pitch = self->stored_pitch =
-        as_lines ? LINE_BYTES
-        : self->gathers
-            ? round_up(tlmi_stored_words(view->type, padded_depth(plan)), 4) * LINE_BYTES
-            : tlmi_panel_pitch(view->type, plan->problem.k);
+    block->panel_pitch = self->stored_pitch = as_lines ? LINE_BYTES
+                                              : self->gathers
+                                                  ? round_up(self->stored_lines, 4) * LINE_BYTES
+                                                  : tlmi_panel_pitch(view->type, plan->problem.k);
     int64_t columns = block->stored ? round_up(block->columns, 64) : block->columns;
     return self->gathers ? tlmi_panel_count(view->type, columns) * self->stored_pitch : 0;
 }
@@ -89,15 +99,24 @@ static int64_t place_sums(const tlm_plan *plan, int64_t rows, tlmi_small *self) 
     const tlmi_kernel_row *kernel = &tlmi_kernels[plan->schedule.kernel];
     const tlmi_view *d = &plan->problem.view[VIEW_D];
     tlmi_block *block = &self->block;
-    const bool by_vectors = kernel->traits & DOTS && kernel->word != WORD_I8_QUAD;
     int64_t columns = round_up(block->columns, block->stored ? kernel->decoded_columns
-                                               : by_vectors  ? tlmi_plan_instruction(plan)->n
+                                               : self->lean  ? tlmi_plan_instruction(plan)->n
                                                              : PANEL_COLUMNS);
     self->stores = d->type != plan->arithmetic.accumulator || columns != block->columns ||
                    kernel->traits & WHOLE_STRIPS;
     block->sums_pitch = tlmi_word_bytes(kernel->word) *
                         (self->stores ? columns : d->stride[plan->schedule.transposed]);
     block->d_pitch = block->sums_pitch;
+    const int64_t stride = d->stride[plan->schedule.transposed];
+    const bool is_one_run =
+        stride == block->columns && columns == stride &&
+        tlmi_word_bytes(kernel->word) == tlmi_bytes(plan->arithmetic.accumulator);
+    self->store = (tlmi_small_store){.sum = plan->arithmetic.accumulator,
+                                     .type = d->type,
+                                     .saturate = plan->arithmetic.saturate,
+                                     .runs = is_one_run ? 1 : block->rows,
+                                     .length = (is_one_run ? block->rows : 1) * block->columns,
+                                     .pitch = stride * tlmi_bytes(d->type)};
     return self->stores ? rows * block->sums_pitch : 0;
 }
 
@@ -110,11 +129,22 @@ void tlmi_small_prepare(const tlm_plan *plan, tlmi_small *small) {
                                     .columns = problem->extent[!transposed],
                                     .depth = problem->k,
                                     .right_type = right,
-                                    .first = true,
-                                    .small = true}};
+                                    .first = true}};
     if (!is_plain_and_small(plan))
         return;
+    small->isa = tlmi_cpu_routines[plan->schedule.kernel].isa;
+    small->word = kernel->word;
+    for (int which = 0; which < 2; which++) {
+        const tlmi_view *view = &problem->view[which ^ transposed];
+        small->sources[which] =
+            (tlmi_source){.type = view->type,
+                          .stride = {view->stride[OUTER], view->stride[DEPTH]},
+                          .extent = {problem->extent[which ^ transposed], problem->k}};
+        small->bytes[which] = tlmi_bytes(view->type);
+    }
+    small->bytes[2] = tlmi_bytes(problem->view[VIEW_D].type);
     small->block.stored = plan->schedule.cpu.decodes && tlmi_fills_words(right, problem->k);
+    small->lean = small->block.stored ? NULL : tlmi_cpu_routines[plan->schedule.kernel].small;
     int64_t rows = round_up(small->block.rows, kernel->traits & WHOLE_STRIPS ? kernel->rows : 1);
     small->stored = place_left(plan, rows, small);
     small->right = small->stored + place_stored(plan, small);
@@ -129,79 +159,83 @@ void tlmi_small_prepare(const tlm_plan *plan, tlmi_small *small) {
 typedef struct {
     const tlm_plan *plan;
     const tlmi_small *small;
-    const char *operands[2]; /* left and right */
-    char *d;
-    int64_t group; /* the batches of one task */
+    char *arrays[3]; /* the left operand, the right one and D */
+    int64_t group;   /* the batches of one task */
 } product;
 
-/* GCC would use a string instruction, which takes as long to start as a tile takes to multiply. */
-ALWAYS_INLINE void copy_block(tlmi_block *to, const tlmi_block *from) {
+__attribute__((noinline)) static void multiply_block(const tlmi_small *small, const char *left,
+                                                     const char *right, char *to) {
+    tlmi_block block;
+    /* GCC would use a string instruction, which takes as long to start as a tile to multiply. */
 #pragma GCC unroll 16
-    for (size_t at = 0; at < sizeof *to; at += 16)
-        memcpy((char *)to + at, (const char *)from + at,
-               at + 16 <= sizeof *to ? 16 : sizeof *to - at);
+    for (size_t at = 0; at < sizeof block; at += 16)
+        memcpy((char *)&block + at, (const char *)&small->block + at,
+               at + 16 <= sizeof block ? 16 : sizeof block - at);
+    block.left = left;
+    block.right = right;
+    block.sums = to;
+    block.d = small->stores ? NULL : to;
+    small->multiply(&block);
 }
 
-static void store_sums(const product *self, const tlmi_block *block, char *d) {
-    const tlm_plan *plan = self->plan;
-    const tlmi_view *view = &plan->problem.view[VIEW_D];
-    const int64_t stride = view->stride[plan->schedule.transposed], size = tlmi_bytes(view->type);
-    const tlm_type sum = plan->arithmetic.accumulator;
-    const bool dense = stride == block->columns && block->sums_pitch == stride * tlmi_bytes(sum);
-    const int64_t count = dense ? block->rows * block->columns : block->columns;
-    for (int64_t i = 0; i < (dense ? 1 : block->rows); i++)
-        if (sum == TLM_I32)
-            memcpy(d + i * stride * size, block->sums + i * block->sums_pitch, (size_t)count * 4);
-        else
-            tlmi_cpu_routines[plan->schedule.kernel].isa->store(
-                sum, block->sums + i * block->sums_pitch, count, view->type, d + i * stride * size,
-                plan->arithmetic.saturate);
+ALWAYS_INLINE void multiply(const tlmi_small *small, const char *left, const char *right,
+                            char *to) {
+    if (small->lean)
+        small->lean(&small->block, left, right, to, !small->stores);
+    else
+        multiply_block(small, left, right, to);
 }
 
 static tlmi_source source_of(const product *self, int which, int64_t offset) {
-    const tlmi_problem *problem = &self->plan->problem;
-    const int side = which ^ self->plan->schedule.transposed;
-    const tlmi_view *view = &problem->view[side];
-    return (tlmi_source){view->type,
-                         self->operands[which],
-                         offset,
-                         {view->stride[OUTER], view->stride[DEPTH]},
-                         {problem->extent[side], problem->k}};
+    tlmi_source source = self->small->sources[which];
+    source.base = self->arrays[which];
+    source.offset = offset;
+    return source;
+}
+
+static void store_sums(const tlmi_small *small, const char *sums, char *d) {
+    const tlmi_small_store *store = &small->store;
+    for (int64_t i = 0; i < store->runs; i++, sums += small->block.sums_pitch, d += store->pitch)
+        if (store->sum == TLM_I32)
+            memcpy(d, sums, (size_t)store->length * 4);
+        else
+            small->isa->store(store->sum, sums, store->length, store->type, d, store->saturate);
 }
 
 /* The offsets are those of the left operand, the right one and D. */
-static void run_batch(const product *self, const int64_t offsets[3], char *scratch) {
+ALWAYS_INLINE void run_batch(const product *self, const int64_t offsets[3], char *scratch) {
     const tlmi_small *small = self->small;
-    const tlmi_isa *isa = tlmi_cpu_routines[self->plan->schedule.kernel].isa;
-    const tlmi_word_kind word = tlmi_kernels[self->plan->schedule.kernel].word;
-    const tlmi_source left = source_of(self, LEFT, offsets[0]);
-    const tlmi_source right = source_of(self, RIGHT, offsets[1]);
-    char *d = self->d + offsets[2] * tlmi_bytes(self->plan->problem.view[VIEW_D].type);
-    tlmi_block block;
-    copy_block(&block, &small->block);
-    tlmi_panels panels = {
-        small->gathers ? scratch + small->stored
-                       : (char *)right.base + right.offset * tlmi_bytes(right.type),
-        small->stored_pitch, tlmi_stored_words(right.type, padded_depth(self->plan))};
-    block.left = small->widens ? scratch : (char *)left.base + left.offset * tlmi_bytes(left.type);
-    block.right = small->expands ? scratch + small->right : panels.data;
-    block.sums = scratch + small->sums;
-    block.d = small->stores ? NULL : d;
-    if (small->widens)
-        isa->widen(&left, word, scratch, block.left_pitch);
-    if (block.offset)
-        tlmi_offset_bytes(scratch, block.rows * block.left_pitch);
-    if (small->gathers)
-        isa->gather(&right, panels, &block.ahead);
+    char *starts[3];
+    for (int i = 0; i < 3; i++)
+        starts[i] = self->arrays[i] + offsets[i] * small->bytes[i];
+    const tlmi_panels panels = {small->gathers ? scratch + small->stored : starts[RIGHT],
+                                small->stored_pitch, small->stored_lines};
+    if (small->widens) {
+        const tlmi_source left = source_of(self, LEFT, offsets[LEFT]);
+        small->isa->widen(&left, small->word, scratch, small->block.left_pitch);
+    }
+    if (small->block.offset)
+        tlmi_offset_bytes(scratch, small->block.rows * small->block.left_pitch);
+    if (small->gathers) {
+        const tlmi_source right = source_of(self, RIGHT, offsets[RIGHT]);
+        small->isa->gather(&right, panels, &(tlmi_ahead){0});
+    }
     if (small->expands)
-        isa->expand(right.type, panels, block.columns, word,
-                    (tlmi_panels){scratch + small->right, block.panel_pitch});
-    small->multiply(&block);
+        small->isa->expand(small->block.right_type, &panels, small->block.columns, small->word,
+                           &(tlmi_panels){scratch + small->right, small->block.panel_pitch});
+    multiply(small, small->widens ? scratch : starts[LEFT],
+             small->expands ? scratch + small->right : panels.data,
+             small->stores ? scratch + small->sums : starts[2]);
     if (small->stores)
-        store_sums(self, &block, d);
+        store_sums(small, scratch + small->sums, starts[2]);
 }
 
-__attribute__((noinline)) static void run_batches(void *job, int64_t index, int worker) {
+__attribute__((noinline)) static void run_one(const product *self) {
+    _Alignas(64) char scratch[STACK_BYTES];
+    run_batch(self, (const int64_t[3]){0}, scratch);
+}
+
+static void run_batches(void *job, int64_t index, int worker) {
     (void)worker;
     const product *self = job;
     const tlmi_problem *problem = &self->plan->problem;
@@ -239,15 +273,14 @@ bool tlmi_small_run(const tlm_plan *plan, const tlmi_small *small, const tlm_arg
     const void *left = plan->schedule.transposed ? b : a,
                *right = plan->schedule.transposed ? a : b;
     if (small->in_place) {
-        tlmi_block block;
-        copy_block(&block, &small->block);
-        block.left = left;
-        block.right = right;
-        block.d = d;
-        small->multiply(&block);
+        multiply(small, left, right, d);
         return true;
     }
-    product whole = {plan, small, {left, right}, d, plan->problem.batches};
+    product whole = {plan, small, {(char *)left, (char *)right, d}, plan->problem.batches};
+    if (plan->problem.batches == 1) {
+        run_one(&whole);
+        return true;
+    }
     if (!workers) {
         run_batches(&whole, 0, 0);
         return true;

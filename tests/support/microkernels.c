@@ -193,7 +193,11 @@ static bool run_once(bench *self, tlmi_kernel_id id, const bool scales[2]) {
     make_sums(self);
     block->left_scales = make_scales(self, 0, scales[0], &block->left_scales_pitch);
     block->right_scales = make_scales(self, 1, scales[1], &block->right_scales_pitch);
-    tlmi_cpu_routines[id].multiply(block);
+    if (tlmi_cpu_routines[id].small && self->how == WORDS && block->first && !block->segment &&
+        below(self, 2))
+        tlmi_cpu_routines[id].small(block, block->left, block->right, block->sums, below(self, 2));
+    else
+        tlmi_cpu_routines[id].multiply(block);
     bool right = true;
     for (int64_t i = 0; i < block->rows; i++)
         for (int64_t j = 0; j < block->columns; j++)
@@ -232,7 +236,6 @@ static void draw_block(bench *self, tlm_type type, int64_t rows, bool scaled) {
                                .rounding = TLM_F16};
     self->block.lifted = self->block.dots && type == TLM_E4M3 && kernel->word == WORD_F32 &&
                          rows <= 2 && below(self, 2);
-    self->block.small = self->block.first && !scaled && below(self, 2);
     self->block.offset =
         kernel->traits & (self->block.left_signed == (type == TLM_I8) ? UNLIKE_SIGNS : LIKE_SIGNS);
 }

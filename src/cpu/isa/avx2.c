@@ -21,6 +21,21 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return _mm256_cvtph_ps(_mm_loadu_si128(from));
 }
 
+ALWAYS_INLINE floats zeros(void) {
+    floats zero;
+    __asm__ volatile("vxorps %x0, %x0, %x0" : "=x"(zero));
+    return zero;
+}
+
+ALWAYS_INLINE bits mark_nans(tlmi_word_kind word, bits marks, floats x, floats y) {
+    return marks | (word == WORD_F64 ? (bits)_mm256_cmp_pd((doubles)x, (doubles)y, _CMP_UNORD_Q)
+                                     : (bits)_mm256_cmp_ps(x, y, _CMP_UNORD_Q));
+}
+
+ALWAYS_INLINE bool any(bits condition) {
+    return _mm256_movemask_ps((floats)condition) != 0;
+}
+
 ALWAYS_INLINE floats add_products(floats sum, floats products) {
     __asm__ volatile("vpaddd %1, %0, %0" : "+x"(sum) : "x"(products));
     return sum;

@@ -23,6 +23,22 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(from));
 }
 
+ALWAYS_INLINE floats zeros(void) {
+    floats zero;
+    __asm__ volatile("vpxord %x0, %x0, %x0" : "=v"(zero));
+    return zero;
+}
+
+ALWAYS_INLINE bits mark_nans(tlmi_word_kind word, bits marks, floats x, floats y) {
+    __mmask16 found = word == WORD_F64 ? _mm512_cmp_pd_mask((doubles)x, (doubles)y, _CMP_UNORD_Q)
+                                       : _mm512_cmp_ps_mask(x, y, _CMP_UNORD_Q);
+    return (bits)_mm512_mask_set1_epi32((__m512i)marks, found, -1);
+}
+
+ALWAYS_INLINE bool any(bits condition) {
+    return _mm512_movepi32_mask((__m512i)condition) != 0;
+}
+
 ALWAYS_INLINE floats add_products(floats sum, floats products) {
     __asm__ volatile("vpaddd %1, %0, %0" : "+v"(sum) : "v"(products));
     return sum;

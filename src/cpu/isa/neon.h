@@ -28,6 +28,18 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from)));
 }
 
+ALWAYS_INLINE floats zeros(void) {
+    return (floats){0};
+}
+
+ALWAYS_INLINE bits mark_nans(tlmi_word_kind word, bits marks, floats x, floats y) {
+    return marks | nans(word, x) | nans(word, y);
+}
+
+ALWAYS_INLINE bool any(bits condition) {
+    return vmaxvq_u32(condition) != 0;
+}
+
 ALWAYS_INLINE floats add_products(floats sum, floats products) {
     return (floats)((bits)sum + (bits)products);
 }

@@ -28,6 +28,21 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return widen_f16(widen_16(from), false);
 }
 
+ALWAYS_INLINE floats zeros(void) {
+    return (floats){0};
+}
+
+ALWAYS_INLINE bits mark_nans(tlmi_word_kind word, bits marks, floats x, floats y) {
+    return marks | nans(word, x) | nans(word, y);
+}
+
+ALWAYS_INLINE bool any(bits condition) {
+    uint32_t all = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        all |= condition[lane];
+    return all != 0;
+}
+
 ALWAYS_INLINE floats add_products(floats sum, floats products) {
     return (floats)((bits)sum + (bits)products);
 }

@@ -5,6 +5,7 @@
 #define TLMI_VECTOR_KERNEL_H
 
 #include "cpu/vector/dots.h"
+#include "cpu/vector/small.h"
 
 #define PART __attribute__((noinline)) static
 
@@ -22,17 +23,29 @@
     PART void name##_rest_joined(tlmi_block *block, int64_t row) {                                 \
         multiply_rest((tile_shape){word, height, __VA_ARGS__, .joins = true}, NULL, block, row);   \
     }                                                                                              \
-    PART void name##_lean(tlmi_block *block) {                                                     \
-        const tile_shape shape = {word, height, __VA_ARGS__, .lean = true};                        \
-        multiply_rest(shape, NULL, block, multiply_tall(shape, block));                            \
-    }                                                                                              \
     static inline void name##_words(tlmi_block *block) {                                           \
-        if ((word) != WORD_I8_QUAD && block->small)                                                \
-            name##_lean(block);                                                                    \
-        else if ((word) != WORD_F64 && block->segment)                                             \
+        if ((word) != WORD_F64 && block->segment)                                                  \
             name##_rest_joined(block, name##_tall_joined(block));                                  \
         else                                                                                       \
             name##_rest(block, name##_tall(block));                                                \
+    }
+
+#define COLUMN(name, word, rows, vectors, count)                                                   \
+    PART void name(const tlmi_block *block, const char *left, const char *right, char *to,         \
+                   bool finished) {                                                                \
+        multiply_column((tile_shape){word, rows, vectors}, count, block, left, right, to,          \
+                        finished);                                                                 \
+    }
+
+#define SMALL_KERNEL(name, word, rows, vectors)                                                    \
+    COLUMN(name##_wide, word, rows, vectors, vectors)                                              \
+    COLUMN(name##_three, word, rows, vectors, 3)                                                   \
+    COLUMN(name##_one, word, rows, vectors, 1)                                                     \
+    void name(const tlmi_block *block, const char *left, const char *right, char *to,              \
+              bool finished) {                                                                     \
+        multiply_small((tile_shape){word, rows, vectors}, name##_wide,                             \
+                       (vectors) == 2 ? name##_three : NULL, name##_one, block, left, right, to,   \
+                       finished);                                                                  \
     }
 
 /* A kernel with the trait DOTS, and not DECODES. */
@@ -51,6 +64,7 @@
 /* A kernel with both. */
 #define DECODING_KERNEL(name, word, rows, vectors)                                                 \
     WORDS(name, word, rows, vectors)                                                               \
+    SMALL_KERNEL(name##_small, word, rows, vectors)                                                \
     FOR_EACH_STORED(name##_stored, tlmi_block *, multiply_stored, word, false)                     \
     FOR_EACH_STORED(name##_stored_joined, tlmi_block *, multiply_stored, word, true)               \
     FOR_EACH_STORED(name##_dots, const tlmi_block *, multiply_stored_dots, word)                   \
@@ -65,6 +79,7 @@
     }
 
 #define F64_KERNEL(name, rows, vectors)                                                            \
+    SMALL_KERNEL(name##_small, WORD_F64, rows, vectors)                                            \
     PLAIN_KERNEL(wide, WORD_F64, rows, vectors, STORED_F64, false)                                 \
     void name(tlmi_block *block) {                                                                 \
         wide(block);                                                                               \

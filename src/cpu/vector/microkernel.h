@@ -14,7 +14,6 @@ typedef struct {
     int rows, vectors;
     stored_as stored; /* of the right operand, where that matters */
     bool decodes;
-    bool lean;   /* all of a small product, from zero and with nothing to fetch ahead */
     bool joins;  /* the block has segments */
     bool offset; /* an extra row, of the offset alone, sums what must be taken off the others */
 } tile_shape;
@@ -113,22 +112,17 @@ typedef struct {
 ALWAYS_INLINE void multiply_lines(tile_shape shape, const decoder *with, const tlmi_block *block,
                                   cursor *at, int64_t lines, register_tile sums) {
     const int64_t left_pitch = block->left_pitch, panel_pitch = block->panel_pitch;
-    const int64_t line_pitch = shape.lean || (!shape.decodes && shape.rows <= CPU_FEW_ROWS)
-                                   ? block->line_pitch
-                                   : LINE_BYTES;
+    const int64_t line_pitch =
+        !shape.decodes && shape.rows <= CPU_FEW_ROWS ? block->line_pitch : LINE_BYTES;
     const int64_t stride = (int64_t)parts_of(shape) * tlmi_word_bytes(shape.word);
     const char *end = at->left + lines * stride;
-    if (shape.rows > CPU_FEW_ROWS && !shape.lean) {
+    if (shape.rows > CPU_FEW_ROWS) {
 #pragma GCC unroll 4
         for (; at->left != end; at->left += stride, at->right += line_pitch) {
             __builtin_prefetch(at->next_strip);
             at->next_strip += shape.rows * stride + 2;
             multiply_line(shape, with, at->left, left_pitch, at->right, panel_pitch, sums);
         }
-    } else if (shape.lean) {
-#pragma GCC unroll 4
-        for (; at->left != end; at->left += stride, at->right += line_pitch)
-            multiply_line(shape, with, at->left, left_pitch, at->right, panel_pitch, sums);
     } else {
         for (; at->left != end; at->left += stride, at->right += line_pitch) {
             UNROLLED
@@ -195,6 +189,28 @@ ALWAYS_INLINE void multiply_segments(tile_shape shape, const decoder *with, tlmi
     store_sums(shape, sums_at(&own, at), own.sums_pitch, sums);
 }
 
+__attribute__((noinline, cold, unused)) static void
+make_canonical(tlmi_word_kind word, char *sums, int64_t pitch, int rows, int vectors) {
+    for (char *row = sums; rows > 0; rows--, row += pitch)
+        for (int64_t j = 0; j < vectors; j++)
+            store(row + j * VECTOR_BYTES, canonical(word, load(row + j * VECTOR_BYTES)));
+}
+
+/* Stores finished sums. Looking for a NaN takes a quarter of the work of replacing it. */
+ALWAYS_INLINE void store_results(tile_shape shape, char *to, int64_t pitch, register_tile sums) {
+    floats previous = sums[0][0];
+    bits marks = {0};
+    EACH_SUM(shape) {
+        store(to + i * pitch + j * VECTOR_BYTES, sums[i][j]);
+        if (((shape.rows - i) * shape.vectors - j) % 2)
+            marks = mark_nans(shape.word, marks, previous, sums[i][j]);
+        previous = sums[i][j];
+        FORGET_LOADS();
+    }
+    if (!sums_integers(shape.word) && any(marks))
+        make_canonical(shape.word, to, pitch, shape.rows, shape.vectors);
+}
+
 ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_block *block, place at,
                                  int64_t *wait) {
     const uint64_t depth = (uint64_t)parts_of(shape) * (uint64_t)tlmi_word_depth(shape.word);
@@ -206,11 +222,11 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_blo
     const int64_t to_pitch = block->d ? block->d_pitch : pitch;
     char *to =
         block->d ? block->d + at.row * to_pitch + at.vector * VECTOR_BYTES : sums_at(block, at);
-    const bool resumes = !shape.lean && !block->first;
+    const bool resumes = !block->first;
     const char *kept = resumes ? sums_at(block, at) : to;
     register_tile sums;
     EACH_SUM(shape) {
-        if (shape.rows <= CPU_FEW_ROWS || shape.lean || j % LINE_VECTORS)
+        if (shape.rows <= CPU_FEW_ROWS || j % LINE_VECTORS)
             continue;
         if (resumes)
             __builtin_prefetch(kept + (i + shape.rows) * pitch + j * VECTOR_BYTES);
@@ -225,27 +241,23 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_blo
     clear_sums(shape, sums);
     if (resumes)
         load_sums(shape, kept, pitch, sums);
-    const int64_t each =
-        shape.lean ? lines : tlmi_steps_between(&block->ahead, shape.vectors, VECTOR_BYTES);
+    const int64_t each = tlmi_steps_between(&block->ahead, shape.vectors, VECTOR_BYTES);
     do {
-        if (!shape.lean)
-            tlmi_look_ahead(&block->ahead);
+        tlmi_look_ahead(&block->ahead);
         multiply_lines(shape, with, block, &next, min64(each, lines), sums);
     } while ((lines -= each) > 0);
     take_off_offset(shape, sums);
-    if (block->d && !sums_integers(shape.word)) {
-        EACH_SUM(shape) {
-            sums[i][j] = canonical(shape.word, sums[i][j]);
-        }
-    }
-    store_sums(shape, to, to_pitch, sums);
+    if (block->d)
+        store_results(shape, to, to_pitch, sums);
+    else
+        store_sums(shape, to, to_pitch, sums);
 }
 
 /* Takes strips of `shape.rows` from `row` on, while they leave `spare` rows, and returns where it
  * stopped. A tile that decodes is always whole, since its panels are padded for it. */
 ALWAYS_INLINE int64_t multiply_strips(tile_shape shape, const decoder *with, tlmi_block *block,
                                       int64_t row, int64_t spare) {
-    const int unit = shape.lean ? 1 : LINE_VECTORS;
+    const int unit = LINE_VECTORS;
     const int64_t vectors =
         divide_up(block->columns * tlmi_word_bytes(shape.word), (int64_t)unit * VECTOR_BYTES) *
         unit;

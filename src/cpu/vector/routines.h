@@ -40,19 +40,16 @@ ALWAYS_INLINE void encode(tlm_type type, const char *from, char *to, bool satura
         return;
     }
     bits code = (bits)value;
-    ints magnitude = (ints)code & INT32_MAX, nan = magnitude > 0x7f800000;
+    const ints magnitude = (ints)code & INT32_MAX, nan = (ints)nans(WORD_F32, value);
     if (saturate) {
         int32_t largest = type == TLM_F16 ? 0x477fe000 : 0x7f7f0000;
         code = choose((magnitude > largest) & (magnitude < 0x7f800000),
                       (code & 0x80000000) | (uint32_t)largest, code);
     }
-    if (type == TLM_BF16)
-        code += 0x7fff + (code >> 16 & 1);
-    code = choose(nan, INT32_MAX - (bits){0}, code);
     if (type == TLM_F16)
-        narrow_f16(to, (floats)code);
-    else
-        narrow_16(to, code >> 16);
+        narrow_f16(to, (floats)choose(nan, INT32_MAX - (bits){0}, code));
+    else /* a NaN becomes all ones, and shifts one place further */
+        narrow_16(to, ((code + 0x7fff + (code >> 16 & 1)) | (bits)nan) >> (bits)(16 - nan));
 }
 
 ALWAYS_INLINE bool store_as(tlm_type type, int64_t size, const char *values, int64_t count,

@@ -61,17 +61,17 @@ ALWAYS_INLINE bits choose(ints condition, bits yes, bits no) {
     return ((bits)condition & yes) | (~(bits)condition & no);
 }
 
+/* All ones for each NaN. */
+ALWAYS_INLINE bits nans(tlmi_word_kind word, floats value) {
+    // NOLINTNEXTLINE(misc-redundant-expression)
+    return word == WORD_F64 ? (bits)((doubles)value != (doubles)value) : (bits)(value != value);
+}
+
 /* Every NaN becomes the one with all bits but the sign set. */
 ALWAYS_INLINE floats canonical(tlmi_word_kind word, floats value) {
-    // NOLINTBEGIN(misc-redundant-expression)
-    if (word == WORD_F64) {
-        typedef uint64_t longs __attribute__((vector_size(VECTOR_BYTES)));
-        longs nan = (longs)((doubles)value != (doubles)value);
-        return (floats)(((longs)value & ~nan) | nan >> 1);
-    }
-    bits nan = (bits)(value != value);
-    // NOLINTEND(misc-redundant-expression)
-    return (floats)(((bits)value & ~nan) | nan >> 1);
+    typedef uint64_t longs __attribute__((vector_size(VECTOR_BYTES)));
+    const bits nan = nans(word, value);
+    return (floats)(((bits)value & ~nan) | (word == WORD_F64 ? (bits)((longs)nan >> 1) : nan >> 1));
 }
 
 /* Where vector `index` of a row of panels lies. */
@@ -99,6 +99,15 @@ ALWAYS_INLINE bytes least(bytes x, bytes y);
 
 /* A vector of bytes, each quarter of which a zip of bytes will keep together. */
 ALWAYS_INLINE bytes load_for_zips(const void *from);
+
+/* Made anew for each call, which on x86 takes less than a copy does. */
+ALWAYS_INLINE floats zeros(void);
+
+/* Sets the marks where x or y is NaN, on f32 or f64. */
+ALWAYS_INLINE bits mark_nans(tlmi_word_kind word, bits marks, floats x, floats y);
+
+/* Whether any lane of a comparison holds. */
+ALWAYS_INLINE bool any(bits condition);
 
 /* The integer addition that follows vpmaddwd. */
 ALWAYS_INLINE floats add_products(floats sum, floats products);

@@ -5,13 +5,12 @@
 #include "cpu/vector/decode.h"
 #include "cpu/vector/gather.h"
 
-/* Either `rows` runs of `count` elements, or with `panels.data` so many columns of stored words. */
+/* Either `from->lines` runs of `count` elements, or panels of so many columns. */
 typedef struct {
     tlm_type type;
+    bool runs;
     int64_t count;
-    const char *run;
-    int64_t rows, run_pitch;
-    tlmi_panels panels, to;
+    const tlmi_panels *from, *to;
 } conversion;
 
 /* Gives each lane the next `size` bits. What lies above them is not read. */
@@ -51,12 +50,13 @@ ALWAYS_INLINE void convert_runs(stored_as stored, tlmi_word_kind word, const con
     enum { ROWS_AHEAD = 3 };
     const decoder with = decoder_of(stored, job->type);
     const int size = stored == STORED_F64 ? 64 : 32 / stored_depth(stored);
-    const int64_t stride = LANES * tlmi_word_depth(word) * size / 8, pitch = job->run_pitch;
+    const int64_t stride = LANES * tlmi_word_depth(word) * size / 8, pitch = job->from->pitch;
     const int64_t whole = job->count * size / 8 & -stride, rest = job->count * size - whole * 8;
     _Alignas(64) char last[2 * VECTOR_BYTES];
-    for (int64_t i = 0; i < job->rows; i++) {
-        const char *from = job->run + i * pitch;
-        char *to = job->to.data + i * job->to.pitch;
+    for (int64_t i = 0; i < job->from->lines; i++) {
+        const char *from = job->from->data + i * pitch;
+        char *to = job->to->data + i * job->to->pitch;
+#pragma GCC unroll 2
         for (int64_t at = 0; at < whole;
              at += stride, to += (int64_t)LANES * tlmi_word_bytes(word)) {
             __builtin_prefetch(from + at + ROWS_AHEAD * pitch);
@@ -71,8 +71,9 @@ ALWAYS_INLINE void convert_runs(stored_as stored, tlmi_word_kind word, const con
 ALWAYS_INLINE void convert_panels(stored_as stored, tlmi_word_kind word, const conversion *job) {
     const decoder with = decoder_of(stored, job->type);
     const int parts = stored_depth(stored) / tlmi_word_depth(word);
-    const tlmi_panels source = job->panels, target = job->to;
-    for (int64_t j = 0; j < round_up(job->count, PANEL_COLUMNS) / LANES; j++) {
+    const tlmi_panels source = *job->from, target = *job->to;
+    const int64_t vectors = round_up(job->count, PANEL_COLUMNS) / LANES;
+    for (int64_t j = 0; j < vectors; j++) {
         const char *from = source.data + vector_offset(j, source.pitch);
         char *to = target.data + vector_offset(word == WORD_F64 ? 2 * j : j, target.pitch);
         for (int64_t line = 0; line < source.lines; line++) {
@@ -95,7 +96,7 @@ ALWAYS_INLINE void convert_panels(stored_as stored, tlmi_word_kind word, const c
 ALWAYS_INLINE void convert_as(stored_as stored, tlmi_word_kind word, const conversion *job) {
     if (!converts(stored, word))
         return;
-    if (job->run)
+    if (job->runs)
         convert_runs(stored, word, job);
     else if (stored != STORED_F64)
         convert_panels(stored, word, job);
@@ -121,9 +122,9 @@ static void convert(tlmi_word_kind word, const conversion *job) {
     converters[word][stored_of(job->type)](job);
 }
 
-static void expand(tlm_type type, tlmi_panels from, int64_t columns, tlmi_word_kind word,
-                   tlmi_panels to) {
-    convert(word, &(conversion){.type = type, .count = columns, .panels = from, .to = to});
+static void expand(tlm_type type, const tlmi_panels *from, int64_t columns, tlmi_word_kind word,
+                   const tlmi_panels *to) {
+    convert(word, &(conversion){type, false, columns, from, to});
 }
 
 /* Makes runs of at most STAGED_BYTES from a panel's worth of rows. Where memory runs across the
@@ -163,8 +164,9 @@ __attribute__((noinline)) static void widen_staged(const tlmi_source *source, tl
             part.extent[0] = min64(band, source->extent[0] - row);
             part.extent[1] = min64(length, source->extent[1] - k);
             stage_rows(&part, staged);
-            convert(word, &(conversion){source->type, part.extent[1], staged[0], part.extent[0],
-                                        STAGED_BYTES, .to = {to, pitch}});
+            convert(word, &(conversion){source->type, true, part.extent[1],
+                                        &(tlmi_panels){staged[0], STAGED_BYTES, part.extent[0]},
+                                        &(tlmi_panels){to, pitch}});
         }
 }
 
@@ -174,10 +176,10 @@ static void widen(const tlmi_source *source, tlmi_word_kind word, char *rows, in
         return;
     }
     const int64_t size = tlmi_formats[source->type].bits;
-    convert(word,
-            &(conversion){source->type, source->extent[1],
-                          (const char *)source->base + source->offset * size / 8, source->extent[0],
-                          source->stride[0] * size / 8, .to = {rows, pitch}});
+    const tlmi_panels runs = {(char *)source->base + source->offset * size / 8,
+                              source->stride[0] * size / 8, source->extent[0]};
+    convert(word, &(conversion){source->type, true, source->extent[1], &runs,
+                                &(tlmi_panels){rows, pitch}});
 }
 
 #endif
