@@ -21,6 +21,11 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return _mm256_cvtph_ps(_mm_loadu_si128(from));
 }
 
+ALWAYS_INLINE floats in_register(floats value) {
+    __asm__("" : "+x"(value));
+    return value;
+}
+
 ALWAYS_INLINE floats zeros(void) {
     floats zero;
     __asm__ volatile("vxorps %x0, %x0, %x0" : "=x"(zero));

@@ -23,6 +23,11 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(from));
 }
 
+ALWAYS_INLINE floats in_register(floats value) {
+    __asm__("" : "+v"(value));
+    return value;
+}
+
 ALWAYS_INLINE floats zeros(void) {
     floats zero;
     __asm__ volatile("vpxord %x0, %x0, %x0" : "=v"(zero));

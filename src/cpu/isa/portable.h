@@ -28,6 +28,10 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return widen_f16(widen_16(from), false);
 }
 
+ALWAYS_INLINE floats in_register(floats value) {
+    return value;
+}
+
 ALWAYS_INLINE floats zeros(void) {
     return (floats){0};
 }

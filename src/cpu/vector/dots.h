@@ -214,7 +214,7 @@ ALWAYS_INLINE void multiply_dot_tile(tile_shape shape, const decoder *with, cons
                 multiply_round(shape, with, block->left + whole * parts_of(shape), pitch,
                                (const char *)last[j], j, sums);
         }
-        take_off_offset(shape, sums);
+        settle_integers(shape, sums);
         UNROLLED
         for (int64_t i = 0; i < shape.rows; i++)
             if (shape.word != WORD_F64)

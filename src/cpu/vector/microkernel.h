@@ -93,7 +93,12 @@ ALWAYS_INLINE void clear_sums(tile_shape shape, register_tile sums) {
         sums[shape.rows][j] = (floats){0};
 }
 
-ALWAYS_INLINE void take_off_offset(tile_shape shape, register_tile sums) {
+ALWAYS_INLINE void settle_integers(tile_shape shape, register_tile sums) {
+    if (sums_integers(shape.word)) {
+        EACH_SUM(shape) {
+            sums[i][j] = in_register(sums[i][j]);
+        }
+    }
     if (shape.offset) {
         EACH_SUM(shape) {
             sums[i][j] = (floats)((bits)sums[i][j] - (bits)sums[shape.rows][j]);
@@ -179,7 +184,7 @@ ALWAYS_INLINE void multiply_segments(tile_shape shape, const decoder *with, tlmi
         clear_sums(shape, sums);
         tlmi_count_lines(&block->ahead, wait, each * shape.vectors / LINE_VECTORS);
         multiply_lines(shape, with, &own, &next, min64(each, lines), sums);
-        take_off_offset(shape, sums);
+        settle_integers(shape, sums);
         if (own.left_scales)
             join_sums(shape, true, &own, at, segment, sums, totals);
         else
@@ -246,7 +251,7 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_blo
         tlmi_look_ahead(&block->ahead);
         multiply_lines(shape, with, block, &next, min64(each, lines), sums);
     } while ((lines -= each) > 0);
-    take_off_offset(shape, sums);
+    settle_integers(shape, sums);
     if (block->d)
         store_results(shape, to, to_pitch, sums);
     else
