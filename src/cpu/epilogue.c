@@ -181,6 +181,9 @@ void tlmi_finish_line(const tlmi_task *task, tlmi_line line, tlm_type type, void
     }
     number zero, factor;
     tlmi_row nothing = repeated(carrier, -0.0, &zero), self = whole(values);
+    if (tlmi_unfolding(arithmetic) != 1)
+        fuse(task, rounding, line.count, values, self,
+             repeated(carrier, tlmi_unfolding(arithmetic), &factor), nothing);
     for (int side = 0; side < 2; side++)
         if (call->k && arithmetic->scaling[side] == SCALING_EPILOGUE)
             fuse(task, rounding, line.count, values, self,

@@ -133,6 +133,8 @@ typedef struct {
     /* Decodes the lines of `from`, for so many columns. */
     void (*expand)(tlm_type type, const tlmi_panels *from, int64_t columns, tlmi_word_kind word,
                    const tlmi_panels *to);
+    /* Multiplies a block's panels of f32 by `factor` and the right scale of each `length` lines. */
+    void (*fold)(const tlmi_block *block, int64_t length, float factor);
     /* result = fma(x, y, z) on f32 or f64, in whole vectors. The result may be an input. */
     void (*fuse)(tlm_type carrier, int64_t count, void *result, tlmi_row x, tlmi_row y, tlmi_row z);
     /* On f32, in whole vectors. */

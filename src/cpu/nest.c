@@ -62,8 +62,8 @@ static void multiply_segments(const nest *self, tlmi_piece piece, tlmi_block *bl
 
 static void multiply_piece(const nest *self, tlmi_piece piece, tlmi_piece next) {
     tlmi_block block = self->block;
-    int64_t segments = block.segment ? (piece.k - self->left_k) / block.segment : 0;
-    tlmi_prepare_right(&self->task, piece, next, &block);
+    const int64_t scale_depth = self->task.plan->schedule.cpu.scale_depth;
+    const int64_t segments = scale_depth ? (piece.k - self->left_k) / scale_depth : 0;
     block.left += words_in(self, piece.k - self->left_k) * tlmi_word_bytes(self->word);
     if (block.left_scales)
         block.left_scales += segments * 4;
@@ -73,6 +73,7 @@ static void multiply_piece(const nest *self, tlmi_piece piece, tlmi_piece next) 
     block.columns = piece.count;
     block.depth = piece.depth;
     block.first = piece.k == 0;
+    tlmi_prepare_right(&self->task, piece, next, &block);
     if (self->direct && piece.k + piece.depth == self->task.call->k)
         block.d = (char *)self->task.call->d + self->first[0] * block.d_pitch +
                   (self->task.base[VIEW_D] + piece.first) * tlmi_bytes(self->sum_type);

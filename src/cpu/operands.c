@@ -24,12 +24,12 @@ static tlmi_source source_of(const tlmi_task *task, int id, tlmi_piece piece) {
 /* Whether each row or column has a scale of its own for each segment. */
 static bool has_own_scales(const tlmi_task *task, int id) {
     const tlmi_view *view = &task->plan->problem.view[id];
-    return view->block[OUTER] == 1 && view->block[DEPTH] == task->plan->schedule.cpu.segment;
+    return view->block[OUTER] == 1 && view->block[DEPTH] == task->plan->schedule.cpu.scale_depth;
 }
 
 static tlmi_source scales_of(const tlmi_task *task, int id, tlmi_piece piece) {
     tlmi_source source = source_of(task, id, piece);
-    source.extent[1] = divide_up(piece.depth, task->plan->schedule.cpu.segment);
+    source.extent[1] = divide_up(piece.depth, task->plan->schedule.cpu.scale_depth);
     return source;
 }
 
@@ -37,7 +37,7 @@ static tlmi_source scales_of(const tlmi_task *task, int id, tlmi_piece piece) {
 static void repeat_scales(const tlmi_task *task, int id, int64_t outer, tlmi_piece piece, char *to,
                           int64_t pitch, int64_t copies) {
     const tlmi_view *view = &task->plan->problem.view[id];
-    for (int64_t k = 0; k < piece.depth; k += task->plan->schedule.cpu.segment, to += pitch) {
+    for (int64_t k = 0; k < piece.depth; k += task->plan->schedule.cpu.scale_depth, to += pitch) {
         float scale = (float)tlmi_load(view->type, task->call->data[id],
                                        task->base[id] + tlmi_offset(view, outer, piece.k + k));
         for (int64_t i = 0; i < copies; i++)
@@ -66,7 +66,8 @@ static char *write_scale_rows(const tlmi_task *task, int which, tlmi_piece piece
 
 void tlmi_prepare_right_scales(const tlmi_task *task, tlmi_piece piece, tlmi_block *block) {
     const int side = side_of(task, RIGHT), id = VIEW_SCALE_A + side;
-    if (!block->segment || task->plan->arithmetic.scaling[side] != SCALING_SEGMENT)
+    if (!task->plan->schedule.cpu.scale_depth ||
+        task->plan->arithmetic.scaling[side] < SCALING_SEGMENT)
         return;
     if (task->plan->schedule.cpu.round) {
         block->right_scales = write_scale_rows(task, RIGHT, piece);
@@ -275,4 +276,7 @@ void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next
     }
     block->right = at.data;
     block->panel_pitch = at.pitch;
+    if (tlmi_has_scaling(&plan->arithmetic, SCALING_FOLDED))
+        task->isa->fold(block, plan->schedule.cpu.scale_depth,
+                        (float)(1 / tlmi_unfolding(&plan->arithmetic)));
 }

@@ -26,7 +26,8 @@ typedef struct {
 void tlmi_prepare_left(const tlmi_task *task, tlmi_piece piece, tlmi_block *block);
 void tlmi_prepare_right_scales(const tlmi_task *task, tlmi_piece piece, tlmi_block *block);
 
-/* Makes the panels, unless they can be read where they lie, and aims the prefetch at `next`. */
+/* Makes the panels, unless they can be read where they lie, and aims the prefetch at `next`. The
+ * block has its extents and scales already. */
 void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next,
                         tlmi_block *block);
 

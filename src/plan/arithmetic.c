@@ -51,22 +51,6 @@ static bool can_split(const tlm_plan *plan, const tlmi_instruction *instruction)
            plan->problem.k <= INT32_MAX / (PLANES + 1);
 }
 
-/* The shift with which a side's block scales fold into `operand`, or -1 if they stay outside it. */
-static int fold_shift(const tlm_plan *plan, const tlmi_instruction *instruction, int side,
-                      tlm_type operand) {
-    const tlmi_view *view = plan->problem.view;
-    if (plan->arithmetic.scaling[side] != SCALING_SEGMENT ||
-        view[VIEW_SCALE_A + side].type != TLM_E8M0)
-        return -1;
-    if (instruction->flags & SCALED) /* it takes them as they are */
-        return 0;
-    /* Folded values may be subnormal, and the portable kernel takes a patch's scale once. */
-    bool can = instruction->form == FORM_WGMMA ||
-               (view[VIEW_SCALE_A + side].block[DEPTH] % 8 == 0 &&
-                tlmi_model_of(instruction, &plan->target)->subnormals == TLM_SUBNORMALS_KEPT);
-    return can && operand == TLM_BF16 ? tlmi_fold_shift(operand, view[side].type) : -1;
-}
-
 static tlmi_triple unpacked_types(const tlm_plan *plan) {
     tlmi_triple types = tlmi_plan_types(plan);
     return (tlmi_triple){types.a == TLM_E2M1X2 ? TLM_E2M1 : types.a,
@@ -114,26 +98,11 @@ static tlm_type total_of(const tlm_plan *plan) {
                : arithmetic->accumulator;
 }
 
-static bool has_block_scales(const tlm_plan *plan, int side) {
-    return plan->arithmetic.scaling[side] >= SCALING_SEGMENT;
-}
-
-/* Whether an instruction can apply all the block scales itself: they are e8m0, for whole blocks of
- * 32 values. */
-static bool has_mx_scales(const tlm_plan *plan) {
-    for (int side = 0; side < 2; side++) {
-        const tlmi_view *scale = &plan->problem.view[VIEW_SCALE_A + side];
-        if (has_block_scales(plan, side) && (scale->type != TLM_E8M0 || scale->block[DEPTH] % 32))
-            return false;
-    }
-    return has_block_scales(plan, 0) || has_block_scales(plan, 1);
-}
-
 static verdict judge(const tlm_plan *plan, const tlmi_instruction *instruction,
                      tlm_type operand[2]) {
     if (!(instruction->architectures & plan->target.architecture) ||
         plan->target.passed_over >> instruction->form & 1 || !tlmi_portable_issues(instruction) ||
-        (instruction->flags & SCALED && !has_mx_scales(plan)))
+        (instruction->flags & SCALED && !tlmi_has_mx_scales(plan)))
         return UNRELATED;
     verdict of_types = judge_types(plan, instruction, operand);
     if (of_types != ALLOWED)
@@ -153,7 +122,7 @@ static verdict judge(const tlm_plan *plan, const tlmi_instruction *instruction,
         return NO_KERNEL;
     for (int side = 0; side < 2; side++) {
         if (plan->arithmetic.scaling[side] != SCALING_SEGMENT ||
-            fold_shift(plan, instruction, side, operand[side]) >= 0)
+            tlmi_folding(plan, instruction, side, operand[side]) >= 0)
             continue;
         if (kernel == KERNEL_HOPPER &&
             (total_of(plan) != TLM_F32 || instruction->accumulator == TLM_F16))
@@ -204,7 +173,7 @@ static bool suits_plan(const void *plan, tlmi_choice *candidate) {
         return false;
     candidate->conversions = (operand[0] != types.a) + (operand[1] != types.b);
     for (int side = 0; side < 2; side++) /* a fold saves more than its conversion costs */
-        candidate->conversions -= fold_shift(plan, instruction, side, operand[side]) >= 0;
+        candidate->conversions -= tlmi_folding(plan, instruction, side, operand[side]) >= 0;
     if (instruction->form == FORM_MFMA) /* a shape that suits the tile wastes no issues */
         candidate->issues = instruction->m != tlmi_portable_rows(plan);
     return true;
@@ -273,7 +242,8 @@ tlm_status tlmi_choose_arithmetic(tlm_plan *plan) {
     if (!choose_instruction(plan))
         return refuse(plan);
     for (int side = 0; side < 2; side++) {
-        int shift = fold_shift(plan, tlmi_plan_instruction(plan), side, arithmetic->operand[side]);
+        int shift =
+            tlmi_folding(plan, tlmi_plan_instruction(plan), side, arithmetic->operand[side]);
         if (shift >= 0) {
             arithmetic->scaling[side] = SCALING_FOLDED;
             arithmetic->fold_shift[side] = shift;

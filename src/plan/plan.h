@@ -95,6 +95,14 @@ static inline double tlmi_unfolding(const tlmi_arithmetic *arithmetic) {
  */
 int tlmi_fold_shift(tlm_type operand, tlm_type stored);
 
+/* The shift with which a side's block scales fold into `operand`, or -1 if they stay outside it. */
+int tlmi_folding(const tlm_plan *plan, const tlmi_instruction *instruction, int side,
+                 tlm_type operand);
+
+/* Whether an instruction can apply all the block scales itself: they are e8m0, for whole blocks of
+ * 32 values. */
+bool tlmi_has_mx_scales(const tlm_plan *plan);
+
 /* For two arithmetics of one problem and target, whether the precision fields chose alike. */
 bool tlmi_same_arithmetic(const tlmi_arithmetic *one, const tlmi_arithmetic *other);
 

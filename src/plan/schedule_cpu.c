@@ -60,12 +60,16 @@ void tlmi_schedule_cpu(tlm_plan *plan) {
                         ? tlmi_dot_round(plan)
                         : 0;
     if (blocks->round) {
-        blocks->segment = tlmi_common_segment(plan);
+        blocks->segment = blocks->scale_depth = tlmi_common_segment(plan);
         blocks->depth = round_up(problem->k, blocks->round);
         blocks->columns = blocks->segment ? LINE_COLUMNS / 4 : LINE_COLUMNS;
         return;
     }
     blocks->segment = choose_segment(plan);
+    blocks->scale_depth =
+        tlmi_has_scaling(&plan->arithmetic, SCALING_FOLDED)
+            ? problem->view[VIEW_SCALE_A + !plan->schedule.transposed].block[DEPTH]
+            : blocks->segment;
     const bool joins_by_lines = plan->arithmetic.total && !blocks->segment;
     const bool by_columns =
         !problem->packed && right->stride[OUTER] == 1 && right->stride[DEPTH] != 1 && size >= 8;
@@ -81,7 +85,7 @@ void tlmi_schedule_cpu(tlm_plan *plan) {
                     : blocks->streams ? STREAMED_DEPTH
                     : blocks->decodes ? STREAMED_WORDS * 32 / size
                                       : (int64_t)BLOCK_WORDS * tlmi_word_depth(kernel->word);
-    blocks->depth = even_part(problem->k, depth, whole_multiple(unit, blocks->segment));
+    blocks->depth = even_part(problem->k, depth, whole_multiple(unit, blocks->scale_depth));
     int64_t width = blocks->decodes ? kernel->decoded_columns : kernel->columns;
     int64_t columns = blocks->across   ? ACROSS_BYTES * 8 / size
                       : joins_by_lines ? LINE_COLUMNS / 2
@@ -191,8 +195,9 @@ static void choose_pitches(const tlm_plan *plan, tlmi_cpu_partition *partition) 
     partition->finished = min64(partition->extent[1], round_up(LINE_COLUMNS, blocks->columns));
     int64_t held =
         plan->problem.k > partition->left_depth ? partition->extent[1] : partition->finished;
-    int64_t segments =
-        blocks->segment ? round_up(divide_up(partition->left_depth, blocks->segment), 16) : 0;
+    int64_t segments = blocks->scale_depth
+                           ? round_up(divide_up(partition->left_depth, blocks->scale_depth), 16)
+                           : 0;
     partition->left_pitch = odd_lines(row_bytes(plan, round_up(partition->left_depth, DEPTH_UNIT)));
     const int64_t depth = blocks->round ? 0 : blocks->depth; /* of panels */
     partition->stored_pitch = odd_lines(round_up(tlmi_stored_words(type, depth), 4) * LINE_BYTES);

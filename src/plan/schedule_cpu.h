@@ -12,6 +12,7 @@ enum { LINE_BYTES = 64, PANEL_COLUMNS = 16 };
 typedef struct {
     int64_t depth, columns; /* of a block */
     int64_t segment;        /* of K, if the microkernel applies the block scales; else 0 */
+    int64_t scale_depth;    /* that, or the block of the scales that fold into the right operand */
     bool decodes;           /* the microkernel reads stored words, and decodes them in registers */
     int64_t round;          /* of K, if the microkernel's dots read the operand where it lies */
     bool streams; /* a few rows read a packed operand where it lies, and prefetch as they go */

@@ -125,6 +125,30 @@ static bool check_layer(int index, char failure[FAILURE_BYTES]) {
     return run(self, failure);
 }
 
+/* Enough rows for e8m0 scales to fold into the weights, which may be either operand. */
+static bool check_folded(int index, char failure[FAILURE_BYTES]) {
+    static const tlm_type types[] = {TLM_E2M1X2, TLM_E4M3, TLM_E2M3, TLM_E3M2};
+    const int side = index % 5 != 4;
+    trial self = {.a = side ? TLM_F32 : types[index % 4],
+                  .b = side ? types[index % 4] : TLM_F16,
+                  .d = index & 4 ? TLM_BF16 : TLM_F32,
+                  .m = 33 + index,
+                  .n = 90 - index,
+                  .k = index % 8 == 7 ? 4300 : 34 + 22L * index,
+                  .b_layout = index % 3 ? COLUMNS : ROWS,
+                  .d_layout = side ? ROWS : COLUMNS,
+                  .packed = side && index % 3 == 1,
+                  .values = (value_kind)(index / 4 % VALUE_KINDS),
+                  .seed = (uint64_t)index};
+    self.scale[side] = (trial_scale){TLM_E8M0, index % 7 == 3 ? 24 : 1, index % 6 == 5 ? 16 : 32};
+    tlm_plan *plan;
+    bool folds = trial_plan(&self, target, &plan) == TLM_OK &&
+                 plan->arithmetic.scaling[side] == SCALING_FOLDED;
+    tlm_plan_destroy(plan);
+    snprintf(failure, FAILURE_BYTES, "the scales do not fold");
+    return folds && run(self, failure);
+}
+
 /* Products with no epilogue but the store. Most are small, and some have many batches. */
 static bool check_small(int index, char failure[FAILURE_BYTES]) {
     trial self = random_trial(1000000 + (uint64_t)index, 40);
@@ -309,7 +333,8 @@ int main(int argc, char **argv) {
         snprintf(device, sizeof device, "cpu:%s", target);
         int failures = thinned(2 * PAIRINGS, check_pairing) + thinned(1200, check_random) +
                        thinned(48, check_large) + thinned(LAYER_CASES, check_layer) +
-                       thinned(500, check_small) + count_failures(8 * (WEIGHTS - 4), check_codes) +
+                       thinned(500, check_small) + thinned(32, check_folded) +
+                       count_failures(8 * (WEIGHTS - 4), check_codes) +
                        count_failures(6, check_extreme) + count_failures(RARE_CASES, check_rare) +
                        count_failures(WAY_CASES, check_way);
         failures += count_reported_faults(device);

@@ -5,7 +5,21 @@
 #include <math.h>
 
 #include "cpu/vector/activation.h"
+#include "cpu/vector/tile.h"
 #include "cpu/vector/widen.h"
+
+static void fold(const tlmi_block *block, int64_t length, float factor) {
+    const tlmi_block own = *block;
+    for (int64_t j = 0; j < round_up(own.columns, PANEL_COLUMNS) / LANES; j++) {
+        char *line = (char *)own.right + vector_offset(j, own.panel_pitch);
+        for (int64_t segment = 0, lines = own.depth; lines > 0; segment++, lines -= length) {
+            const floats scales = right_scales(&own, j, segment) * factor;
+#pragma GCC unroll 4
+            for (int64_t left = min64(length, lines); left; left--, line += LINE_BYTES)
+                store(line, load(line) * scales);
+        }
+    }
+}
 
 ALWAYS_INLINE void fuse_words(tlmi_word_kind word, int64_t count, char *result, tlmi_row x,
                               tlmi_row y, tlmi_row z) {
@@ -103,6 +117,6 @@ static bool store_row(tlm_type carrier, const void *values, int64_t count, tlm_t
     }
 }
 
-#define ROUTINES {widen, gather, expand, fuse, activate, store_row}
+#define ROUTINES {widen, gather, expand, fold, fuse, activate, store_row}
 
 #endif
