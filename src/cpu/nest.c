@@ -134,7 +134,7 @@ static void run_left_block(nest *self) {
                           &self->block);
     for (int64_t start = self->first[1]; start < self->end[1]; start += partition->finished) {
         int64_t end = min64(start + partition->finished, self->end[1]);
-        self->direct = self->plain && (end - start) % PANEL_COLUMNS == 0;
+        self->direct = self->plain && (end - start) * tlmi_word_bytes(self->word) % LINE_BYTES == 0;
         self->held_from = sums_wait ? self->first[1] : start;
         for (int64_t column = start; depth && column < end;
              column += self->task.plan->schedule.cpu.columns)
