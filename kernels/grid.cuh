@@ -18,6 +18,14 @@ DEVICE int divide_up(int count, int part) {
     return (count + part - 1) / part;
 }
 
+// Whether segments of LENGTH end at k.
+template <int LENGTH> DEVICE bool cuts_at(u32 k) {
+    if constexpr (LENGTH == 0)
+        return false;
+    else
+        return k % LENGTH == 0;
+}
+
 // Kernels compute the transposed product if D is column-major. Their rows are then B's columns.
 CONSTANT int LEFT = TRANSPOSED, RIGHT = !TRANSPOSED;
 

@@ -9,8 +9,8 @@
 // lane, for each half of the columns.
 struct alignas(16) Shared {
     float sums[2][WARPS][SUMS], scales[2][WARPS][TILE_ROWS];
-    u64 barriers[WARPS][MOST_STAGES],
-        summed; // the last counts the warps that have left a tile's sums
+    u64 barriers[WARPS][MOST_STAGES];
+    u64 summed; // counts the warps that have left a tile's sums
 
     METHOD float *totals(int tile) {
         return (float *)(this + 1) + tile * SUMS;

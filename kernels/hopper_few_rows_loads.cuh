@@ -25,8 +25,8 @@ struct Stream {
     const Share &share;
     const TensorMap &left, &right;
     u32 boxes, barriers;
-    int k, row = -RIGHT_BOXES *
-                 TILE_ROWS;   // of the next box to ask for; the right operand's come before row 0
+    // Of the next box to ask for. The right operand's come before row 0.
+    int k, row = -RIGHT_BOXES * TILE_ROWS;
     u32 stage = 0, phase = 0; // of the next box to read
 
     METHOD void request(u32 into) {

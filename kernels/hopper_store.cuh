@@ -51,8 +51,8 @@ struct Storer {
     bool is_last;      // this tile has no next to leave during
     int row, column;
     Batch batch;
-    u32 holding; // the bit of the next held chunk; given a number, the compiler indexes them in
-                 // memory
+    // The bit of the next held chunk. Given a number, the compiler would index them in memory.
+    u32 holding;
     Pair held[HELD_CHUNKS ? HELD_CHUNKS : 1][CHUNK_PAIRS];
 
     // TMA's swizzle: the number of a 16-byte piece is mixed with the number of its 128-byte line.

@@ -7,6 +7,8 @@ template <class F, class Registers> DEVICE Value<F> element(const Registers &reg
         return registers[i];
 }
 
+static_assert(PROMOTION == 0 || PROMOTION == TILE_DEPTH, "sums are promoted after each slice");
+
 // The most instructions, up to a slice's, that no segment's end falls inside.
 constexpr int RUN_STEPS = (SEGMENT_A | SEGMENT_B) % TILE_DEPTH == 0         ? 4
                           : (SEGMENT_A | SEGMENT_B) % (TILE_DEPTH / 2) == 0 ? 2

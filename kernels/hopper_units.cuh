@@ -96,7 +96,6 @@ DEVICE void bulk_load(u32 to, const TensorMap &map, int fast, int slow, Batch ba
 DEVICE void bulk_store(const TensorMap &map, int fast, int slow, Batch batch, u32 from) {
     asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group"
                  " [%0, {%1, %2, %3, %4}], [%5];\n"
-
                  "cp.async.bulk.commit_group;" ::"l"(&map),
                  "r"(fast), "r"(slow), "r"(batch.index[0]), "r"(batch.index[1]), "r"(from)
                  : "memory");

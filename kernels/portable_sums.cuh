@@ -5,15 +5,7 @@ CONSTANT int SEGMENT_LEFT = INSTRUCTION_SCALES ? 0 : LeftPlan::SCALE_DEPTH,
              SEGMENT_RIGHT = INSTRUCTION_SCALES ? 0 : RightPlan::SCALE_DEPTH;
 CONSTANT bool HAS_TOTALS = SEGMENT_LEFT != 0 || SEGMENT_RIGHT != 0 || PROMOTION != 0;
 
-// Whether segments of LENGTH end at k.
-template <int LENGTH> DEVICE bool cuts_at(u32 k) {
-    if constexpr (LENGTH == 0)
-        return false;
-    else
-        return k % LENGTH == 0;
-}
-
-// The same, for some slab, if k counts from the slab's start.
+// Whether segments of LENGTH end at k in some slab, if k counts from the slab's start.
 template <int LENGTH> DEVICE bool may_cut_at(u32 k) {
     return cuts_at<(LENGTH & -LENGTH)>(k);
 }

@@ -16,14 +16,7 @@ DEVICE float segment_scale(GIVEN Arguments &arguments, Batch batch, int index, i
             offset_of(scales, batch, lesser(index, arguments.extent[SIDE] - 1) / OUTER, k / DEPTH));
 }
 
-template <int LENGTH> DEVICE bool is_multiple(int k) {
-    if constexpr (LENGTH == 0)
-        return false;
-    else
-        return k % LENGTH == 0;
-}
-
 DEVICE bool ends_segment(GIVEN Arguments &arguments, int k) {
-    return k >= arguments.k || is_multiple<SEGMENT_A>(k) || is_multiple<SEGMENT_B>(k) ||
-           is_multiple<PROMOTION>(k);
+    return k >= arguments.k || cuts_at<SEGMENT_A>(k) || cuts_at<SEGMENT_B>(k) ||
+           cuts_at<PROMOTION>(k);
 }
