@@ -53,6 +53,7 @@ void tlmi_hopper_finish(tlm_plan *plan) {
         variant->promotion && columns > HOPPER_WIDEST_PROMOTED ? columns / 2 : columns;
     variant->slices = tlmi_hopper_slices(variant, variant->tile);
     variant->threads = 128 + 2 * rows;
+    variant->shared_bytes = HOPPER_SHARED_BYTES;
     variant->chunk_bytes = (int32_t)min64(row_bytes & -row_bytes, HOPPER_ROW_BYTES);
     int stage = 0;
     for (int which = LEFT; which <= RIGHT; which++) {

@@ -148,6 +148,20 @@ static tlmi_tiling cheapest_tiling(const tlm_plan *plan) {
     return best;
 }
 
+static tlm_status plan_tiles(tlm_plan *plan, const tlmi_tiling *forced) {
+    tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
+    if (plan->schedule.kernel == KERNEL_FEW_ROWS) {
+        tlmi_few_rows_finish(plan);
+        return TLM_OK;
+    }
+    gpu->tiling = forced ? *forced : cheapest_tiling(plan);
+    memcpy(gpu->variant.tile, gpu->tiling.extent, sizeof gpu->variant.tile);
+    if (plan->schedule.kernel != KERNEL_HOPPER)
+        return tlmi_portable_finish(plan);
+    tlmi_hopper_finish(plan);
+    return TLM_OK;
+}
+
 tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced) {
     const tlmi_problem *problem = &plan->problem;
     tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
@@ -188,18 +202,7 @@ tlm_status tlmi_schedule_gpu(tlm_plan *plan, const tlmi_tiling *forced) {
         plan->schedule.kernel == KERNEL_HOPPER && !variant->splits &&
         bulk_stride(&problem->view[VIEW_D], problem->extent[!plan->schedule.transposed]) &&
         bulk_addressable(problem, VIEW_D, !plan->schedule.transposed);
-    if (plan->schedule.kernel == KERNEL_FEW_ROWS) {
-        tlmi_few_rows_finish(plan);
-        return TLM_OK;
-    }
-    gpu->tiling = forced ? *forced : cheapest_tiling(plan);
-    memcpy(variant->tile, gpu->tiling.extent, sizeof variant->tile);
-    if (plan->schedule.kernel == KERNEL_HOPPER) {
-        tlmi_hopper_finish(plan);
-        variant->shared_bytes = HOPPER_SHARED_BYTES;
-    } else {
-        TRY(tlmi_portable_finish(plan));
-    }
+    TRY(plan_tiles(plan, forced));
     /* HIP counts a grid's threads in 32 bits. */
     int most = plan->target.architecture & (ANY_CDNA | ANY_RDNA)
                    ? (int)(UINT32_MAX / variant->threads)

@@ -4,9 +4,11 @@ import os
 import subprocess
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 import tilemma
+from numpy.lib.stride_tricks import sliding_window_view
 
 ROWS, DEPTH = 2**15 + 3, 2**16
 
@@ -25,6 +27,15 @@ def test_an_operand_past_2_to_the_31_elements(device, m, turned):
     b[0, 0], b[-1, 1], b[5, -1], b[-1, -1] = 1, 2, 3, 4
     found = tilemma.matmul(arrays.ones((m, DEPTH), dtype=arrays.int8, **options), b)
     assert found.tolist() == [[1, 2] + [0] * (ROWS - 3) + [7]] * m
+
+
+@pytest.mark.parametrize("weights", [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn])
+def test_more_tiles_than_a_launch_can_count_are_refused(weights):
+    """Narrow weights take the few-rows kernel."""
+    a = sliding_window_view(np.zeros(2**16 + 1023, ml_dtypes.bfloat16), 1024)[:, None, None, :]
+    b = sliding_window_view(np.zeros(2**16 + 1023, weights), 1024)[None, :, :, None]
+    with pytest.raises(tilemma.Error, match="a product has at most 2147418112 tiles"):
+        tilemma.explain(a, b, target="sm_90")
 
 
 PEAK = """
