@@ -4,9 +4,28 @@
 enum {
     BARRIER_BYTES = 512,
     MOST_STAGES = 32,
-    STREAMED_BYTES =
-        80 * 1024, /* of weights that are read once: more in flight only delays the first */
+    FEW_ROWS = 64,
+    /* Of weights that are read once: more in flight only delays the first. */
+    STREAMED_BYTES = 80 * 1024,
 };
+
+/* A long K under a D too small to occupy the multiprocessors is cut into parts. A few rows of a
+ * wide D occupy them with narrow tiles instead. */
+int64_t tlmi_hopper_split(const tlm_plan *plan, int64_t m) {
+    enum { GRAIN = 256, WIDE = 2048, SHORTEST_PART = 2048, FEWEST_PARTS = 4 };
+    const tlmi_problem *problem = &plan->problem;
+    int64_t n = problem->extent[1];
+    if (!n || !problem->batches || (min64(m, n) <= FEW_ROWS && max64(m, n) >= WIDE))
+        return 0;
+    int64_t tiles =
+        divide_up(m, HOPPER_SPLIT_ROWS) * divide_up(n, HOPPER_SPLIT_COLUMNS) * problem->batches;
+    int64_t parts = min64(plan->target.multiprocessors / tiles, problem->k / SHORTEST_PART);
+    return parts < FEWEST_PARTS ? 0 : round_up(divide_up(problem->k, parts), GRAIN);
+}
+
+bool tlmi_hopper_may_split(const tlm_plan *plan) {
+    return tlmi_hopper_split(plan, 1) || tlmi_hopper_split(plan, FEW_ROWS + 1);
+}
 
 bool tlmi_hopper_widens(const tlm_plan *plan, int side, int64_t rows) {
     const tlmi_problem *problem = &plan->problem;
@@ -43,6 +62,25 @@ int tlmi_hopper_slices(const tlmi_variant *variant, const int32_t tile[2]) {
     return tile[0] + tile[1] > 112 ? 2 : 4;
 }
 
+/* In rows of clusters. Tall bands share operands in the second-level cache. One wave of narrow
+ * tiles is limited by the way out of that cache instead, and is faster if neighbouring blocks ask
+ * for the same lines: so they form squares, or for pairs share the operand that is not multicast.
+ */
+static int band_of(const tlm_plan *plan) {
+    enum { TALL_ROWS = 2048, NARROW_COLUMNS = 128, SQUARE = 4 };
+    const tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
+    const tlmi_tiling tiling = gpu->tiling;
+    int64_t down = divide_up(plan->problem.extent[plan->schedule.transposed], tiling.extent[0]);
+    bool crowds = tiling.extent[1] <= NARROW_COLUMNS && !gpu->variant.widens &&
+                  !gpu->variant.splits &&
+                  tlmi_tile_count(plan, tiling) <= plan->target.multiprocessors;
+    if (crowds && tiling.pairing == 1 + RIGHT)
+        return 1;
+    if (crowds && !tiling.pairing && down >= 2 * SQUARE)
+        return SQUARE;
+    return TALL_ROWS / tiling.extent[0] / tlmi_cluster_extent(tiling, 0);
+}
+
 void tlmi_hopper_finish(tlm_plan *plan) {
     tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
     tlmi_variant *variant = &gpu->variant;
@@ -69,7 +107,7 @@ void tlmi_hopper_finish(tlm_plan *plan) {
             divide_up(STREAMED_BYTES, gpu->lines[streamed] * HOPPER_ROW_BYTES * variant->slices);
         gpu->stages = (int32_t)min64(gpu->stages, max64(enough, 4));
     }
-    gpu->group = 2048 / rows / tlmi_cluster_extent(gpu->tiling, 0);
+    gpu->group = band_of(plan);
     int cluster = gpu->tiling.pairing ? 2 : 1;
     gpu->blocks = min64(tlmi_tile_count(plan, gpu->tiling),
                         plan->target.multiprocessors / cluster * (int64_t)cluster);

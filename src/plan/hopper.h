@@ -15,6 +15,12 @@ enum {
     HOPPER_STORE_ROWS = 16 /* each warp stores its own rows */
 };
 
+/* The length of the parts of K with `m` in the place of M, or 0 to leave it whole. */
+int64_t tlmi_hopper_split(const tlm_plan *plan, int64_t m);
+
+/* False if no M would split K. */
+bool tlmi_hopper_may_split(const tlm_plan *plan);
+
 /* Whether a side is narrow weights that, against this many rows of the other, are better widened in
  * registers than copied wider first. */
 bool tlmi_hopper_widens(const tlm_plan *plan, int side, int64_t rows);

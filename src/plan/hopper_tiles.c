@@ -5,6 +5,7 @@
 #include "plan/hopper.h"
 
 enum { PAIRINGS = 3, HELD_ROW_BYTES = 960, WIDTH_STEP = 16, MOST_TILES = 2 * 256 / WIDTH_STEP };
+enum { MOST_KERNELS = 8 };
 
 typedef struct {
     int count;
@@ -168,27 +169,61 @@ static tile_list keep_best(const tlm_plan *plan, const tile_list *possible, int 
     return list;
 }
 
-/* No list depends on M, so that a sweep of M compiles at most eight kernels: one for a split K and
- * seven more. Narrow weights spend one of those on the few-rows kernel, and three on widening. */
+static tlmi_tiling cheapest_of(const tlm_plan *plan, const tile_list *list, int64_t m) {
+    tlmi_tiling best = {0};
+    double least = INFINITY;
+    for (int tile = 0; tile < list->count; tile++)
+        for (int pairing = 0; pairing < PAIRINGS; pairing++) {
+            double cycles = cycles_of(plan, m, list->extent[tile], pairing);
+            if (cycles < least) {
+                least = cycles;
+                best = (tlmi_tiling){{list->extent[tile][0], list->extent[tile][1]}, pairing};
+            }
+        }
+    return best;
+}
+
+static bool has_tile(const tile_list *list, const int32_t extent[2]) {
+    for (int tile = 0; tile < list->count; tile++)
+        if (!memcmp(list->extent[tile], extent, sizeof list->extent[tile]))
+            return true;
+    return false;
+}
+
+/* One kernel is for a split K. If no M splits it, that one is the best tile for a square D. */
+static tile_list keep_for_any_rows(const tlm_plan *plan, const tile_list *possible) {
+    tile_list list = keep_best(plan, possible, MOST_KERNELS - 1, 0);
+    if (tlmi_hopper_may_split(plan))
+        return list;
+    tlmi_tiling square = cheapest_of(plan, possible, max64(plan->problem.extent[1], 1));
+    if (has_tile(&list, square.extent))
+        return keep_best(plan, possible, MOST_KERNELS, 0);
+    add_tile(&list, square.extent[0], square.extent[1]);
+    return list;
+}
+
+/* No list depends on M, so that a sweep of M compiles at most MOST_KERNELS. Narrow weights spend
+ * one on a split K, one on the few-rows kernel, and three on widening. */
 static tile_list list_tiles(const tlm_plan *plan, bool any) {
     tile_list list = {0};
     if (plan->arithmetic.split) {
         add_tile(&list, HOPPER_SPLIT_ROWS, HOPPER_SPLIT_COLUMNS);
-    } else if (plan->schedule.gpu.variant.widens) {
+        return list;
+    }
+    if (plan->schedule.gpu.variant.widens) {
         if (!tlmi_has_scaling(&plan->arithmetic, SCALING_SEGMENT))
             add_tile(&list, 128, 64);
         add_tile(&list, 128, 32);
         add_tile(&list, 64, 32);
-    } else {
-        list = possible_tiles(plan);
-        bool narrow = tlmi_hopper_widens(plan, 1, 1);
-        list = keep_best(plan, &list,
-                         any      ? list.count
-                         : narrow ? 3
-                                  : 7,
-                         narrow ? min64(HOPPER_WIDENED_ROWS, plan->problem.extent[1]) : 0);
+        return list;
     }
-    return list;
+    list = possible_tiles(plan);
+    if (any)
+        return list;
+    return tlmi_hopper_widens(plan, 1, 1)
+               ? keep_best(plan, &list, MOST_KERNELS - 5,
+                           min64(HOPPER_WIDENED_ROWS, plan->problem.extent[1]))
+               : keep_for_any_rows(plan, &list);
 }
 
 bool tlmi_hopper_tiling_at(const tlm_plan *plan, int index, bool any, tlmi_tiling *tiling) {
@@ -203,15 +238,5 @@ bool tlmi_hopper_tiling_at(const tlm_plan *plan, int index, bool any, tlmi_tilin
 
 tlmi_tiling tlmi_hopper_cheapest(const tlm_plan *plan) {
     tile_list list = list_tiles(plan, false);
-    tlmi_tiling best = {0};
-    double least = INFINITY;
-    for (int tile = 0; tile < list.count; tile++)
-        for (int pairing = 0; pairing < PAIRINGS; pairing++) {
-            double cycles = cycles_of(plan, plan->problem.extent[0], list.extent[tile], pairing);
-            if (cycles < least) {
-                least = cycles;
-                best = (tlmi_tiling){{list.extent[tile][0], list.extent[tile][1]}, pairing};
-            }
-        }
-    return best;
+    return cheapest_of(plan, &list, plan->problem.extent[0]);
 }

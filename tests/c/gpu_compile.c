@@ -79,8 +79,9 @@ TEST(a_spill_is_noticed) {
 }
 
 TEST(a_sweep_of_m_needs_at_most_eight_kernels) {
-    static const int64_t layers[][2] = {{6144, 4096}, {4096, 4096}, {28672, 4096}, {4096, 14336},
-                                        {768, 3072},  {512, 65536}, {11008, 8192}};
+    static const int64_t layers[][2] = {{6144, 4096},  {4096, 4096}, {28672, 4096},
+                                        {4096, 14336}, {768, 3072},  {512, 65536},
+                                        {11008, 8192}, {2048, 8192}, {2304, 2304}};
     const trial kinds[] = {{.a = TLM_BF16, .b = TLM_BF16},
                            {.a = TLM_E4M3, .b = TLM_E4M3},
                            {.a = TLM_BF16, .b = TLM_E4M3},
