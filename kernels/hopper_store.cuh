@@ -22,8 +22,21 @@ struct alignas(2 * D_BYTES) WidePair {
 };
 typedef Choose<D_BYTES <= 2, u32, WidePair>::Type Pair;
 
+// The hardware's conversion always saturates. What overflows takes the code after the largest.
+template <class F> DEVICE u32 fp8_pair(float first, float second) {
+    constexpr float LAST_TO_FIT = F::EXPONENT == 4 ? 464 : 0x1.dffffep15F;
+    u16 codes;
+    if constexpr (F::EXPONENT == 4)
+        asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(second), "f"(first));
+    else
+        asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(second), "f"(first));
+    return codes + (fabsf(first) > LAST_TO_FIT) + (fabsf(second) > LAST_TO_FIT ? 0x100 : 0);
+}
+
 template <class F> DEVICE auto pair_of(Real first, Real second) {
-    if constexpr (F::BITS <= 16)
+    if constexpr (F::BITS == 8 && (F::KIND == IEEE || F::KIND == FINITE))
+        return fp8_pair<F>(first, second);
+    else if constexpr (F::BITS <= 16)
         return encode_pair<F>(first, second);
     else if constexpr (sizeof(Real) == 4) // a NaN comes out of arithmetic, and so has the one code
         return WidePair{tlm::bit_cast<Code<F>>(first), tlm::bit_cast<Code<F>>(second)};

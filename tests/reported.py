@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 BF16, E4M3, E5M2 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
-ONE = np.ones(1, np.float32)
+ONE, F16_ONE = np.ones(1, np.float32), np.ones(1, np.float16)
 TO_F32 = {"out_dtype": "f32"}
 KEPT = TO_F32 | {"policy": "keep_subnormals=on"}
 NO_RESERVE = 0x4000  # mmap has no name for it before Python 3.13
@@ -71,6 +71,10 @@ KINDRED_DOTS = {
     "largest in planes": (bits([0x7F7FFFFF], "f4"), ONE, SPLIT, float(np.finfo("f4").max)),
     "f16 store": (np.array([1, 2**-11, 2**-12], "f2"), np.ones(3, "f2"), {}, 1 + 2**-10),
     "e4m3 store": (ONE * 1.07, ONE, {"out_dtype": "e4m3"}, 1.125),
+    "e4m3's last tie": (np.array([-464], "f2"), F16_ONE, {"out_dtype": "e4m3"}, -448),
+    "past e4m3": (np.array([464.25], "f2"), F16_ONE, {"out_dtype": "e4m3"}, np.nan),
+    "e5m2's last tie": (np.array([-61440], "f2"), F16_ONE, {"out_dtype": "e5m2"}, -np.inf),
+    "within e5m2": (np.array([61408], "f2"), F16_ONE, {"out_dtype": "e5m2"}, 57344),
     "i8 store": (ONE * -1.75, ONE, {"out_dtype": "i8"}, -2),
     **codes_times_one(E5M2, [0, np.nan, 0.5]),
     **codes_times_one(ml_dtypes.float8_e5m2fnuz, [np.nan, 57344, 0.25]),

@@ -96,19 +96,27 @@ static void add_tile(tile_list *list, int32_t rows, int32_t columns) {
     list->extent[list->count++][1] = columns;
 }
 
+/* The columns whose sums leave enough registers for the rest. */
+static int32_t widest_tile(const tlm_plan *plan, int32_t rows) {
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    if (arithmetic->in_planes || tlmi_has_scaling(arithmetic, SCALING_SEGMENT) ||
+        (arithmetic->epilogue == TLM_F64 && !arithmetic->may_stay_integer) ||
+        (plan->problem.view[VIEW_C].type && plan->problem.activation > TLM_RELU) ||
+        tlmi_formats[plan->problem.view[VIEW_D].type].kind == KIND_FNUZ ||
+        (rows == 64 && arithmetic->promotion))
+        return 128;
+    return 256;
+}
+
 static tile_list possible_tiles(const tlm_plan *plan) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
-    bool needs_registers = arithmetic->in_planes || tlmi_has_scaling(arithmetic, SCALING_SEGMENT) ||
-                           (arithmetic->epilogue == TLM_F64 && !arithmetic->may_stay_integer) ||
-                           (plan->problem.view[VIEW_C].type && plan->problem.activation > TLM_RELU);
     /* Columns that share a block's scale should share a tile. */
     int right = !plan->schedule.transposed;
     int64_t block = plan->problem.view[VIEW_SCALE_A + right].block[OUTER];
     bool follows_blocks = arithmetic->scaling[right] == SCALING_SEGMENT && block % 64 == 0;
     tile_list list = {0};
     for (int32_t rows = 128; rows >= 64; rows /= 2)
-        for (int32_t columns = needs_registers || (rows == 64 && arithmetic->promotion) ? 128 : 256;
-             columns > WIDTH_STEP; columns -= WIDTH_STEP)
+        for (int32_t columns = widest_tile(plan, rows); columns > WIDTH_STEP; columns -= WIDTH_STEP)
             if (!follows_blocks || block % columns == 0)
                 add_tile(&list, rows, columns);
     return list;

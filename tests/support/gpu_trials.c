@@ -104,6 +104,8 @@ static void add_instructions(void) {
         hopper(TLM_E4M3, TLM_E5M2, TLM_F32, ""),
         hopper(TLM_E5M2, TLM_E4M3, TLM_F32, "fp8_arithmetic=narrow"),
         hopper(TLM_E5M2, TLM_E5M2, TLM_E5M2, "saturate=on"),
+        hopper(TLM_BF16, TLM_BF16, TLM_E4M3, "saturate=on"),
+        hopper(TLM_F16, TLM_F16, TLM_E5M2, ""),
         hopper(TLM_E4M3, TLM_E4M3, TLM_E4M3, "fp8_arithmetic=wide"),
         hopper(TLM_E4M3FNUZ, TLM_E2M1X2, TLM_E4M3FNUZ, ""),
         hopper(TLM_I8, TLM_I8, TLM_I32, ""),
