@@ -4,11 +4,13 @@
 
 enum { SHORTEST = 128, LONGEST = 1 << 20, FEWEST_WEIGHTS = 1 << 13 };
 
-/* Columns fill the lanes, so a few of them serve better as rows, though D's stores then scatter. */
+/* Columns fill the lanes, and the right operand is fetched ahead, so a few columns serve better as
+ * rows, where K is long enough to outweigh the scattering of D's stores. */
 bool tlmi_cpu_transposes(const tlmi_problem *problem) {
     bool transposed = tlmi_prefers_transposed(problem);
     int64_t rows = problem->extent[transposed], columns = problem->extent[!transposed];
-    bool streams = columns <= PANEL_COLUMNS && rows > 16 * columns && problem->k >= 256;
+    bool streams = columns <= 4L * PANEL_COLUMNS && rows > 16 * columns &&
+                   problem->k >= max64(256, 10 * columns);
     return !problem->packed &&
            transposed != (streams || (columns <= CPU_FEW_ROWS && rows > 2 * columns));
 }
