@@ -70,10 +70,13 @@ double tlmi_smallest(tlm_type type);
 double tlmi_unit_roundoff(tlm_type type);
 
 double tlmi_decode(tlm_type type, uint64_t code);
+void tlmi_decode_many(tlm_type type, const uint64_t *codes, int64_t count, double *values);
 
 /* Rounds to nearest even, whatever the floating-point mode. Every NaN becomes the one code with
  * all bits but the sign set (FNUZ formats have only one), which is what every kernel stores. */
 uint64_t tlmi_encode(tlm_type type, double value, bool saturate);
+void tlmi_encode_many(tlm_type type, const double *values, int64_t count, bool saturate,
+                      uint64_t *codes);
 
 static inline double tlmi_round(tlm_type type, double value) {
     return tlmi_decode(type, tlmi_encode(type, value, false));
@@ -87,5 +90,7 @@ double tlmi_load(tlm_type type, const void *base, int64_t offset);
 void tlmi_load_many(tlm_type type, const void *base, int64_t offset, int64_t stride, int64_t count,
                     double *values);
 void tlmi_store(tlm_type type, void *base, int64_t offset, double value, bool saturate);
+void tlmi_store_many(tlm_type type, void *base, int64_t offset, int64_t stride, int64_t count,
+                     const double *values, bool saturate);
 
 #endif

@@ -26,76 +26,77 @@ static double power_of_two(int exponent) {
     return double_of((uint64_t)(exponent + 1023) << 52);
 }
 
-static double decode_float(const tlmi_format *format, uint64_t code) {
+/* Here and in encoding, what varies among ordinary values takes no branch. */
+ALWAYS_INLINE double decode_float(const tlmi_format *format, uint64_t code) {
     int fraction_bits = format->fraction_bits, width = format->exponent_bits + fraction_bits;
-    uint64_t magnitude = code & ones(width), fraction = code & ones(fraction_bits);
-    uint64_t exponent = magnitude >> fraction_bits;
-    bool negative = code >> width & 1;
-    double value;
-    if (format->kind == KIND_IEEE && exponent == ones(format->exponent_bits))
-        value = fraction ? NAN : INFINITY;
+    uint64_t magnitude = code & ones(width), negative = code >> width & 1;
+    int64_t exponent = (int64_t)(magnitude >> fraction_bits), steps = max64(exponent - 1, 0);
+    double value = (double)((int64_t)magnitude - (steps << fraction_bits)) *
+                   power_of_two((int)steps + 1 - format->bias - fraction_bits);
+    if (format->kind == KIND_IEEE && (uint64_t)exponent == ones(format->exponent_bits))
+        value = code & ones(fraction_bits) ? NAN : INFINITY;
     else if ((format->kind == KIND_FINITE && magnitude == ones(width)) ||
-             (format->kind == KIND_FNUZ && negative && !magnitude))
+             (format->kind == KIND_FNUZ && (code & ones(width + 1)) == ones(width) + 1))
         value = NAN;
-    else
-        value = (double)(int64_t)(exponent ? fraction + ones(fraction_bits) + 1 : fraction) *
-                power_of_two((exponent ? (int)exponent : 1) - format->bias - fraction_bits);
-    return double_of(bits_of(value) | (uint64_t)negative << 63);
+    return double_of(bits_of(value) | negative << 63);
 }
 
-double tlmi_decode(tlm_type type, uint64_t code) {
-    const tlmi_format *format = &tlmi_formats[type];
+ALWAYS_INLINE double decode(tlm_type type, const tlmi_format *format, uint64_t code) {
     if (type == TLM_F64)
         return double_of(code);
     uint64_t low = code & ones(format->bits), sign = (uint64_t)1 << (format->bits - 1);
     switch (format->kind) {
     case KIND_SIGNED: return (double)((int64_t)(low ^ sign) - (int64_t)sign);
-    case KIND_UNSIGNED: return (double)low;
+    case KIND_UNSIGNED: return (double)(int64_t)low;
     case KIND_EXPONENT: return low == 255 ? NAN : power_of_two((int)low - format->bias);
     default: return decode_float(format, type == TLM_TF32 ? code >> TF32_PADDING : code);
     }
 }
 
-static uint64_t shift_to_nearest_even(uint64_t value, int shift) {
-    if (shift > 63)
-        return 0;
-    return (value + ones(shift - 1) + (value >> shift & 1)) >> shift;
+double tlmi_decode(tlm_type type, uint64_t code) {
+    return decode(type, &tlmi_formats[type], code);
+}
+
+void tlmi_decode_many(tlm_type type, const uint64_t *codes, int64_t count, double *values) {
+    const tlmi_format format = tlmi_formats[type];
+    for (int64_t i = 0; i < count; i++)
+        values[i] = decode(type, &format, codes[i]);
+}
+
+/* A value's magnitude in units of 2^place, to nearest even. The place is above its last bit's. */
+ALWAYS_INLINE uint64_t round_to_place(double value, int64_t place) {
+    uint64_t bits = bits_of(value) & ones(63), significand = (bits & ones(52)) + ones(52) + 1;
+    int shift = (int)min64(place + 1023 + 52 - (int64_t)(bits >> 52), 63);
+    return (significand + ones(shift - 1) + (significand >> shift & 1)) >> shift;
 }
 
 /* The code of a finite value's magnitude, as if the exponent had no upper limit. */
-static uint64_t round_magnitude(const tlmi_format *format, double value) {
-    uint64_t bits = bits_of(value) & ones(63);
-    int exponent = (int)(bits >> 52) - 1023 + format->bias, shift = 52 - format->fraction_bits;
-    uint64_t significand = (bits & ones(52)) + ones(52) + 1;
-    if (exponent < 1)
-        return shift_to_nearest_even(significand, shift + 1 - exponent);
-    return ((uint64_t)(exponent - 1) << format->fraction_bits) +
-           shift_to_nearest_even(significand, shift);
+ALWAYS_INLINE uint64_t round_magnitude(const tlmi_format *format, double value) {
+    int64_t steps = max64((int64_t)(bits_of(value) << 1 >> 53) - 1023 + format->bias - 1, 0);
+    return ((uint64_t)steps << format->fraction_bits) +
+           round_to_place(value, steps + 1 - format->bias - format->fraction_bits);
 }
 
-static uint64_t encode_float(const tlmi_format *format, double value, bool saturate) {
+ALWAYS_INLINE uint64_t encode_float(const tlmi_format *format, double value, bool saturate) {
     int width = format->exponent_bits + format->fraction_bits;
-    uint64_t sign_bit = (uint64_t)1 << width, sign = signbit(value) ? sign_bit : 0;
+    uint64_t sign = bits_of(value) >> 63 << width;
+    uint64_t largest = round_magnitude(format, format->largest);
     tlmi_kind kind = format->kind;
     if (isnan(value))
-        return kind == KIND_FNUZ ? sign_bit : kind == KIND_NO_NAN ? 0 : ones(width);
-    uint64_t largest = round_magnitude(format, format->largest);
-    uint64_t code = isinf(value) ? largest + 1 : round_magnitude(format, value);
-    if (code <= largest)
-        return kind == KIND_FNUZ && !code ? 0 : sign | code;
-    if (kind == KIND_NO_NAN || (saturate && !isinf(value)))
-        return sign | largest;
-    return sign | (largest + 1); /* the next code is infinity, or NaN where there is none */
+        return kind == KIND_FNUZ ? ones(width) + 1 : kind == KIND_NO_NAN ? 0 : ones(width);
+    /* The code after the largest is infinity, or NaN where there is none. */
+    uint64_t limit = largest + (kind != KIND_NO_NAN && (!saturate || isinf(value)));
+    uint64_t code = (uint64_t)min64((int64_t)round_magnitude(format, value), (int64_t)limit);
+    return kind == KIND_FNUZ && !code ? 0 : sign | code;
 }
 
-static uint64_t encode_integer(const tlmi_format *format, double value) {
+ALWAYS_INLINE uint64_t encode_integer(const tlmi_format *format, double value) {
     double lowest = format->kind == KIND_SIGNED ? -format->largest - 1 : 0;
     if (isnan(value))
         return 0;
-    double clamped = fmin(fmax(value, lowest), format->largest), nearest = round(clamped);
-    if (fabs(clamped - nearest) == 0.5)
-        nearest = 2 * round(clamped / 2);
-    return (uint64_t)(int64_t)nearest & ones(format->bits);
+    value = value < lowest ? lowest : value > format->largest ? format->largest : value;
+    uint64_t negative = bits_of(value) >> 63;
+    return ((round_to_place(value, 0) ^ -negative) + negative) & ones(format->bits);
 }
 
 /* With no fraction bit to be even, a tie goes up. Zero and negative values have no code. */
@@ -106,15 +107,26 @@ static uint64_t encode_exponent(const tlmi_format *format, double value, bool sa
     return (uint64_t)min64(max64(code, 0), saturate ? 254 : 255);
 }
 
-uint64_t tlmi_encode(tlm_type type, double value, bool saturate) {
-    const tlmi_format *format = &tlmi_formats[type];
+ALWAYS_INLINE uint64_t encode(tlm_type type, const tlmi_format *format, double value,
+                              bool saturate) {
     if (type == TLM_F64)
         return isnan(value) ? ones(63) : bits_of(value);
-    if (tlmi_is_integer(type))
+    if (format->kind >= KIND_SIGNED)
         return encode_integer(format, value);
     if (format->kind == KIND_EXPONENT)
         return encode_exponent(format, value, saturate);
     return encode_float(format, value, saturate) << (type == TLM_TF32 ? TF32_PADDING : 0);
+}
+
+uint64_t tlmi_encode(tlm_type type, double value, bool saturate) {
+    return encode(type, &tlmi_formats[type], value, saturate);
+}
+
+void tlmi_encode_many(tlm_type type, const double *values, int64_t count, bool saturate,
+                      uint64_t *codes) {
+    const tlmi_format format = tlmi_formats[type];
+    for (int64_t i = 0; i < count; i++)
+        codes[i] = encode(type, &format, values[i], saturate);
 }
 
 static double two_sum(double a, double b, double *error) {

@@ -50,7 +50,15 @@ def test_quantize_follows_the_mx_rule(name, operand):
 
 
 @pytest.mark.parametrize(
-    ("block", "counts"), [(None, (1, 150)), (128, (3, 150)), ((128, 128), (3, 2)), ((0, 0), (1, 1))]
+    ("block", "counts"),
+    [
+        (None, (1, 150)),
+        (128, (3, 150)),
+        ((128, 128), (3, 2)),
+        ((0, 0), (1, 1)),
+        ((70, 7), (5, 22)),
+        ((7, 70), (43, 3)),
+    ],
 )
 @pytest.mark.parametrize(("name", "largest"), [("fp8", 448), ("int8", 127), ("e5m2fnuz", 57344)])
 def test_float_scales_fill_the_range(name, largest, block, counts):
