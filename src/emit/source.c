@@ -106,7 +106,6 @@ static void print_constants(const tlmi_variant *variant, tlmi_text *text) {
         {"FOLD_SHIFT_B", variant->fold_shift[1]},
         {"PLANES", variant->planes},
         {"PLANE_FLOOR", PLANE_FLOOR},
-        {"UNIT_ROWS", tlmi_instructions[variant->instruction].m},
         {"UNIT_DEPTH", tlmi_instructions[variant->instruction].k},
         {"SCALE_BLOCK_A", variant->scale_block[0]},
         {"SCALE_BLOCK_B", variant->scale_block[1]},

@@ -208,23 +208,13 @@ static tlm_status choose_epilogue(tlm_plan *plan) {
     return TLM_OK;
 }
 
-/* A long K under a D too small to occupy the multiprocessors is cut into parts. A few rows of a
- * wide D occupy them with narrow tiles instead. */
 static int64_t choose_split(const tlm_plan *plan) {
-    enum { GRAIN = 256, FEW_ROWS = 64, WIDE = 2048, SHORTEST_PART = 2048, FEWEST_PARTS = 4 };
-    const tlmi_problem *problem = &plan->problem;
-    int64_t m = problem->extent[0], n = problem->extent[1];
     if (plan->policy.batch_invariant || plan->target.family == TLM_FAMILY_CPU ||
-        plan->arithmetic.accumulator != TLM_F32 || tlmi_is_empty(problem))
+        plan->arithmetic.accumulator != TLM_F32 || tlmi_is_empty(&plan->problem))
         return 0;
-    if (tlmi_plan_instruction(plan)->form != FORM_WGMMA)
-        return tlmi_portable_split(plan);
-    if (min64(m, n) <= FEW_ROWS && max64(m, n) >= WIDE)
-        return 0;
-    int64_t tiles =
-        divide_up(m, HOPPER_SPLIT_ROWS) * divide_up(n, HOPPER_SPLIT_COLUMNS) * problem->batches;
-    int64_t parts = min64(plan->target.multiprocessors / tiles, problem->k / SHORTEST_PART);
-    return parts < FEWEST_PARTS ? 0 : round_up(divide_up(problem->k, parts), GRAIN);
+    return tlmi_plan_instruction(plan)->form == FORM_WGMMA
+               ? tlmi_hopper_split(plan, plan->problem.extent[0])
+               : tlmi_portable_split(plan);
 }
 
 tlm_status tlmi_choose_arithmetic(tlm_plan *plan) {
