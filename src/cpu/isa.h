@@ -71,7 +71,8 @@ typedef struct {
      * The right scales are then rows, like the left ones. */
     int64_t run_pitch;
     bool dots;
-    bool lifted; /* for the dots: one or two rows of f32, times E4M3_LIFT, against e4m3 */
+    bool scales_chains; /* for the dots: MX right scales join each chain, after every round */
+    bool lifted;        /* for the dots: one or two rows of f32, times E4M3_LIFT, against e4m3 */
     /* If `segment` is not 0, each so many values of K are summed from zero, and the sums are f32
      * totals: total = fma(sum, left scale * right scale, total). Either may be null, for ones. */
     int64_t segment;

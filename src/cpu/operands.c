@@ -157,6 +157,7 @@ static void prepare_dots(const tlmi_task *task, tlmi_piece piece, char *rows, tl
     const int64_t pitch = block->left_pitch;
     deal_rows(task, piece, rows);
     block->right_type = task->plan->problem.view[side_of(task, RIGHT)].type;
+    block->scales_chains = task->plan->arithmetic.chain_span;
     block->lifted = word == WORD_F32 && block->right_type == TLM_E4M3 && piece.count <= 2 &&
                     lift((float *)rows, piece.count * pitch / 4);
     if (tlmi_pads_rows(block, word))

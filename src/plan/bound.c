@@ -164,6 +164,7 @@ static tlmi_estimate estimate_sum(const tlm_plan *plan, const tlmi_sum_error *er
     note_range(&estimate, arithmetic->accumulator, element->largest_sum * growth);
     if (arithmetic->total) {
         estimate.error += count_segments(plan, plan->problem.k) * tlmi_unfolding(arithmetic) *
+                          (arithmetic->chain_span ? arithmetic->chains : 1) *
                           (tlmi_smallest(arithmetic->total) +
                            tlmi_smallest(tlmi_carrier(arithmetic->total)) * element->largest_sum);
         note_range(&estimate, arithmetic->total, element->magnitude * growth);

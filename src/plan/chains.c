@@ -32,6 +32,19 @@ static bool has_runs_of_bytes(const tlmi_problem *problem, const tlmi_view *view
     return view->stride[DEPTH] == 1 && (view->type != TLM_E2M1X2 || !(strides & 1));
 }
 
+/* Whether the right operand alone has MX scales, and each chain meets just one in a round. */
+static bool scales_each_chain(const tlm_plan *plan, tlmi_word_kind word, int64_t round) {
+    const int side = !tlmi_cpu_transposes(&plan->problem);
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    const tlmi_view *scale = &plan->problem.view[VIEW_SCALE_A + side];
+    return arithmetic->accumulator == TLM_F32 && arithmetic->scaling[side] == SCALING_SEGMENT &&
+           arithmetic->scaling[!side] != SCALING_SEGMENT && scale->type == TLM_E8M0 &&
+           scale->block[OUTER] == 1 && scale->block[DEPTH] == MX_BLOCK &&
+           (tlmi_widens_in_order(plan->problem.view[side].type, word) ? round == MX_BLOCK
+                                                                      : round >= MX_BLOCK) &&
+           tlmi_formats[plan->problem.view[side].type].bits <= 8;
+}
+
 int64_t tlmi_dot_round(const tlm_plan *plan) {
     const tlmi_problem *problem = &plan->problem;
     const tlmi_instruction *instruction = tlmi_plan_instruction(plan);
@@ -43,12 +56,13 @@ int64_t tlmi_dot_round(const tlm_plan *plan) {
     const int64_t round = (int64_t)instruction->n * tlmi_word_bytes(kernel->word) * 8 /
                           tlmi_formats[right->type].bits;
     const int64_t segment = tlmi_common_segment(plan);
-    bool suits =
-        problem->extent[transposed] <= CPU_FEW_ROWS && !problem->packed &&
-        has_runs_of_bytes(problem, right) && problem->k >= SHORTEST && problem->k <= LONGEST &&
-        problem->k * problem->extent[!transposed] >= FEWEST_WEIGHTS &&
-        (kernel->traits & DECODES || tlmi_is_word(right->type, kernel->word)) &&
-        (!plan->arithmetic.total || (segment && segment % round == 0 && segment % 16 == 0));
+    bool suits = problem->extent[transposed] <= CPU_FEW_ROWS && !problem->packed &&
+                 has_runs_of_bytes(problem, right) && problem->k >= SHORTEST &&
+                 problem->k <= LONGEST &&
+                 problem->k * problem->extent[!transposed] >= FEWEST_WEIGHTS &&
+                 (kernel->traits & DECODES || tlmi_is_word(right->type, kernel->word)) &&
+                 (!plan->arithmetic.total || scales_each_chain(plan, kernel->word, round) ||
+                  (segment && segment % round == 0 && segment % 16 == 0));
     return suits ? round : 0;
 }
 
@@ -66,4 +80,5 @@ void tlmi_choose_chains(tlm_plan *plan) {
     const tlm_type right = plan->problem.view[!tlmi_cpu_transposes(&plan->problem)].type;
     arithmetic->chain_depth =
         tlmi_widens_in_order(right, word) ? 1 : (int)round / arithmetic->chains;
+    arithmetic->chain_span = scales_each_chain(plan, word, round) ? (int)round : 0;
 }

@@ -157,11 +157,12 @@ static void print_segments(const tlm_plan *plan, tlmi_text *text) {
     for (int side = 0; side < 2; side++)
         if (arithmetic->scaling[side] == SCALING_SEGMENT)
             tlmi_print(text,
-                       "\n%s multiplies the sum of each %" PRId64 " values of K, fused into "
-                       "the %s total",
+                       "\n%s multiplies %s of each %" PRId64 " values of K, fused into "
+                       "%s %s total",
                        tlmi_view_names[VIEW_SCALE_A + side],
+                       arithmetic->chain_span ? "each such sum's share" : "the sum",
                        plan->problem.view[VIEW_SCALE_A + side].block[DEPTH],
-                       tlmi_name(arithmetic->total));
+                       arithmetic->chain_span ? "its own" : "the", tlmi_name(arithmetic->total));
 }
 
 static void print_epilogue(const tlm_plan *plan, tlmi_text *text) {

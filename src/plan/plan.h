@@ -42,6 +42,9 @@ typedef struct {
      * and zeros fill its last round. Each chain is summed as above. The upper half of the chains is
      * then added to the lower until one is left, to nearest even. */
     int chains, chain_depth;
+    /* If not 0, the scales are powers of two, and each chain has a total of its own. It joins that
+     * after each so many values of K, in which it meets one scale. The totals are added last. */
+    int chain_span;
     /* If not 0, K goes by in rounds of four runs this long, which lanes load from side `run_side`.
      * Each step takes the next quarter of its products from each run, and zeros fill the last
      * round. */

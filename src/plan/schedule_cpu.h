@@ -8,6 +8,9 @@
 /* A line of a panel (cpu/isa.h), and its columns in any type but f64. */
 enum { LINE_BYTES = 64, PANEL_COLUMNS = 16 };
 
+/* The values of K that share an MX scale. */
+enum { MX_BLOCK = 32 };
+
 /* The right operand is taken a block at a time, small enough for the first-level cache. */
 typedef struct {
     int64_t depth, columns; /* of a block */

@@ -88,11 +88,41 @@ static void sum_chain(const tlmi_patch *patch, int64_t start, int64_t end, int c
     }
 }
 
+static void join_segment(const tlmi_patch *patch, int64_t k, tlmi_replay *work) {
+    tlm_type total = patch->plan->arithmetic.total;
+    double scale[2][PATCH];
+    for (int side = 0; side < 2; side++)
+        tlmi_patch_scales(patch, side, SCALING_SEGMENT, k, scale[side]);
+    for (int i = 0; i < patch->extent[0]; i++)
+        for (int j = 0; j < patch->extent[1]; j++) {
+            double sum = work->sum[i][j], both = scale[0][i] * scale[1][j];
+            double *value = &work->value[i][j];
+            *value = !total             ? sum
+                     : total == TLM_F32 ? fmaf((float)sum, (float)both, (float)*value)
+                                        : tlmi_fma(total, sum, both, *value);
+        }
+}
+
+/* Leaves the chain's own total as its sum. */
+static void total_chain(const tlmi_patch *patch, int chain, tlmi_replay *work) {
+    const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
+    const int64_t end = patch->call->k;
+    memset(work->value, 0, sizeof work->value);
+    for (int64_t k = 0; k < end; k += arithmetic->chain_span) {
+        sum_chain(patch, k, min64(k + arithmetic->chain_span, end), chain, work);
+        join_segment(patch, min64(k + (int64_t)chain * arithmetic->chain_depth, end - 1), work);
+    }
+    memcpy(work->sum, work->value, sizeof work->sum);
+}
+
 /* The sum of every `stride`th chain from `first` on. */
 static void sum_chains(const tlmi_patch *patch, int64_t start, int64_t end, int first, int stride,
                        tlmi_replay *work) {
     if (stride == patch->plan->arithmetic.chains) {
-        sum_chain(patch, start, end, first, work);
+        if (patch->plan->arithmetic.chain_span)
+            total_chain(patch, first, work);
+        else
+            sum_chain(patch, start, end, first, work);
         return;
     }
     double lower[PATCH][PATCH];
@@ -136,21 +166,6 @@ static double redo(const tlmi_patch *patch, int i, int j) {
     return tlmi_round(TLM_F32, chains[0]);
 }
 
-static void join_segment(const tlmi_patch *patch, int64_t k, tlmi_replay *work) {
-    tlm_type total = patch->plan->arithmetic.total;
-    double scale[2][PATCH];
-    for (int side = 0; side < 2; side++)
-        tlmi_patch_scales(patch, side, SCALING_SEGMENT, k, scale[side]);
-    for (int i = 0; i < patch->extent[0]; i++)
-        for (int j = 0; j < patch->extent[1]; j++) {
-            double sum = work->sum[i][j], both = scale[0][i] * scale[1][j];
-            double *value = &work->value[i][j];
-            *value = !total             ? sum
-                     : total == TLM_F32 ? fmaf((float)sum, (float)both, (float)*value)
-                                        : tlmi_fma(total, sum, both, *value);
-        }
-}
-
 static double finish(const tlmi_patch *patch, double value, double scale_a, double scale_b, int i,
                      int j) {
     const tlmi_call *call = patch->call;
@@ -180,14 +195,23 @@ static double finish(const tlmi_patch *patch, double value, double scale_a, doub
     return tlmi_round(type, tlmi_activate(patch->plan->problem.activation, value));
 }
 
-void tlmi_replay_patch(const tlmi_patch *patch, tlmi_replay *work) {
-    double scale[2][PATCH];
+static void sum_all(const tlmi_patch *patch, tlmi_replay *work) {
+    if (patch->plan->arithmetic.chain_span) {
+        sum_chains(patch, 0, patch->call->k, 0, 1, work);
+        memcpy(work->value, work->sum, sizeof work->value);
+        return;
+    }
     memset(work->value, 0, sizeof work->value);
     for (int64_t k = 0, end; k < patch->call->k; k = end) {
         end = tlmi_segment_end(patch->plan, k);
         sum_segment(patch, k, end, work);
         join_segment(patch, k, work);
     }
+}
+
+void tlmi_replay_patch(const tlmi_patch *patch, tlmi_replay *work) {
+    double scale[2][PATCH];
+    sum_all(patch, work);
     for (int side = 0; side < 2; side++)
         tlmi_patch_scales(patch, side, SCALING_EPILOGUE, 0, scale[side]);
     for (int i = 0; i < patch->extent[0]; i++)

@@ -125,6 +125,28 @@ static bool check_layer(int index, char failure[FAILURE_BYTES]) {
     return run(self, failure);
 }
 
+/* A few rows against MX weights, whose scales join each chain wherever a round is long enough. */
+static bool check_chains(int index, char failure[FAILURE_BYTES]) {
+    static const tlm_type types[] = {TLM_E2M1X2, TLM_E4M3, TLM_E5M2, TLM_E2M3, TLM_I8};
+    const trial self = {.a = index & 4 ? TLM_BF16 : TLM_F32,
+                        .b = types[index % COUNT_OF(types)],
+                        .d = TLM_F32,
+                        .m = 1 + index % 4,
+                        .n = 70 + index,
+                        .k = 128 + 6L * index,
+                        .b_layout = COLUMNS,
+                        .scale = {{0}, {TLM_E8M0, 1, 32}},
+                        .values = (value_kind)(index / 8 % VALUE_KINDS),
+                        .seed = (uint64_t)index};
+    tlm_plan *plan;
+    bool planned = trial_plan(&self, target, &plan) == TLM_OK &&
+                   (self.b != TLM_E2M1X2 || !(tlmi_kernels[plan->schedule.kernel].traits & DOTS) ||
+                    plan->arithmetic.chain_span);
+    tlm_plan_destroy(plan);
+    snprintf(failure, FAILURE_BYTES, "the scales do not join each chain");
+    return planned && run(self, failure);
+}
+
 /* Enough rows for e8m0 scales to fold into the weights, which may be either operand. */
 static bool check_folded(int index, char failure[FAILURE_BYTES]) {
     static const tlm_type types[] = {TLM_E2M1X2, TLM_E4M3, TLM_E2M3, TLM_E3M2};
@@ -334,7 +356,7 @@ int main(int argc, char **argv) {
         int failures = thinned(2 * PAIRINGS, check_pairing) + thinned(1200, check_random) +
                        thinned(48, check_large) + thinned(LAYER_CASES, check_layer) +
                        thinned(500, check_small) + thinned(32, check_folded) +
-                       count_failures(8 * (WEIGHTS - 4), check_codes) +
+                       thinned(96, check_chains) + count_failures(8 * (WEIGHTS - 4), check_codes) +
                        count_failures(6, check_extreme) + count_failures(RARE_CASES, check_rare) +
                        count_failures(WAY_CASES, check_way);
         failures += count_reported_faults(device);

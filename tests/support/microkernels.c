@@ -16,13 +16,15 @@ static const struct {
     mode how;
     int needs;
     bool scales[2];
+    bool scales_chains;
 } modes[] = {{WORDS, 0},
              {WORDS, JOINS, {false, true}},
              {WORDS, JOINS, {true, true}},
              {STORED, DECODES},
              {STORED, DECODES, {true, false}},
              {AS_DOTS, DOTS},
-             {AS_DOTS, DOTS | JOINS, {true, true}}};
+             {AS_DOTS, DOTS | JOINS, {true, true}},
+             {AS_DOTS, DOTS | DECODES, {false, true}, .scales_chains = true}};
 
 /* The elements of each word. i16 has no type of its own. */
 static const tlm_type elements[WORD_COUNT] = {
@@ -136,7 +138,8 @@ static void make_right(bench *self) {
 }
 
 static const char *make_scales(bench *self, int side, bool present, int64_t *pitch) {
-    const int64_t segments = present ? divide_up(self->block.depth, self->block.segment) : 0;
+    const int64_t depth = self->block.scales_chains ? padded_depth(self) : self->block.depth;
+    const int64_t segments = present ? divide_up(depth, self->block.segment) : 0;
     const int64_t count = side ? padded_columns(self) : padded_rows(self);
     const int64_t width = side && self->how != AS_DOTS ? PANEL_COLUMNS : 1;
     float *scales = (float *)allocate(self, 3 + side, count * segments * 4);
@@ -217,6 +220,13 @@ static bool takes(const bench *self, tlm_type type) {
     return self->kernel->traits & DECODES && (self->integer || tlmi_holds(elements[word], type));
 }
 
+/* Whether a plan can scale each chain of the type by itself. */
+static bool has_mx_rounds(const bench *self, tlm_type type) {
+    const int64_t round = self->lanes * 32 / tlm_type_bits(type);
+    return !self->integer && tlm_type_bits(type) <= 8 &&
+           (tlmi_widens_in_order(type, self->kernel->word) ? round == MX_BLOCK : round >= MX_BLOCK);
+}
+
 static void draw_block(bench *self, tlm_type type, int64_t rows, bool scaled) {
     const tlmi_kernel_row *kernel = self->kernel;
     const int64_t stored_depth = type == TLM_F64 ? 1 : 32 / tlm_type_bits(type);
@@ -249,12 +259,15 @@ int test_microkernel(tlmi_kernel_id kernel, const tlmi_instruction *instruction)
     for (int m = 0; m < COUNT_OF(modes); m++)
         for (tlm_type type = TLM_F64; type <= TLM_U8; type++) {
             self.how = modes[m].how;
-            if (modes[m].needs & ~self.kernel->traits || !takes(&self, type))
+            if (modes[m].needs & ~self.kernel->traits || !takes(&self, type) ||
+                (modes[m].scales_chains && !has_mx_rounds(&self, type)))
                 continue;
             const int most_rows = self.how == WORDS ? 2 * self.kernel->rows + 3 : CPU_FEW_ROWS;
             for (int turn = 0; turn < (int)max64(2L * most_rows, 16); turn++, runs++) {
                 draw_block(&self, type, 1 + turn % most_rows,
                            modes[m].scales[0] || modes[m].scales[1]);
+                self.block.scales_chains = modes[m].scales_chains;
+                self.block.segment = modes[m].scales_chains ? MX_BLOCK : self.block.segment;
                 if (!run_once(&self, kernel, modes[m].scales) && failures++ < 5)
                     fprintf(stderr,
                             "%s is wrong in mode %d, with %s, at %" PRId64 "x%" PRId64 "x%" PRId64

@@ -141,8 +141,13 @@ tlm_status trial_plan(const trial *self, const char *target, tlm_plan **plan) {
     TRY(tlm_plan_create(&set.problem, &policy, target, plan));
     if (self->without_wgmma)
         TRY(tlmi_plan_without_wgmma(*plan));
-    if (self->packed) /* a packed B has one chain, whatever its strides were */
-        (*plan)->arithmetic.chains = 0;
+    if (self->packed && (*plan)->target.family == TLM_FAMILY_CPU) { /* it has other arithmetic */
+        tlm_plan packed = {
+            .problem = (*plan)->problem, .policy = (*plan)->policy, .target = (*plan)->target};
+        packed.problem.packed = true;
+        TRY(tlmi_choose_arithmetic(&packed));
+        (*plan)->arithmetic = packed.arithmetic;
+    }
     return self->tiling.extent[0] ? tlmi_schedule_gpu(*plan, &self->tiling) : TLM_OK;
 }
 

@@ -21,6 +21,11 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return _mm256_cvtph_ps(_mm_loadu_si128(from));
 }
 
+ALWAYS_INLINE floats spread_floats(const float *from, int count) {
+    const floats first = splat(WORD_F32, from);
+    return count == 1 ? first : (floats)_mm256_blend_ps(first, splat(WORD_F32, from + 1), 0xf0);
+}
+
 ALWAYS_INLINE floats in_register(floats value) {
     __asm__("" : "+x"(value));
     return value;

@@ -23,6 +23,12 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(from));
 }
 
+ALWAYS_INLINE floats spread_floats(const float *from, int count) {
+    const ints lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return _mm512_permutexvar_ps((__m512i)(lanes * count / LANES),
+                                 _mm512_maskz_loadu_ps((__mmask16)((1 << count) - 1), from));
+}
+
 ALWAYS_INLINE floats in_register(floats value) {
     __asm__("" : "+v"(value));
     return value;

@@ -28,6 +28,11 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from)));
 }
 
+ALWAYS_INLINE floats spread_floats(const float *from, int count) {
+    (void)count;
+    return splat(WORD_F32, from);
+}
+
 ALWAYS_INLINE floats in_register(floats value) {
     __asm__("" : "+w"(value));
     return value;

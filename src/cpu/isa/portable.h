@@ -28,6 +28,13 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return widen_f16(widen_16(from), false);
 }
 
+ALWAYS_INLINE floats spread_floats(const float *from, int count) {
+    floats spread;
+    for (int lane = 0; lane < LANES; lane++)
+        spread[lane] = from[lane * count / LANES];
+    return spread;
+}
+
 ALWAYS_INLINE floats in_register(floats value) {
     return value;
 }

@@ -67,10 +67,12 @@
     SMALL_KERNEL(name##_small, word, rows, vectors)                                                \
     FOR_EACH_STORED(name##_stored, tlmi_block *, multiply_stored, word, false)                     \
     FOR_EACH_STORED(name##_stored_joined, tlmi_block *, multiply_stored, word, true)               \
-    FOR_EACH_STORED(name##_dots, const tlmi_block *, multiply_stored_dots, word)                   \
+    FOR_EACH_STORED(name##_dots, const tlmi_block *, multiply_stored_dots, word, false)            \
+    FOR_EACH_STORED(name##_dots_joined, const tlmi_block *, multiply_stored_dots, word, true)      \
     void name(tlmi_block *block) {                                                                 \
         if (block->dots)                                                                           \
-            name##_dots[stored_of(block->right_type)](block);                                      \
+            (block->scales_chains ? name##_dots_joined                                             \
+                                  : name##_dots)[stored_of(block->right_type)](block);             \
         else if (block->stored)                                                                    \
             (block->segment ? name##_stored_joined                                                 \
                             : name##_stored)[stored_of(block->right_type)](block);                 \

@@ -25,6 +25,10 @@ ALWAYS_INLINE int parts_of(tile_shape shape) {
     return shape.decodes ? stored_depth(shape.stored) / tlmi_word_depth(shape.word) : 1;
 }
 
+ALWAYS_INLINE floats offset_row(void) {
+    return (floats)(0x80808080 - (bits){0});
+}
+
 /* vpmaddwd needs an addition after it. These run best once a row's products are all under way. */
 ALWAYS_INLINE void multiply_row(tile_shape shape, floats row, const floats *columns, int count,
                                 floats *sums) {
@@ -53,7 +57,7 @@ ALWAYS_INLINE void multiply_vectors(tile_shape shape, const decoder *with, const
         for (int64_t i = 0; i < shape.rows + shape.offset; i++)
             multiply_row(shape,
                          i < shape.rows ? splat(shape.word, left + i * left_pitch + part * 4L)
-                                        : (floats)(0x80808080 - (bits){0}),
+                                        : offset_row(),
                          columns, count, sums[i] + first);
     }
 }

@@ -100,6 +100,9 @@ ALWAYS_INLINE bytes least(bytes x, bytes y);
 /* A vector of bytes, each quarter of which a zip of bytes will keep together. */
 ALWAYS_INLINE bytes load_for_zips(const void *from);
 
+/* Adjacent floats, at most one for each group, each filling an equal share of the lanes. */
+ALWAYS_INLINE floats spread_floats(const float *from, int count);
+
 /* The same bits. Sums that are next read as another type would otherwise live on the stack. */
 ALWAYS_INLINE floats in_register(floats value);
 
