@@ -62,7 +62,8 @@ ALWAYS_INLINE void multiply_part(tile_shape shape, const decoder *with, const ti
 ALWAYS_INLINE void multiply_round(tile_shape shape, const decoder *with, const tile_runs *runs,
                                   int64_t at, const char *const from[MOST_VECTORS],
                                   register_tile sums) {
-    const int count = shape.decodes && !sums_integers(shape.word) ? 2 : 1;
+    const int count =
+        !sums_integers(shape.word) && parts_of(shape) > (shape.rows > 2 ? 2 : 1) ? 2 : 1;
     UNROLLED
     for (int j = 0; j < shape.vectors; j += count) {
         __builtin_prefetch(runs->start[j] + at + DOT_AHEAD);

@@ -26,7 +26,14 @@ typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
 #define ALWAYS_INLINE __attribute__((unused)) static
 #define UNROLLED
 #else
-#define UNROLLED _Pragma("GCC unroll 16")
+/* GCC guesses how often blocks run before it unrolls, and a nest of these loops then outweighs the
+ * real main loop, whose values it spills. A test that folds away later cancels each one's weight.
+ */
+__attribute__((unused)) static bool unrolls = true;
+#define UNROLLED                                                                                   \
+    if (!__builtin_expect_with_probability(unrolls, 1, 0.125)) {                                   \
+    } else                                                                                         \
+        _Pragma("GCC unroll 16")
 #endif
 
 /* Has the compiler load again what it needs, rather than run out of registers to keep it. */
