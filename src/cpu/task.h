@@ -20,11 +20,26 @@ typedef struct {
     int64_t first, count, k, depth;
 } tlmi_piece;
 
-/* ---- operands.c: each of these sets its own fields of the block ---- */
+static inline int side_of(const tlmi_task *task, int which) {
+    return which ^ task->plan->schedule.transposed;
+}
+
+static inline tlmi_source source_of(const tlmi_task *task, int id, tlmi_piece piece) {
+    const tlmi_view *view = &task->plan->problem.view[id];
+    return (tlmi_source){.type = view->type,
+                         .base = task->call->data[id],
+                         .offset = task->base[id] + tlmi_offset(view, piece.first, piece.k),
+                         .stride = {view->stride[OUTER], view->stride[DEPTH]},
+                         .extent = {piece.count, piece.depth}};
+}
+
+/* ---- scales.c and operands.c: each of these sets its own fields of the block ---- */
+
+void tlmi_prepare_left_scales(const tlmi_task *task, tlmi_piece piece, tlmi_block *block);
+void tlmi_prepare_right_scales(const tlmi_task *task, tlmi_piece piece, tlmi_block *block);
 
 /* Widens the rows, and their scales. */
 void tlmi_prepare_left(const tlmi_task *task, tlmi_piece piece, tlmi_block *block);
-void tlmi_prepare_right_scales(const tlmi_task *task, tlmi_piece piece, tlmi_block *block);
 
 /* Makes the panels, unless they can be read where they lie, and aims the prefetch at `next`. The
  * block has its extents and scales already. */

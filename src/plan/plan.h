@@ -112,6 +112,9 @@ bool tlmi_same_arithmetic(const tlmi_arithmetic *one, const tlmi_arithmetic *oth
 /* Prints a line for each instruction that is faster than the plan's and was passed over. */
 void tlmi_print_refusals(const tlm_plan *plan, tlmi_text *text);
 
+/* Prints a line for each conversion and rounding, in their order. */
+void tlmi_print_roundings(const tlm_plan *plan, tlmi_text *text);
+
 tlm_status tlmi_explain(const tlm_plan *plan, tlm_explanation **explanation);
 
 /* Where the segment that contains `k` ends. */

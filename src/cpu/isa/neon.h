@@ -5,7 +5,7 @@
 
 #include <arm_neon.h>
 
-#include "cpu/vector/types.h"
+#include "cpu/isa/defaults.h"
 
 #define EXTENDED(instruction, sum, x, y)                                                           \
     __asm__(".arch armv8.2-a+fp16+dotprod+bf16+i8mm\n" instruction : "+w"(sum) : "w"(x), "w"(y))
@@ -28,30 +28,13 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from)));
 }
 
-ALWAYS_INLINE floats spread_floats(const float *from, int count) {
-    (void)count;
-    return splat(WORD_F32, from);
-}
-
 ALWAYS_INLINE floats in_register(floats value) {
     __asm__("" : "+w"(value));
     return value;
 }
 
-ALWAYS_INLINE floats zeros(void) {
-    return (floats){0};
-}
-
-ALWAYS_INLINE bits mark_nans(tlmi_word_kind word, bits marks, floats x, floats y) {
-    return marks | nans(word, x) | nans(word, y);
-}
-
 ALWAYS_INLINE bool any(bits condition) {
     return vmaxvq_u32(condition) != 0;
-}
-
-ALWAYS_INLINE floats add_products(floats sum, floats products) {
-    return (floats)((bits)sum + (bits)products);
 }
 
 ALWAYS_INLINE void narrow_16(void *to, bits value) {

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "cpu/vector/types.h"
+#include "cpu/isa/defaults.h"
 
 ALWAYS_INLINE bits widen_u8(const void *from) {
     uint8_t codes __attribute__((vector_size(LANES)));
@@ -28,23 +28,8 @@ ALWAYS_INLINE floats load_f16(const void *from) {
     return widen_f16(widen_16(from), false);
 }
 
-ALWAYS_INLINE floats spread_floats(const float *from, int count) {
-    floats spread;
-    for (int lane = 0; lane < LANES; lane++)
-        spread[lane] = from[lane * count / LANES];
-    return spread;
-}
-
 ALWAYS_INLINE floats in_register(floats value) {
     return value;
-}
-
-ALWAYS_INLINE floats zeros(void) {
-    return (floats){0};
-}
-
-ALWAYS_INLINE bits mark_nans(tlmi_word_kind word, bits marks, floats x, floats y) {
-    return marks | nans(word, x) | nans(word, y);
 }
 
 ALWAYS_INLINE bool any(bits condition) {
@@ -52,10 +37,6 @@ ALWAYS_INLINE bool any(bits condition) {
     for (int lane = 0; lane < LANES; lane++)
         all |= condition[lane];
     return all != 0;
-}
-
-ALWAYS_INLINE floats add_products(floats sum, floats products) {
-    return (floats)((bits)sum + (bits)products);
 }
 
 ALWAYS_INLINE void narrow_16(void *to, bits value) {

@@ -1,6 +1,6 @@
 /* Makes a microkernel from its parts. Each part is a function of its own, since a compiler keeps
- * its registers in better order in a small one, and a small product pays only for the frame that it
- * uses. `rows` and `vectors` are the tile of the kernel's row in the catalogue. */
+ * its registers in better order in a small one. `rows` and `vectors` are the tile of the kernel's
+ * row in the catalogue. */
 #ifndef TLMI_VECTOR_KERNEL_H
 #define TLMI_VECTOR_KERNEL_H
 

@@ -4,21 +4,9 @@
 #ifndef TLMI_VECTOR_MICROKERNEL_H
 #define TLMI_VECTOR_MICROKERNEL_H
 
-#include "cpu/vector/decode.h"
-#include "cpu/vector/tile.h"
+#include "cpu/vector/sums.h"
 
-enum { MOST_ROWS = 8, MOST_VECTORS = 4, PANEL_AHEAD = 1024 /* bytes, for a few rows */ };
-
-typedef struct {
-    tlmi_word_kind word;
-    int rows, vectors;
-    stored_as stored; /* of the right operand, where that matters */
-    bool decodes;
-    bool joins;  /* the block has segments */
-    bool offset; /* an extra row, of the offset alone, sums what must be taken off the others */
-} tile_shape;
-
-typedef floats register_tile[MOST_ROWS + 1][MOST_VECTORS];
+enum { PANEL_AHEAD = 1024 /* bytes, for a few rows */ };
 
 /* The kernel's words in a line of the right operand. */
 ALWAYS_INLINE int parts_of(tile_shape shape) {
@@ -84,32 +72,6 @@ ALWAYS_INLINE void multiply_line(tile_shape shape, const decoder *with, const ch
     }
 }
 
-#define EACH_SUM(shape)                                                                            \
-    UNROLLED for (int64_t i = 0; i < (shape).rows; i++)                                            \
-        UNROLLED for (int64_t j = 0; j < (shape).vectors; j++)
-
-ALWAYS_INLINE void clear_sums(tile_shape shape, register_tile sums) {
-    EACH_SUM(shape) {
-        sums[i][j] = (floats){0};
-    }
-    UNROLLED
-    for (int j = 0; j < shape.vectors; j++)
-        sums[shape.rows][j] = (floats){0};
-}
-
-ALWAYS_INLINE void settle_integers(tile_shape shape, register_tile sums) {
-    if (sums_integers(shape.word)) {
-        EACH_SUM(shape) {
-            sums[i][j] = in_register(sums[i][j]);
-        }
-    }
-    if (shape.offset) {
-        EACH_SUM(shape) {
-            sums[i][j] = (floats)((bits)sums[i][j] - (bits)sums[shape.rows][j]);
-        }
-    }
-}
-
 /* Where a tile is in its operands. */
 typedef struct {
     const char *left, *right;
@@ -139,19 +101,6 @@ ALWAYS_INLINE void multiply_lines(tile_shape shape, const decoder *with, const t
                 __builtin_prefetch(at->right + vector_offset(j, panel_pitch) + PANEL_AHEAD);
             multiply_line(shape, with, at->left, left_pitch, at->right, panel_pitch, sums);
         }
-    }
-}
-
-ALWAYS_INLINE void store_sums(tile_shape shape, char *kept, int64_t pitch, register_tile sums) {
-    EACH_SUM(shape) {
-        store(kept + i * pitch + j * VECTOR_BYTES, sums[i][j]);
-    }
-}
-
-ALWAYS_INLINE void load_sums(tile_shape shape, const char *kept, int64_t pitch,
-                             register_tile sums) {
-    EACH_SUM(shape) {
-        sums[i][j] = load(kept + i * pitch + j * VECTOR_BYTES);
     }
 }
 
@@ -196,28 +145,6 @@ ALWAYS_INLINE void multiply_segments(tile_shape shape, const decoder *with, tlmi
     }
     load_sums(shape, (char *)totals, pitch, sums);
     store_sums(shape, sums_at(&own, at), own.sums_pitch, sums);
-}
-
-__attribute__((noinline, cold, unused)) static void
-make_canonical(tlmi_word_kind word, char *sums, int64_t pitch, int rows, int vectors) {
-    for (char *row = sums; rows > 0; rows--, row += pitch)
-        for (int64_t j = 0; j < vectors; j++)
-            store(row + j * VECTOR_BYTES, canonical(word, load(row + j * VECTOR_BYTES)));
-}
-
-/* Stores finished sums. Looking for a NaN takes a quarter of the work of replacing it. */
-ALWAYS_INLINE void store_results(tile_shape shape, char *to, int64_t pitch, register_tile sums) {
-    floats previous = sums[0][0];
-    bits marks = {0};
-    EACH_SUM(shape) {
-        store(to + i * pitch + j * VECTOR_BYTES, sums[i][j]);
-        if (((shape.rows - i) * shape.vectors - j) % 2)
-            marks = mark_nans(shape.word, marks, previous, sums[i][j]);
-        previous = sums[i][j];
-        FORGET_LOADS();
-    }
-    if (!sums_integers(shape.word) && any(marks))
-        make_canonical(shape.word, to, pitch, shape.rows, shape.vectors);
 }
 
 ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_block *block, place at,
