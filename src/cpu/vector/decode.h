@@ -222,13 +222,12 @@ ALWAYS_INLINE void decode_wide(stored_as stored, const decoder *with, bits words
     STORED_TYPES(STORED_FUNCTION, name, parameter, body, __VA_ARGS__)                              \
     static void (*const name[])(parameter) = {STORED_TYPES(STORED_ENTRY, name, )};
 
+/* clang-format off */
 #define STORED_TYPES(X, ...)                                                                       \
-    X(F64, __VA_ARGS__)                                                                            \
-    X(F32, __VA_ARGS__)                                                                            \
-    X(I32, __VA_ARGS__)                                                                            \
-    X(F16, __VA_ARGS__) X(BF16, __VA_ARGS__) X(E4M3, __VA_ARGS__) X(E5M2, __VA_ARGS__)             \
-        X(SMALL, __VA_ARGS__) X(NIBBLE, __VA_ARGS__) X(I8, __VA_ARGS__) X(U8, __VA_ARGS__)         \
-            X(E8M0, __VA_ARGS__)
+    X(F64, __VA_ARGS__)    X(F32, __VA_ARGS__)  X(I32, __VA_ARGS__)  X(F16, __VA_ARGS__)           \
+    X(BF16, __VA_ARGS__)   X(E4M3, __VA_ARGS__) X(E5M2, __VA_ARGS__) X(SMALL, __VA_ARGS__)         \
+    X(NIBBLE, __VA_ARGS__) X(I8, __VA_ARGS__)   X(U8, __VA_ARGS__)   X(E8M0, __VA_ARGS__)
+/* clang-format on */
 #define STORED_ENTRY(type, name, ...) [STORED_##type] = name##_##type,
 #define STORED_FUNCTION(type, name, parameter, body, ...)                                          \
     static void name##_##type(parameter given) {                                                   \

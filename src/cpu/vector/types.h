@@ -25,6 +25,8 @@ typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
 #undef ALWAYS_INLINE
 #define ALWAYS_INLINE __attribute__((unused)) static
 #define UNROLLED
+#elif defined(__clang__)
+#define UNROLLED _Pragma("GCC unroll 16")
 #else
 /* GCC guesses how often blocks run before it unrolls, and a nest of these loops then outweighs the
  * real main loop, whose values it spills. A test that folds away later cancels each one's weight.
