@@ -53,8 +53,25 @@ def test_only_batch_invariant_keeps_a_long_k_whole(command):
 def test_describes_the_whole_operation(command):
     options = ["--bias", "--beta", "1", "--scale-a", "f32:row", "--scale-b", "e8m0"]
     text = " ".join(explain(command, "host", "f32,e2m1,f16", "", *options)["roundings"])
-    for words in ["+ bias", "beta * C", "* scale_a", "scale_b multiplies the sum of each 32"]:
+    for words in ["+ bias", "beta * C", "* scale_a", "scale_b and 2^-2 multiply the values of B"]:
         assert words in text
+
+
+@pytest.mark.parametrize(
+    ("rows", "policy", "words"),
+    [
+        (512, "batch_invariant=on", "multiplies the sum of each 32"),
+        (512, "keep_subnormals=on", "multiplies the sum of each 32"),
+        (8, "", "multiplies the sum of each 32"),
+        (1, "", "multiplies each such sum's share of each 32"),
+    ],
+)
+def test_says_where_mx_scales_apply_on_a_cpu(command, rows, policy, words):
+    plan = command.json(
+        "explain", "--target", "x86-avx2", "--shape", f"{rows}x512x4096", "--types", "f32,e2m1,f32",
+        "--trans-b", "--scale-b", "e8m0", "--policy", policy,
+    )  # fmt: skip
+    assert f"scale_b {words}" in " ".join(plan["roundings"])
 
 
 @pytest.mark.parametrize(
