@@ -105,6 +105,12 @@ ALWAYS_INLINE bits sorted_pair(const decoder *with, bits words, int pair) {
     return (bits)zip(1, pair & 1, look_up(with->low, codes), look_up(with->high, codes));
 }
 
+/* Likewise for e8m0. Its least value and its NaN both set the fraction's first bit. */
+ALWAYS_INLINE bits exponent_pair(bits words, bool last) {
+    bytes codes = by_halves(words), is_special = (bytes)(((codes + 1) & 0xfe) == 0);
+    return (bits)((unsigned_shorts)zip(1, last, is_special & 0x80, codes) >> 1);
+}
+
 ALWAYS_INLINE floats widen_bf16(bits pairs, bool high) {
     return (floats)(high ? pairs & 0xffff0000 : pairs << 16);
 }
@@ -131,10 +137,7 @@ ALWAYS_INLINE floats decode_element(stored_as stored, const decoder *with, bits 
     case STORED_SORTED: return widen_bf16(sorted_pair(with, words, at >> 1), at & 1);
     case STORED_I8:
     case STORED_U8: return __builtin_convertvector(decode_int8(stored, words, at), floats);
-    case STORED_E8M0: {
-        bits code = (bits)decode_int8(STORED_U8, words, at);
-        return (floats)(code << 23 | ((bits)((code == 0) | (code == 255)) & 1U << 22));
-    }
+    case STORED_E8M0: return widen_bf16(exponent_pair(words, at >> 1), at & 1);
     default: return (floats)words;
     }
 }
