@@ -67,12 +67,12 @@ typedef struct {
     bool skips_half;  /* of the first word, in f16 arithmetic, where a segment begins at an odd k */
     bool left_signed; /* of 8-bit integers, as they were stored */
     bool offset;      /* their top bits were then flipped, to suit the instruction */
-    /* With `dots`, `right` is the caller's runs along K, this far apart.
-     * The right scales are then rows, like the left ones. */
+    /* With `runs`, `right` is the caller's memory, and the block has all of K. Along K, the right
+     * scales are rows, like the left ones. Along N there are none, and sums fill 64 columns. */
+    tlmi_runs runs;
     int64_t run_pitch;
-    bool dots;
     bool scales_chains; /* for the dots: MX right scales join each chain, after every round */
-    bool lifted;        /* for the dots: one or two rows of f32, times E4M3_LIFT, against e4m3 */
+    bool lifted;        /* with runs: one or two rows of f32, times E4M3_LIFT, against e4m3 */
     /* If `segment` is not 0, each so many values of K are summed from zero, and the sums are f32
      * totals: total = fma(sum, left scale * right scale, total). Either may be null, for ones. */
     int64_t segment;
@@ -94,7 +94,7 @@ static inline void tlmi_offset_bytes(char *bytes, int64_t count) {
         bytes[i] = (char)(bytes[i] ^ 0x80);
 }
 
-/* Whether the dots take so many rows as CPU_FEW_ROWS, the others being zeros. */
+/* Whether the kernels for runs take so many rows as CPU_FEW_ROWS, the others being zeros. */
 static inline bool tlmi_pads_rows(const tlmi_block *block, tlmi_word_kind word) {
     return block->rows > 2 || (word == WORD_F32 && block->right_type == TLM_E4M3 && !block->lifted);
 }

@@ -84,9 +84,8 @@ static void multiply_piece(const nest *self, tlmi_piece piece, tlmi_piece next) 
 }
 
 static tlmi_piece piece_at(const nest *self, int64_t column, int64_t k) {
-    const tlmi_cpu_schedule *blocks = &self->task.plan->schedule.cpu;
-    return (tlmi_piece){column, min64(blocks->columns, self->end[1] - column), k,
-                        min64(blocks->depth, self->task.call->k - k)};
+    return (tlmi_piece){column, min64(self->task.partition->columns, self->end[1] - column), k,
+                        min64(self->task.plan->schedule.cpu.depth, self->task.call->k - k)};
 }
 
 /* After the last piece comes the first, which the next task is likely to share. */
@@ -136,8 +135,7 @@ static void run_left_block(nest *self) {
         int64_t end = min64(start + partition->finished, self->end[1]);
         self->direct = self->plain && (end - start) * tlmi_word_bytes(self->word) % LINE_BYTES == 0;
         self->held_from = sums_wait ? self->first[1] : start;
-        for (int64_t column = start; depth && column < end;
-             column += self->task.plan->schedule.cpu.columns)
+        for (int64_t column = start; depth && column < end; column += partition->columns)
             multiply_columns(self, column);
         if (self->left_end == self->task.call->k && !self->direct)
             finish_columns(self, start, end - start);
@@ -153,7 +151,7 @@ static tlm_type sum_type_of(const tlm_plan *plan, const tlmi_call *call, tlmi_wo
 /* Whether the epilogue would only copy, and the microkernel can do that for it. */
 static bool is_plain(const tlm_plan *plan, const tlmi_call *call) {
     const tlmi_view *view = plan->problem.view;
-    return tlmi_kernels[plan->schedule.kernel].traits & DOTS && !plan->schedule.cpu.round &&
+    return tlmi_kernels[plan->schedule.kernel].traits & DOTS && !plan->schedule.cpu.runs &&
            !plan->schedule.cpu.decodes && view[VIEW_D].type == plan->arithmetic.accumulator &&
            view[VIEW_D].stride[!plan->schedule.transposed] == 1 && call->k && call->alpha == 1 &&
            !call->data[VIEW_C] && !view[VIEW_BIAS].type && !view[VIEW_SCALE_A].type &&

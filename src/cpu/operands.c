@@ -16,11 +16,11 @@ ALWAYS_INLINE void deal_round(int64_t parts, int64_t lanes, uint32_t *words) {
     memcpy(words, dealt, (size_t)(parts * lanes) * sizeof *words);
 }
 
-/* For the dots: each lane gets the words that meet its stored word of the right operand. Zeros fill
- * the last round. Rounds past the last have -0, which changes no sum. */
+/* For the dots: each lane gets the words that meet its stored word of the right operand. Rounds
+ * past the last have -0, which changes no sum. */
 static void deal_rows(const tlmi_task *task, tlmi_piece piece, char *rows) {
     const tlmi_word_kind word = tlmi_kernels[task->plan->schedule.kernel].word;
-    const int64_t depth = tlmi_word_depth(word), size = tlmi_word_bytes(word);
+    const int64_t depth = tlmi_word_depth(word);
     const int64_t lanes = tlmi_plan_instruction(task->plan)->n, pitch = task->partition->left_pitch;
     const bool in_order =
         tlmi_widens_in_order(task->plan->problem.view[side_of(task, RIGHT)].type, word);
@@ -28,7 +28,6 @@ static void deal_rows(const tlmi_task *task, tlmi_piece piece, char *rows) {
     const int64_t used = divide_up(piece.depth, depth),
                   all = task->plan->schedule.cpu.depth / depth;
     for (char *row = rows; row < rows + piece.count * pitch; row += pitch) {
-        memset(row + used * size, 0, (size_t)(pitch - used * size));
         for (int64_t at = round_up(used, lanes); in_order && at < all; at++)
             ((float *)row)[at] = -0.0F;
         for (uint32_t *at = (uint32_t *)row; parts > 1 && at < (uint32_t *)row + all;
@@ -52,10 +51,16 @@ static bool lift(float *values, int64_t count) {
     return !overflows;
 }
 
-static void prepare_dots(const tlmi_task *task, tlmi_piece piece, char *rows, tlmi_block *block) {
+static void prepare_for_runs(const tlmi_task *task, tlmi_piece piece, char *rows,
+                             tlmi_block *block) {
     const tlmi_word_kind word = tlmi_kernels[task->plan->schedule.kernel].word;
     const int64_t pitch = block->left_pitch;
-    deal_rows(task, piece, rows);
+    const int64_t used = divide_up(piece.depth, tlmi_word_depth(word)) * tlmi_word_bytes(word);
+    for (int64_t i = 0; i < piece.count; i++)
+        memset(rows + i * pitch + used, 0, (size_t)(pitch - used));
+    block->runs = task->plan->schedule.cpu.runs;
+    if (block->runs == RUNS_ALONG_K)
+        deal_rows(task, piece, rows);
     block->right_type = task->plan->problem.view[side_of(task, RIGHT)].type;
     block->scales_chains = task->plan->arithmetic.chain_span;
     block->lifted = word == WORD_F32 && block->right_type == TLM_E4M3 && piece.count <= 2 &&
@@ -76,8 +81,8 @@ void tlmi_prepare_left(const tlmi_task *task, tlmi_piece piece, tlmi_block *bloc
     block->left_pitch = pitch;
     block->left_signed = source.type == TLM_I8;
     block->offset = kernel->traits & (alike ? UNLIKE_SIGNS : LIKE_SIGNS);
-    if (task->plan->schedule.cpu.round)
-        prepare_dots(task, piece, rows, block);
+    if (task->plan->schedule.cpu.runs)
+        prepare_for_runs(task, piece, rows, block);
     if (block->offset)
         tlmi_offset_bytes(rows, piece.count * pitch);
     tlmi_prepare_left_scales(task, piece, block);
@@ -120,14 +125,6 @@ static tlmi_ahead aim(const tlmi_task *task, tlmi_piece next, int64_t visits) {
                         .between = (uint64_t)max64(visits / bursts, 1)};
 }
 
-/* Whether the caller's rows of words will do as lines. More rows deserve a compact copy. */
-static bool serves_as_lines(const tlmi_task *task, const tlmi_source *source, int64_t rows) {
-    const tlmi_kernel_row *kernel = &tlmi_kernels[task->plan->schedule.kernel];
-    return tlmi_word_depth(kernel->word) == 1 && tlmi_is_word(source->type, kernel->word) &&
-           source->stride[OUTER] == 1 && source->extent[0] % PANEL_COLUMNS == 0 &&
-           rows <= CPU_FEW_ROWS && task->plan->schedule.cpu.across;
-}
-
 void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next,
                         tlmi_block *block) {
     const tlm_plan *plan = task->plan;
@@ -135,11 +132,10 @@ void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next
     const tlmi_source source = source_of(task, side_of(task, RIGHT), piece);
     const tlm_type type = source.type;
     block->right_type = type;
-    if (plan->schedule.cpu.round) {
+    if (block->runs) {
         const int64_t size = tlmi_formats[type].bits;
-        block->dots = true;
         block->right = (const char *)source.base + source.offset * size / 8;
-        block->run_pitch = source.stride[OUTER] * size / 8;
+        block->run_pitch = source.stride[block->runs == RUNS_ALONG_K ? OUTER : DEPTH] * size / 8;
         return;
     }
     const int64_t padded = (piece.depth + kernel->depth - 1) & -kernel->depth;
@@ -148,7 +144,7 @@ void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next
     const int64_t strips = divide_up(block->rows, kernel->rows);
     block->stored = plan->schedule.cpu.decodes && tlmi_fills_words(type, piece.depth);
     const bool expands = !block->stored && !tlmi_is_word(type, kernel->word);
-    const bool gathers = !plan->problem.packed && !serves_as_lines(task, &source, block->rows);
+    const bool gathers = !plan->problem.packed;
     const int64_t read = expands ? divide_up(padded, tlmi_word_depth(kernel->word)) : lines;
     if (!plan->schedule.cpu.streams)
         block->ahead = aim(task, next, panels * (strips * read + (gathers ? lines : 0)));
@@ -157,9 +153,6 @@ void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next
                       lines};
     if (gathers) {
         task->isa->gather(&source, at, &block->ahead);
-    } else if (!plan->problem.packed) {
-        at = (tlmi_panels){(char *)source.base + source.offset * tlmi_bytes(type), LINE_BYTES};
-        block->line_pitch = source.stride[DEPTH] * tlmi_bytes(type);
     } else if (tlmi_is_fp6(type)) {
         tlmi_panels dense = packed_panels(task, piece);
         for (int64_t i = 0; i < panels; i++)

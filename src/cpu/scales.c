@@ -51,7 +51,7 @@ void tlmi_prepare_right_scales(const tlmi_task *task, tlmi_piece piece, tlmi_blo
     if (!task->plan->schedule.cpu.scale_depth ||
         task->plan->arithmetic.scaling[side] < SCALING_SEGMENT)
         return;
-    if (task->plan->schedule.cpu.round) {
+    if (task->plan->schedule.cpu.runs) {
         block->right_scales = write_scale_rows(task, RIGHT, piece);
         block->right_scales_pitch = task->partition->scales_pitch[LEFT];
         return;

@@ -9,7 +9,8 @@ static bool is_plain_and_small(const tlm_plan *plan) {
     const tlmi_view *view = problem->view;
     const tlm_type d = view[VIEW_D].type, sum = plan->arithmetic.accumulator;
     if (view[VIEW_SCALE_A].type || view[VIEW_SCALE_B].type || view[VIEW_BIAS].type ||
-        problem->activation || plan->schedule.cpu.round || tlmi_is_empty(problem) || !problem->k)
+        problem->activation || plan->schedule.cpu.runs == RUNS_ALONG_K || tlmi_is_empty(problem) ||
+        !problem->k)
         return false;
     bool stores = d == sum ? tlmi_formats[d].bits >= 32
                            : sum == TLM_F32 && plan->arithmetic.epilogue == TLM_F32;
@@ -149,6 +150,7 @@ void tlmi_small_prepare(const tlm_plan *plan, tlmi_small *small) {
     int64_t bytes = small->sums + place_sums(plan, rows, small);
     small->in_place = !bytes && problem->batches == 1;
     find_overlaps(problem, small);
-    if (bytes <= STACK_BYTES)
+    const bool sweep_is_faster = plan->schedule.cpu.runs && small->gathers;
+    if (bytes <= STACK_BYTES && !sweep_is_faster)
         small->multiply = tlmi_cpu_routines[plan->schedule.kernel].multiply;
 }

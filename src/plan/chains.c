@@ -45,22 +45,35 @@ static bool scales_each_chain(const tlm_plan *plan, tlmi_word_kind word, int64_t
            tlmi_formats[plan->problem.view[side].type].bits <= 8;
 }
 
+static const tlmi_kernel_row *kernel_of(const tlm_plan *plan) {
+    return &tlmi_kernels[tlmi_kernel_for(tlmi_plan_instruction(plan), &plan->target)];
+}
+
+bool tlmi_reads_runs(const tlm_plan *plan) {
+    const tlmi_problem *problem = &plan->problem;
+    const tlmi_kernel_row *kernel = kernel_of(plan);
+    const int transposed = tlmi_cpu_transposes(problem);
+    return kernel->traits & DOTS && problem->extent[transposed] <= CPU_FEW_ROWS &&
+           !problem->packed && problem->k <= LONGEST &&
+           (double)problem->k * (double)problem->extent[!transposed] >= FEWEST_WEIGHTS &&
+           (kernel->traits & DECODES ||
+            tlmi_is_word(problem->view[!transposed].type, kernel->word));
+}
+
 int64_t tlmi_dot_round(const tlm_plan *plan) {
+    if (!tlmi_reads_runs(plan))
+        return 0;
     const tlmi_problem *problem = &plan->problem;
     const tlmi_instruction *instruction = tlmi_plan_instruction(plan);
-    const tlmi_kernel_row *kernel = &tlmi_kernels[tlmi_kernel_for(instruction, &plan->target)];
-    if (!(kernel->traits & DOTS))
-        return 0;
+    const tlmi_kernel_row *kernel = kernel_of(plan);
     const int transposed = tlmi_cpu_transposes(problem);
     const tlmi_view *right = &problem->view[!transposed];
     const int64_t round = (int64_t)instruction->n * tlmi_word_bytes(kernel->word) * 8 /
                           tlmi_formats[right->type].bits;
     const int64_t segment = tlmi_common_segment(plan);
-    bool suits = problem->extent[transposed] <= CPU_FEW_ROWS && !problem->packed &&
-                 has_runs_of_bytes(problem, right) && problem->k >= SHORTEST &&
-                 problem->k <= LONGEST &&
-                 problem->k * problem->extent[!transposed] >= FEWEST_WEIGHTS &&
-                 (kernel->traits & DECODES || tlmi_is_word(right->type, kernel->word)) &&
+    const bool repays_its_end =
+        problem->k >= SHORTEST || (problem->extent[transposed] <= 2 && problem->k % round == 0);
+    bool suits = has_runs_of_bytes(problem, right) && repays_its_end &&
                  (!plan->arithmetic.total || scales_each_chain(plan, kernel->word, round) ||
                   (segment && segment % round == 0 && segment % 16 == 0));
     return suits ? round : 0;
@@ -75,8 +88,7 @@ void tlmi_choose_chains(tlm_plan *plan) {
     arithmetic->chains = round ? tlmi_plan_instruction(plan)->n : 0;
     if (!round)
         return;
-    const tlmi_word_kind word =
-        tlmi_kernels[tlmi_kernel_for(tlmi_plan_instruction(plan), &plan->target)].word;
+    const tlmi_word_kind word = kernel_of(plan)->word;
     const tlm_type right = plan->problem.view[!tlmi_cpu_transposes(&plan->problem)].type;
     arithmetic->chain_depth =
         tlmi_widens_in_order(right, word) ? 1 : (int)round / arithmetic->chains;

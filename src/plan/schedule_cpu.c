@@ -10,6 +10,9 @@ enum {
     STREAMED_DEPTH = 4096,  /* for a block that is not copied at all */
     ACROSS_ROWS = 32,       /* up to this many, blocks follow memory along the columns */
     ACROSS_BYTES = 1024,    /* and are this wide */
+    NARROWEST_SWEEP = 64,   /* columns: the widest tile */
+    SWEEP_UNIT = 512,       /* bytes of a run, for one task */
+    LONGEST_SWEEP = 16384,  /* columns, whose sums stay in the second-level cache */
     DEPTH_UNIT = 64,        /* whole words, instructions and groups of fp6, in every type */
     LONGEST_SEGMENT = 1024, /* that a block is stretched to hold */
     DEEPEST_LEFT = 16384,
@@ -60,9 +63,19 @@ void tlmi_schedule_cpu(tlm_plan *plan) {
                         ? tlmi_dot_round(plan)
                         : 0;
     if (blocks->round) {
+        blocks->runs = RUNS_ALONG_K;
         blocks->segment = blocks->scale_depth = tlmi_common_segment(plan);
         blocks->depth = round_up(problem->k, blocks->round);
         blocks->columns = blocks->segment ? LINE_COLUMNS / 4 : LINE_COLUMNS;
+        return;
+    }
+    const bool by_columns =
+        !problem->packed && right->stride[OUTER] == 1 && right->stride[DEPTH] != 1 && size >= 8;
+    if (by_columns && !plan->arithmetic.total && tlmi_reads_runs(plan) &&
+        extent_of(plan, 1) >= NARROWEST_SWEEP) {
+        blocks->runs = RUNS_ALONG_N;
+        blocks->depth = problem->k;
+        blocks->columns = SWEEP_UNIT * 8 / size;
         return;
     }
     blocks->segment = choose_segment(plan);
@@ -71,8 +84,6 @@ void tlmi_schedule_cpu(tlm_plan *plan) {
             ? problem->view[VIEW_SCALE_A + !plan->schedule.transposed].block[DEPTH]
             : blocks->segment;
     const bool joins_by_lines = plan->arithmetic.total && !blocks->segment;
-    const bool by_columns =
-        !problem->packed && right->stride[OUTER] == 1 && right->stride[DEPTH] != 1 && size >= 8;
     blocks->decodes = kernel->traits & DECODES && !tlmi_is_word(right->type, kernel->word) &&
                       rows <= CPU_FEW_ROWS && !joins_by_lines;
     blocks->across = by_columns && rows <= ACROSS_ROWS &&
@@ -106,8 +117,10 @@ void tlmi_print_cpu_schedule(const tlm_plan *plan, tlmi_text *text) {
                                                            : "D has few columns");
     tlmi_print(text, "\n%s is read %s, in blocks of %" PRId64 " by %" PRId64 " values of K", right,
                plan->problem.packed ? "packed" : "plain", blocks->columns, blocks->depth);
-    if (blocks->round)
+    if (blocks->runs == RUNS_ALONG_K)
         tlmi_print(text, "\nthe few rows take dot products along %s, in registers", right);
+    else if (blocks->runs == RUNS_ALONG_N)
+        tlmi_print(text, "\nthe few rows sweep along %s where it lies", right);
     else if (blocks->decodes)
         tlmi_print(text, "\n%s widens in registers", right);
     else
@@ -188,18 +201,21 @@ static void choose_pitches(const tlm_plan *plan, tlmi_cpu_partition *partition) 
     const int64_t fitting =
         left_bytes(plan) / partition->extent[0] / row_bytes(plan, blocks->depth);
     partition->left_depth =
-        blocks->across || blocks->round
+        blocks->across || blocks->runs
             ? blocks->depth
             : even_part(plan->problem.k, min64(fitting * blocks->depth, DEEPEST_LEFT),
                         blocks->depth);
-    partition->finished = min64(partition->extent[1], round_up(LINE_COLUMNS, blocks->columns));
+    partition->columns = blocks->runs == RUNS_ALONG_N
+                             ? even_part(partition->extent[1], LONGEST_SWEEP, blocks->columns)
+                             : blocks->columns;
+    partition->finished = min64(partition->extent[1], round_up(LINE_COLUMNS, partition->columns));
     int64_t held =
         plan->problem.k > partition->left_depth ? partition->extent[1] : partition->finished;
     int64_t segments = blocks->scale_depth
                            ? round_up(divide_up(partition->left_depth, blocks->scale_depth), 16)
                            : 0;
     partition->left_pitch = odd_lines(row_bytes(plan, round_up(partition->left_depth, DEPTH_UNIT)));
-    const int64_t depth = blocks->round ? 0 : blocks->depth; /* of panels */
+    const int64_t depth = blocks->runs ? 0 : blocks->depth; /* of panels */
     partition->stored_pitch = odd_lines(round_up(tlmi_stored_words(type, depth), 4) * LINE_BYTES);
     partition->right_pitch = odd_lines(depth / tlmi_word_depth(kernel_of(plan)->word) * LINE_BYTES);
     partition->sums_pitch =
@@ -225,7 +241,7 @@ static void lay_out_scratch(const tlm_plan *plan, tlmi_cpu_partition *partition)
     partition->scales[LEFT] = take(&end, rows * partition->scales_pitch[LEFT]);
     partition->scales[RIGHT] = take(&end, panels * partition->scales_pitch[RIGHT]);
     partition->stored_scales =
-        take(&end, (blocks->round ? 0 : panels) * partition->scales_pitch[RIGHT]);
+        take(&end, (blocks->runs ? 0 : panels) * partition->scales_pitch[RIGHT]);
     partition->sums = take(&end, rows * partition->sums_pitch);
     partition->totals = take(&end, rows * partition->sums_pitch * (total_bytes(plan) ? 2 : 0));
     partition->rows = take(&end, 3 * round_up(partition->finished, PANEL_COLUMNS) * 8);

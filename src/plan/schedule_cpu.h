@@ -11,15 +11,19 @@ enum { LINE_BYTES = 64, PANEL_COLUMNS = 16 };
 /* The values of K that share an MX scale. */
 enum { MX_BLOCK = 32 };
 
+/* A few rows read a plain right operand where it lies: by dots along K, or by a sweep along N. */
+typedef enum { RUNS_NONE, RUNS_ALONG_K, RUNS_ALONG_N } tlmi_runs;
+
 /* The right operand is taken a block at a time, small enough for the first-level cache. */
 typedef struct {
     int64_t depth, columns; /* of a block */
     int64_t segment;        /* of K, if the microkernel applies the block scales; else 0 */
     int64_t scale_depth;    /* that, or the block of the scales that fold into the right operand */
     bool decodes;           /* the microkernel reads stored words, and decodes them in registers */
-    int64_t round;          /* of K, if the microkernel's dots read the operand where it lies */
-    bool streams; /* a few rows read a packed operand where it lies, and prefetch as they go */
-    bool across;  /* few rows, and memory runs along the columns: blocks follow it */
+    tlmi_runs runs;
+    int64_t round; /* of K, for the dots */
+    bool streams;  /* a few rows read a packed operand where it lies, and prefetch as they go */
+    bool across;   /* few rows, and memory runs along the columns: blocks follow it */
 } tlmi_cpu_schedule;
 
 /* D is cut into tasks that share nothing. Each worker has scratch memory with these parts. */
@@ -27,6 +31,7 @@ typedef struct {
     int threads;
     int64_t tasks[2], extent[2]; /* how many along rows and columns, and how large */
     int64_t left_depth;          /* of the left operand, which stays in the second-level cache */
+    int64_t columns;             /* of a block; a sweep takes several at once */
     int64_t finished;            /* the columns that go through the epilogue together */
     int64_t left_pitch, stored_pitch, right_pitch, sums_pitch, scales_pitch[2];
     size_t left, stored, right, scales[2], stored_scales, sums, totals, rows; /* offsets */
@@ -39,6 +44,9 @@ bool tlmi_cpu_transposes(const tlmi_problem *problem);
 
 /* The length of the segments, if they are all alike and are joined in f32. Otherwise 0. */
 int64_t tlmi_common_segment(const tlm_plan *plan);
+
+/* Whether the kernel can read the right operand where it lies, if its memory suits. */
+bool tlmi_reads_runs(const tlm_plan *plan);
 
 /* The values of K in a vector of the right operand, if the kernel's dots suit it. Otherwise 0. */
 int64_t tlmi_dot_round(const tlm_plan *plan);

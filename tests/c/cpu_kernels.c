@@ -22,7 +22,7 @@ static const char *target;
 static tlm_context *contexts[2];
 
 /* The ways into a kernel that a plan can choose. */
-enum { BY_PANELS, BY_DECODING, BY_DOTS, WAYS };
+enum { BY_PANELS, BY_DECODING, BY_DOTS, BY_SWEEP, WAYS };
 static atomic_bool ran[KERNEL_COUNT][WAYS];
 
 #ifdef MODELLED
@@ -38,9 +38,10 @@ static bool run(trial self, char failure[FAILURE_BYTES]) {
     tlm_plan *plan;
     if (trial_plan(&self, target, &plan) == TLM_OK && self.m && self.n && self.k &&
         !self.no_product && !self.packed)
-        ran[plan->schedule.kernel][plan->schedule.cpu.round     ? BY_DOTS
-                                   : plan->schedule.cpu.decodes ? BY_DECODING
-                                                                : BY_PANELS] = true;
+        ran[plan->schedule.kernel][plan->schedule.cpu.runs == RUNS_ALONG_K   ? BY_DOTS
+                                   : plan->schedule.cpu.runs == RUNS_ALONG_N ? BY_SWEEP
+                                   : plan->schedule.cpu.decodes              ? BY_DECODING
+                                                                             : BY_PANELS] = true;
     tlm_plan_destroy(plan);
     return trial_run(&self, contexts[self.seed >> 2 & 1], failure);
 }
@@ -122,6 +123,28 @@ static bool check_layer(int index, char failure[FAILURE_BYTES]) {
     if (next_random(&state) % 5 == 0)
         self.scale[0] = (trial_scale){TLM_F32, 1, 128};
     self.d = self.scale[0].type || self.scale[1].type ? TLM_F32 : tlm_result_type(self.a, self.b);
+    return run(self, failure);
+}
+
+/* A few rows against runs along N, of every width from one tile to several tasks, and against short
+ * runs along K. */
+static bool check_runs(int index, char failure[FAILURE_BYTES]) {
+    static const tlm_type activations[] = {TLM_F32, TLM_BF16, TLM_I8, TLM_U8};
+    uint64_t state = (uint64_t)index;
+    const int turn = index / WEIGHTS;
+    const bool along_k = turn % 5 == 4;
+    trial self = {.a = activations[next_random(&state) % COUNT_OF(activations)],
+                  .b = weights[index % WEIGHTS],
+                  .m = 1 + turn % 4,
+                  .n = turn == 7 ? 17000 : 64 + (int64_t)(next_random(&state) % 1100),
+                  .b_layout = along_k    ? COLUMNS
+                              : turn & 1 ? ODD_ROWS
+                                         : ROWS,
+                  .policy = turn % 3 ? "" : "batch_invariant=on",
+                  .values = (value_kind)(next_random(&state) % VALUE_KINDS),
+                  .seed = (uint64_t)index};
+    self.k = along_k ? 32 << turn / 5 % 2 : 8192 / self.n + 1 + (int64_t)(next_random(&state) % 20);
+    self.d = tlm_result_type(self.a, self.b);
     return run(self, failure);
 }
 
@@ -226,11 +249,12 @@ static bool check_codes(int index, char failure[FAILURE_BYTES]) {
     return true;
 }
 
-/* The dots scale a row against e4m3 by a power of two, which must cost neither end of its range. */
+/* The dots and the sweep scale a row against e4m3 by a power of two, which must cost neither end of
+ * its range. */
 static bool check_extreme(int index, char failure[FAILURE_BYTES]) {
     enum { SIDE = 128 };
     const float value = index & 1 ? FLT_MAX : FLT_TRUE_MIN;
-    const int64_t m = 1 + index / 2;
+    const int64_t m = 1 + index / 2 % 3;
     float a[3 * SIDE], d[3 * SIDE];
     uint8_t b[SIDE * SIDE] = {0};
     for (int64_t i = 0; i < m * SIDE; i++)
@@ -238,7 +262,8 @@ static bool check_extreme(int index, char failure[FAILURE_BYTES]) {
     for (int64_t j = 0; j < SIDE; j++)
         tlmi_store(TLM_E4M3, b, j * SIDE + j, 1, false);
     const tlm_matrix rows = {sizeof rows, TLM_F32, 0, SIDE, 1};
-    const tlm_matrix identity = {sizeof identity, TLM_E4M3, 0, 1, SIDE};
+    const tlm_matrix identity = {sizeof identity, TLM_E4M3, 0, index < 6 ? 1 : SIDE,
+                                 index < 6 ? SIDE : 1};
     tlm_status status = tlm_matmul(
         contexts[0], device,
         &(tlm_problem){sizeof(tlm_problem), m, SIDE, SIDE, &rows, &identity, &rows}, NULL,
@@ -271,19 +296,22 @@ static bool check_rare(int index, char failure[FAILURE_BYTES]) {
     return run(self, failure);
 }
 
-/* Each kernel's panels, decoders and dots, however few other products run. */
+/* Each kernel's panels, decoders, dots and sweep, however few other products run. */
 static bool check_way(int index, char failure[FAILURE_BYTES]) {
     static const tlm_type pairs[][2] = {{TLM_F64, TLM_F64},     {TLM_F32, TLM_E4M3},
                                         {TLM_BF16, TLM_E2M1X2}, {TLM_I8, TLM_I8},
                                         {TLM_I8, TLM_U8},       {TLM_U8, TLM_I8}};
     const tlm_type *types = pairs[index / WAYS];
+    const int way = index % WAYS;
     return run((trial){.a = types[0],
-                       .b = types[1],
+                       .b = way == BY_SWEEP && types[1] == TLM_E2M1X2 ? TLM_E2M1 : types[1],
                        .d = tlm_result_type(types[0], types[1]),
-                       .m = index % WAYS == BY_PANELS ? 11 : 2,
+                       .m = way == BY_PANELS ? 11 : 2,
                        .n = 67,
                        .k = 136,
-                       .b_layout = index % WAYS == BY_DECODING ? ROWS : COLUMNS,
+                       .b_layout = way == BY_DECODING ? SCATTERED
+                                   : way == BY_SWEEP  ? ROWS
+                                                      : COLUMNS,
                        .seed = (uint64_t)index},
                failure);
 }
@@ -306,7 +334,7 @@ static int check_microkernels(const tlmi_target *on, const tlmi_target *lesser) 
         const int traits = lesser && instruction->architectures & lesser->architecture
                                ? 0
                                : tlmi_kernels[kernel].traits;
-        const bool wanted[WAYS] = {true, traits & DECODES, traits & DOTS};
+        const bool wanted[WAYS] = {true, traits & DECODES, traits & DOTS, traits & DOTS};
         for (int way = 0; way < WAYS; way++)
             if (wanted[way] && !ran[kernel][way]) {
                 fprintf(stderr, "%s never ran in way %d\n", tlmi_kernels[kernel].name, way);
@@ -356,8 +384,9 @@ int main(int argc, char **argv) {
         int failures = thinned(2 * PAIRINGS, check_pairing) + thinned(1200, check_random) +
                        thinned(48, check_large) + thinned(LAYER_CASES, check_layer) +
                        thinned(500, check_small) + thinned(32, check_folded) +
-                       thinned(96, check_chains) + count_failures(8 * (WEIGHTS - 4), check_codes) +
-                       count_failures(6, check_extreme) + count_failures(RARE_CASES, check_rare) +
+                       thinned(96, check_chains) + thinned(20 * WEIGHTS, check_runs) +
+                       count_failures(8 * (WEIGHTS - 4), check_codes) +
+                       count_failures(12, check_extreme) + count_failures(RARE_CASES, check_rare) +
                        count_failures(WAY_CASES, check_way);
         failures += count_reported_faults(device);
         failures += check_microkernels(on, tlmi_target_at(index - 1));

@@ -10,7 +10,7 @@
 
 enum { MOST_ROWS = 96, MOST_COLUMNS = 192, MOST_DEPTH = 512, MOST_SEGMENTS = 16 };
 
-typedef enum { WORDS, STORED, AS_DOTS } mode;
+typedef enum { WORDS, STORED, AS_DOTS, SWEPT } mode;
 
 static const struct {
     mode how;
@@ -22,6 +22,7 @@ static const struct {
              {WORDS, JOINS, {true, true}},
              {STORED, DECODES},
              {STORED, DECODES, {true, false}},
+             {SWEPT, DOTS},
              {AS_DOTS, DOTS},
              {AS_DOTS, DOTS | JOINS, {true, true}},
              {AS_DOTS, DOTS | DECODES, {false, true}, .scales_chains = true}};
@@ -73,7 +74,7 @@ static int64_t padded_depth(const bench *self) {
 }
 
 static int64_t padded_rows(const bench *self) {
-    return self->how == AS_DOTS && tlmi_pads_rows(&self->block, self->kernel->word)
+    return self->block.runs && tlmi_pads_rows(&self->block, self->kernel->word)
                ? 4
                : round_up(self->block.rows,
                           self->kernel->traits & WHOLE_STRIPS ? self->kernel->rows : 1);
@@ -82,6 +83,7 @@ static int64_t padded_rows(const bench *self) {
 static int64_t padded_columns(const bench *self) {
     const tlmi_kernel_row *kernel = self->kernel;
     return round_up(self->block.columns, self->how == AS_DOTS            ? 1
+                                         : self->how == SWEPT            ? 64
                                          : self->how == STORED           ? kernel->decoded_columns
                                          : kernel->word == WORD_F16_PAIR ? kernel->columns
                                          : kernel->word == WORD_F64      ? PANEL_COLUMNS / 2
@@ -118,15 +120,17 @@ static void make_right(bench *self) {
     const int64_t width = bits == 64 ? PANEL_COLUMNS / 2 : PANEL_COLUMNS;
     block->line_pitch = LINE_BYTES;
     block->panel_pitch = padded_depth(self) / depth * LINE_BYTES;
-    block->run_pitch = divide_up(block->depth * bits, 8);
+    const bool swept = self->how == SWEPT;
+    block->run_pitch = divide_up((swept ? block->columns : block->depth) * bits, 8);
     char *all = allocate(self, 1,
-                         self->how == AS_DOTS ? block->columns * block->run_pitch
-                                              : padded_columns(self) / width * block->panel_pitch);
+                         block->runs ? (swept ? block->depth : block->columns) * block->run_pitch
+                                     : padded_columns(self) / width * block->panel_pitch);
     for (int64_t j = 0; j < block->columns; j++)
         for (int64_t k = 0; k < block->depth; k++) {
             self->right[j][k] = draw(self, block->right_type);
-            if (self->how == AS_DOTS)
-                put(type, all + j * block->run_pitch, k, self->right[j][k]);
+            if (block->runs)
+                put(type, all + (swept ? k : j) * block->run_pitch, swept ? j : k,
+                    self->right[j][k]);
             else
                 put(type, all + j / width * block->panel_pitch,
                     k / depth * width * depth + (bits == 4
@@ -215,6 +219,8 @@ static bool takes(const bench *self, tlm_type type) {
     const tlmi_word_kind word = self->kernel->word;
     if (!(tlmi_formats[type].roles & ROLE_OPERAND) || (self->integer && !tlmi_is_integer(type)))
         return false;
+    if (self->how == SWEPT && type == TLM_E2M1X2)
+        return false;
     if (self->how == WORDS || tlmi_is_word(type, word))
         return self->how != STORED && (self->integer || type == elements[word]);
     return self->kernel->traits & DECODES && (self->integer || tlmi_holds(elements[word], type));
@@ -239,12 +245,14 @@ static void draw_block(bench *self, tlm_type type, int64_t rows, bool scaled) {
                                .depth = self->how == STORED ? round_up(depth, stored_depth) : depth,
                                .right_type = type,
                                .stored = self->how == STORED,
-                               .dots = self->how == AS_DOTS,
-                               .first = self->how == AS_DOTS || below(self, 2),
+                               .runs = self->how == AS_DOTS ? RUNS_ALONG_K
+                                       : self->how == SWEPT ? RUNS_ALONG_N
+                                                            : RUNS_NONE,
+                               .first = self->how >= AS_DOTS || below(self, 2),
                                .left_signed = below(self, 2),
                                .segment = scaled ? segment : 0,
                                .rounding = TLM_F16};
-    self->block.lifted = self->block.dots && type == TLM_E4M3 && kernel->word == WORD_F32 &&
+    self->block.lifted = self->block.runs && type == TLM_E4M3 && kernel->word == WORD_F32 &&
                          rows <= 2 && below(self, 2);
     self->block.offset =
         kernel->traits & (self->block.left_signed == (type == TLM_I8) ? UNLIKE_SIGNS : LIKE_SIGNS);

@@ -77,6 +77,8 @@ ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd) {
     __m256i x = (__m256i)even, y = (__m256i)odd;
     if (size == 1)
         return (bytes)(high ? _mm256_unpackhi_epi8(x, y) : _mm256_unpacklo_epi8(x, y));
+    if (size == 2)
+        return (bytes)(high ? _mm256_unpackhi_epi16(x, y) : _mm256_unpacklo_epi16(x, y));
     if (size == 4)
         return (bytes)(high ? _mm256_unpackhi_epi32(x, y) : _mm256_unpacklo_epi32(x, y));
     return (bytes)(high ? _mm256_unpackhi_epi64(x, y) : _mm256_unpacklo_epi64(x, y));

@@ -83,6 +83,8 @@ ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd) {
     __m512i x = (__m512i)even, y = (__m512i)odd;
     if (size == 1)
         return (bytes)(high ? _mm512_unpackhi_epi8(x, y) : _mm512_unpacklo_epi8(x, y));
+    if (size == 2)
+        return (bytes)(high ? _mm512_unpackhi_epi16(x, y) : _mm512_unpacklo_epi16(x, y));
     if (size == 4)
         return (bytes)(high ? _mm512_unpackhi_epi32(x, y) : _mm512_unpacklo_epi32(x, y));
     return (bytes)(high ? _mm512_unpackhi_epi64(x, y) : _mm512_unpacklo_epi64(x, y));

@@ -57,6 +57,9 @@ ALWAYS_INLINE bytes load_groups(const void *from, int64_t pitch) {
 ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd) {
     if (size == 1)
         return high ? vzip2q_u8(even, odd) : vzip1q_u8(even, odd);
+    if (size == 2)
+        return (bytes)(high ? vzip2q_u16((unsigned_shorts)even, (unsigned_shorts)odd)
+                            : vzip1q_u16((unsigned_shorts)even, (unsigned_shorts)odd));
     if (size == 4)
         return (bytes)(high ? vzip2q_u32((bits)even, (bits)odd)
                             : vzip1q_u32((bits)even, (bits)odd));

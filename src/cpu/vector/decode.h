@@ -62,6 +62,10 @@ ALWAYS_INLINE bool converts(stored_as stored, tlmi_word_kind word) {
     return integer;
 }
 
+ALWAYS_INLINE bool is_operand(stored_as stored, tlmi_word_kind word) {
+    return converts(stored, word) && stored != STORED_E8M0 && stored != STORED_I32;
+}
+
 typedef struct {
     bytes high, low, carry, high_fix, low_fix, past, magnitude, fnuz;
 } decoder;
@@ -180,9 +184,11 @@ ALWAYS_INLINE bits f16_of(floats values) {
 }
 
 ALWAYS_INLINE bits integer_pair(stored_as stored, bits words, bool last) {
-    bytes codes = by_halves(words);
-    return stored == STORED_I8 ? (bits)((shorts)zip(1, last, codes, codes) >> 8)
-                               : (bits)zip(1, last, codes, (bytes){0});
+    static const uint8_t twice[2][16] = {{0, 0, 1, 1, 4, 4, 5, 5, 8, 8, 9, 9, 12, 12, 13, 13},
+                                         {2, 2, 3, 3, 6, 6, 7, 7, 10, 10, 11, 11, 14, 14, 15, 15}};
+    return stored == STORED_I8
+               ? (bits)((shorts)look_up((bytes)words, load_groups(twice[last], 0)) >> 8)
+               : (bits)zip(1, last, by_halves(words), (bytes){0});
 }
 
 /* Word `part` of those that each lane's stored word makes. Callers take all parts in one unrolled

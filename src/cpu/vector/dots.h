@@ -199,8 +199,7 @@ ALWAYS_INLINE void multiply_stored_dots(stored_as stored, tlmi_word_kind word, b
     const tile_shape shape = {word, .stored = stored,
                               .decodes = stored_depth(stored) != tlmi_word_depth(word),
                               .joins = scales_chains};
-    if (converts(stored, word) && stored != STORED_E8M0 && stored != STORED_I32 &&
-        (!scales_chains || blocks_in_round(shape)))
+    if (is_operand(stored, word) && (!scales_chains || blocks_in_round(shape)))
         multiply_dots(shape, block);
 }
 

@@ -6,6 +6,7 @@
 
 #include "cpu/vector/dots.h"
 #include "cpu/vector/small.h"
+#include "cpu/vector/sweep.h"
 
 #define PART __attribute__((noinline)) static
 
@@ -54,9 +55,14 @@
     PART void name##_dots(const tlmi_block *block) {                                               \
         multiply_dots((tile_shape){word, 0, 0, stored, .offset = (offset_)}, block);               \
     }                                                                                              \
+    PART void name##_sweep(const stretch *at) {                                                    \
+        sweep_stretch((tile_shape){word, 0, 0, stored, .offset = (offset_)}, at);                  \
+    }                                                                                              \
     static inline void name(tlmi_block *block) {                                                   \
-        if (block->dots)                                                                           \
+        if (block->runs == RUNS_ALONG_K)                                                           \
             name##_dots(block);                                                                    \
+        else if (block->runs == RUNS_ALONG_N)                                                      \
+            sweep(block, word, name##_sweep);                                                      \
         else                                                                                       \
             name##_words(block);                                                                   \
     }
@@ -69,10 +75,13 @@
     FOR_EACH_STORED(name##_stored_joined, tlmi_block *, multiply_stored, word, true)               \
     FOR_EACH_STORED(name##_dots, const tlmi_block *, multiply_stored_dots, word, false)            \
     FOR_EACH_STORED(name##_dots_joined, const tlmi_block *, multiply_stored_dots, word, true)      \
+    FOR_EACH_STORED(name##_sweep, const stretch *, sweep_stored, word)                             \
     void name(tlmi_block *block) {                                                                 \
-        if (block->dots)                                                                           \
+        if (block->runs == RUNS_ALONG_K)                                                           \
             (block->scales_chains ? name##_dots_joined                                             \
                                   : name##_dots)[stored_of(block->right_type)](block);             \
+        else if (block->runs == RUNS_ALONG_N)                                                      \
+            sweep(block, word, name##_sweep[stored_of(block->right_type)]);                        \
         else if (block->stored)                                                                    \
             (block->segment ? name##_stored_joined                                                 \
                             : name##_stored)[stored_of(block->right_type)](block);                 \

@@ -29,6 +29,16 @@ ALWAYS_INLINE void multiply_row(tile_shape shape, floats row, const floats *colu
         sums[j] = shape.word == WORD_I16_PAIR ? add_products(sums[j], results[j]) : results[j];
 }
 
+/* A word of each left row, against the tile's vectors from `first` on. */
+ALWAYS_INLINE void multiply_rows(tile_shape shape, const char *left, int64_t left_pitch,
+                                 const floats *columns, int first, int count, register_tile sums) {
+    UNROLLED
+    for (int64_t i = 0; i < shape.rows + shape.offset; i++)
+        multiply_row(shape,
+                     i < shape.rows ? splat(shape.word, left + i * left_pitch) : offset_row(),
+                     columns, count, sums[i] + first);
+}
+
 /* Takes `count` vectors from `first` on, through `parts` parts of their words from `from` on. */
 ALWAYS_INLINE void multiply_vectors(tile_shape shape, const decoder *with, const char *left,
                                     int64_t left_pitch, const floats *words, int first, int count,
@@ -41,12 +51,7 @@ ALWAYS_INLINE void multiply_vectors(tile_shape shape, const decoder *with, const
             columns[j] = shape.decodes
                              ? decode(shape.stored, shape.word, with, (bits)words[j], part)
                              : words[j];
-        UNROLLED
-        for (int64_t i = 0; i < shape.rows + shape.offset; i++)
-            multiply_row(shape,
-                         i < shape.rows ? splat(shape.word, left + i * left_pitch + part * 4L)
-                                        : offset_row(),
-                         columns, count, sums[i] + first);
+        multiply_rows(shape, left + part * 4L, left_pitch, columns, first, count, sums);
     }
 }
 
@@ -234,8 +239,7 @@ ALWAYS_INLINE void multiply_rest(tile_shape shape, const decoder *with, tlmi_blo
 
 ALWAYS_INLINE void multiply_stored(stored_as stored, tlmi_word_kind word, bool joins,
                                    tlmi_block *block) {
-    if (!converts(stored, word) || stored_depth(stored) == tlmi_word_depth(word) ||
-        stored == STORED_E8M0)
+    if (!is_operand(stored, word) || stored_depth(stored) == tlmi_word_depth(word))
         return;
     const decoder with = decoder_of(stored, block->right_type);
     stored = in_panels(stored);

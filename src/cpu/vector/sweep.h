@@ -1,0 +1,205 @@
+/* The kernel for a few rows against runs along N, which it reads where they lie. A strip of K at a
+ * time sweeps along the sums, so each sum takes its words in rising k, as in microkernel.h. Until
+ * the end, a tile's columns stay in the order in which they decode. */
+#ifndef TLMI_VECTOR_SWEEP_H
+#define TLMI_VECTOR_SWEEP_H
+
+#include "cpu/vector/rounds.h"
+
+/* More runs than this, at a pitch that is a power of two, would evict each other. */
+enum { STRIP = 8, SWEEP_AHEAD = 512, TILE_BYTES = MOST_VECTORS * VECTOR_BYTES /* of sums */ };
+
+/* The bytes of each run that a tile reads. */
+ALWAYS_INLINE int64_t tile_width(tile_shape shape) {
+    return TILE_BYTES / stored_depth(shape.stored);
+}
+
+/* One vector of a tile's words, from the runs that make a word. */
+ALWAYS_INLINE floats swept_words(tile_shape shape, const decoder *with, const char *from,
+                                 int64_t pitch, int vector) {
+    const int depth = tlmi_word_depth(shape.word), each = stored_depth(shape.stored);
+    const int parts = parts_of(shape), at = vector % each;
+    from += (int64_t)(vector / each) * VECTOR_BYTES;
+    if (depth == 1)
+        return column_part(shape, with, from, at);
+    bytes pairs[2];
+    UNROLLED
+    for (int64_t i = 0; i < depth; i += 2)
+        pairs[i / 2] = zip(4 / each, 2 * at >= each, (bytes)load(from + i * pitch),
+                           (bytes)load(from + (i + 1) * pitch));
+    if (depth == 4)
+        return (floats)zip(2, at & 1, pairs[0], pairs[1]);
+    return decode(shape.stored, shape.word, with, (bits)pairs[0], at % parts);
+}
+
+/* Adjacent tiles of one strip. */
+typedef struct {
+    const tlmi_block *block;
+    const char *left, *right;
+    char *sums;
+    int64_t pitch, words, tiles;
+    int64_t ahead; /* from `right` to what a later tile will read */
+} stretch;
+
+ALWAYS_INLINE void fetch_runs(tile_shape shape, const stretch *at, const char *from) {
+    UNROLLED
+    for (int64_t i = 0; i < tlmi_word_depth(shape.word); i++) {
+        UNROLLED
+        for (int64_t line = 0; line < tile_width(shape); line += LINE_BYTES)
+            __builtin_prefetch(from + at->ahead + i * at->pitch + line);
+    }
+}
+
+ALWAYS_INLINE void sweep_vectors(tile_shape shape, const decoder *with, const tlmi_block *block,
+                                 const stretch *at, int first) {
+    const int64_t size = tlmi_word_bytes(shape.word);
+    char *kept = at->sums + (int64_t)first * VECTOR_BYTES;
+    const char *left = at->left, *from = at->right;
+    register_tile sums;
+    clear_sums(shape, sums);
+    load_sums(shape, kept, block->sums_pitch, sums);
+    do {
+        floats columns[MOST_VECTORS];
+        if (!first && !is_staged(shape))
+            fetch_runs(shape, at, from);
+        UNROLLED
+        for (int j = 0; j < shape.vectors; j++)
+            columns[j] = swept_words(shape, with, from, at->pitch, first + j);
+        multiply_rows(shape, left, block->left_pitch, columns, 0, shape.vectors, sums);
+        from += tlmi_word_depth(shape.word) * at->pitch;
+    } while ((left += size) != at->left + at->words * size);
+    settle_integers(shape, sums);
+    store_sums(shape, kept, block->sums_pitch, sums);
+}
+
+ALWAYS_INLINE void sweep_tile(tile_shape shape, const decoder *with, const tlmi_block *block,
+                              stretch at) {
+    floats staged[STRIP][2];
+    if (is_staged(shape)) {
+        for (int64_t i = 0; i < at.words; i++, at.right += at.pitch) {
+            fetch_runs(shape, &at, at.right);
+            fp8_as_f16(shape.stored, at.right, staged[i]);
+        }
+        KEEP_IN_MEMORY(staged);
+        at.right = (const char *)staged;
+        at.pitch = sizeof *staged;
+    }
+    UNROLLED
+    for (int first = 0; first < MOST_VECTORS; first += shape.vectors)
+        sweep_vectors(shape, with, block, &at, first);
+}
+
+ALWAYS_INLINE void sweep_rows(tile_shape shape, int rows, const decoder *with, stretch at) {
+    const tlmi_block block = *at.block;
+    shape.rows = rows;
+    shape.vectors = rows > 2 && VECTOR_BYTES == 32 ? 2 : MOST_VECTORS;
+    for (const char *end = at.sums + at.tiles * TILE_BYTES; at.sums != end;
+         at.sums += TILE_BYTES, at.right += tile_width(shape))
+        sweep_tile(shape, with, &block, at);
+}
+
+ALWAYS_INLINE void sweep_stretch(tile_shape shape, const stretch *at) {
+    const decoder with =
+        decoder_of(shape.decodes ? shape.stored : STORED_F32, at->block->right_type);
+    if (tlmi_pads_rows(at->block, shape.word))
+        sweep_rows(shape, CPU_FEW_ROWS, &with, *at);
+    else if (at->block->rows == 1)
+        sweep_rows(shape, 1, &with, *at);
+    else
+        sweep_rows(shape, 2, &with, *at);
+}
+
+ALWAYS_INLINE void sweep_stored(stored_as stored, tlmi_word_kind word, const stretch *at) {
+    if (is_operand(stored, word) && stored != STORED_NIBBLE)
+        sweep_stretch((tile_shape){word, .stored = stored,
+                                   .decodes = stored_depth(stored) != tlmi_word_depth(word)},
+                      at);
+}
+
+/* ---- The walk, which is the same for every type ---- */
+
+/* Lengths are in bytes of a run. A last tile that is not whole overlaps the one before it. */
+typedef struct {
+    void (*multiply)(const stretch *at);
+    tile_shape shape;
+    int64_t width, length, whole, tiles;
+} sweeper;
+
+static inline int64_t tile_start(const sweeper *self, int64_t tile) {
+    return max64(min64(tile * self->width, self->length - self->width), 0);
+}
+
+static inline void take_tiles(const sweeper *self, stretch strip, int64_t first, int64_t end,
+                              int64_t ahead) {
+    strip.right += tile_start(self, first);
+    strip.sums += first * TILE_BYTES;
+    strip.tiles = end - first;
+    strip.ahead = ahead;
+    if (strip.tiles)
+        self->multiply(&strip);
+}
+
+/* The last tiles fetch the next strip's first. */
+static inline void take_strip(const sweeper *self, stretch strip, int64_t early) {
+    take_tiles(self, strip, 0, early, SWEEP_AHEAD);
+    take_tiles(self, strip, early, self->whole, STRIP * strip.pitch - early * self->width);
+    take_tiles(self, strip, self->whole, self->tiles, STRIP * strip.pitch);
+}
+
+/* For runs that fill no whole word, or no whole tile. */
+static inline void take_copies(const sweeper *self, stretch strip, int64_t runs) {
+    for (int64_t tile = 0; tile < self->tiles; tile++) {
+        _Alignas(64) char copy[STRIP][TILE_BYTES] = {{0}};
+        for (int64_t i = 0; i < runs; i++)
+            memcpy(copy[i], strip.right + i * strip.pitch + tile_start(self, tile),
+                   (size_t)min64(self->width, self->length));
+        self->multiply(&(stretch){strip.block, strip.left, copy[0], strip.sums + tile * TILE_BYTES,
+                                  sizeof *copy, strip.words, 1});
+    }
+}
+
+/* Undoes the order that swept_words gives the columns, and the overlap. */
+static inline void order_columns(const sweeper *self, const tlmi_block *block) {
+    const int each = goes_by_parts(self->shape) ? 1 : stored_depth(self->shape.stored);
+    const int parts = (int)min64(parts_of(self->shape), each);
+    int places[MOST_VECTORS * LANES];
+    for (int i = 0; i < COUNT_OF(places); i++) {
+        const int round = i / LANES / each, at = i / LANES % each, lane = i % LANES;
+        places[i] = (round * LANES + lane / 4 * 4) * each + (at / parts * 4 + lane % 4) * parts +
+                    at % parts;
+    }
+    for (int64_t row = 0; row < block->rows; row++)
+        for (int64_t tile = each == 1 ? self->whole : 0; tile < self->tiles; tile++) {
+            uint32_t *sums = (uint32_t *)(block->sums + row * block->sums_pitch);
+            uint32_t decoded[COUNT_OF(places)];
+            memcpy(decoded, sums + tile * COUNT_OF(places), sizeof decoded);
+            sums += tile_start(self, tile) * stored_depth(self->shape.stored) / 4;
+            for (int i = 0; i < COUNT_OF(places); i++)
+                sums[places[i]] = decoded[i];
+        }
+}
+
+__attribute__((unused)) static void sweep(const tlmi_block *block, tlmi_word_kind word,
+                                          void (*multiply)(const stretch *at)) {
+    const tile_shape shape = {word, .stored = stored_of(block->right_type), .decodes = true};
+    const int64_t width = tile_width(shape), depth = tlmi_word_depth(word);
+    const int64_t length = block->columns * tlmi_bytes(block->right_type);
+    const sweeper self = {multiply, shape, width, length, length / width, divide_up(length, width)};
+    const int64_t early = max64(self.whole - SWEEP_AHEAD / width, 0);
+    for (int64_t i = 0; i < (tlmi_pads_rows(block, word) ? CPU_FEW_ROWS : block->rows); i++)
+        memset(block->sums + i * block->sums_pitch, 0, (size_t)(self.tiles * TILE_BYTES));
+    stretch strip = {block, block->left, .sums = block->sums, .pitch = block->run_pitch};
+    for (int64_t k = 0; k < block->depth; k += STRIP) {
+        const int64_t runs = min64(STRIP, block->depth - k);
+        strip.right = block->right + k * strip.pitch;
+        strip.words = (runs + depth - 1) >> depth / 2;
+        if (self.whole && strip.words * depth == runs)
+            take_strip(&self, strip, early);
+        else
+            take_copies(&self, strip, runs);
+        strip.left += strip.words * tlmi_word_bytes(word);
+    }
+    order_columns(&self, block);
+}
+
+#endif
