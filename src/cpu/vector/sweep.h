@@ -7,7 +7,10 @@
 #include "cpu/vector/rounds.h"
 
 /* More runs than this, at a pitch that is a power of two, would evict each other. */
-enum { STRIP = 8, SWEEP_AHEAD = 512, TILE_BYTES = MOST_VECTORS * VECTOR_BYTES /* of sums */ };
+enum { STRIP = 8 };
+
+/* In bytes. A tile's are those of a row of its sums. */
+enum { SWEEP_AHEAD = 256, SHORT_RUN = 2048, TILE_BYTES = MOST_VECTORS * VECTOR_BYTES };
 
 /* The bytes of each run that a tile reads. */
 ALWAYS_INLINE int64_t tile_width(tile_shape shape) {
@@ -38,15 +41,18 @@ typedef struct {
     const char *left, *right;
     char *sums;
     int64_t pitch, words, tiles;
-    int64_t ahead; /* from `right` to what a later tile will read */
+    struct {
+        const char *at;
+        int64_t pitch, step; /* for each run, and for each tile */
+    } fetch;                 /* what later tiles will read */
 } stretch;
 
-ALWAYS_INLINE void fetch_runs(tile_shape shape, const stretch *at, const char *from) {
+ALWAYS_INLINE void fetch_runs(tile_shape shape, const char **from, int64_t pitch) {
     UNROLLED
-    for (int64_t i = 0; i < tlmi_word_depth(shape.word); i++) {
+    for (int64_t i = 0; i < tlmi_word_depth(shape.word); i++, *from += pitch) {
         UNROLLED
         for (int64_t line = 0; line < tile_width(shape); line += LINE_BYTES)
-            __builtin_prefetch(from + at->ahead + i * at->pitch + line);
+            __builtin_prefetch(*from + line);
     }
 }
 
@@ -54,14 +60,14 @@ ALWAYS_INLINE void sweep_vectors(tile_shape shape, const decoder *with, const tl
                                  const stretch *at, int first) {
     const int64_t size = tlmi_word_bytes(shape.word);
     char *kept = at->sums + (int64_t)first * VECTOR_BYTES;
-    const char *left = at->left, *from = at->right;
+    const char *left = at->left, *from = at->right, *later = at->fetch.at;
     register_tile sums;
     clear_sums(shape, sums);
     load_sums(shape, kept, block->sums_pitch, sums);
     do {
         floats columns[MOST_VECTORS];
         if (!first && !is_staged(shape))
-            fetch_runs(shape, at, from);
+            fetch_runs(shape, &later, at->fetch.pitch);
         UNROLLED
         for (int j = 0; j < shape.vectors; j++)
             columns[j] = swept_words(shape, with, from, at->pitch, first + j);
@@ -77,7 +83,7 @@ ALWAYS_INLINE void sweep_tile(tile_shape shape, const decoder *with, const tlmi_
     floats staged[STRIP][2];
     if (is_staged(shape)) {
         for (int64_t i = 0; i < at.words; i++, at.right += at.pitch) {
-            fetch_runs(shape, &at, at.right);
+            fetch_runs(shape, &at.fetch.at, at.fetch.pitch);
             fp8_as_f16(shape.stored, at.right, staged[i]);
         }
         KEEP_IN_MEMORY(staged);
@@ -94,7 +100,7 @@ ALWAYS_INLINE void sweep_rows(tile_shape shape, int rows, const decoder *with, s
     shape.rows = rows;
     shape.vectors = rows > 2 && VECTOR_BYTES == 32 ? 2 : MOST_VECTORS;
     for (const char *end = at.sums + at.tiles * TILE_BYTES; at.sums != end;
-         at.sums += TILE_BYTES, at.right += tile_width(shape))
+         at.sums += TILE_BYTES, at.right += tile_width(shape), at.fetch.at += at.fetch.step)
         sweep_tile(shape, with, &block, at);
 }
 
@@ -134,13 +140,18 @@ static inline void take_tiles(const sweeper *self, stretch strip, int64_t first,
     strip.right += tile_start(self, first);
     strip.sums += first * TILE_BYTES;
     strip.tiles = end - first;
-    strip.ahead = ahead;
+    strip.fetch.at = strip.right + ahead;
     if (strip.tiles)
         self->multiply(&strip);
 }
 
-/* The last tiles fetch the next strip's first. */
+/* The last tiles fetch the next strip's first. Short runs that follow each other in memory arrive
+ * faster as one stream, a whole strip ahead. */
 static inline void take_strip(const sweeper *self, stretch strip, int64_t early) {
+    const bool as_one = strip.pitch == self->length && self->length <= SHORT_RUN;
+    strip.fetch.pitch = as_one ? self->width : strip.pitch;
+    strip.fetch.step = as_one ? STRIP * self->width : self->width;
+    early = as_one ? 0 : early;
     take_tiles(self, strip, 0, early, SWEEP_AHEAD);
     take_tiles(self, strip, early, self->whole, STRIP * strip.pitch - early * self->width);
     take_tiles(self, strip, self->whole, self->tiles, STRIP * strip.pitch);
@@ -153,8 +164,14 @@ static inline void take_copies(const sweeper *self, stretch strip, int64_t runs)
         for (int64_t i = 0; i < runs; i++)
             memcpy(copy[i], strip.right + i * strip.pitch + tile_start(self, tile),
                    (size_t)min64(self->width, self->length));
-        self->multiply(&(stretch){strip.block, strip.left, copy[0], strip.sums + tile * TILE_BYTES,
-                                  sizeof *copy, strip.words, 1});
+        self->multiply(&(stretch){strip.block,
+                                  strip.left,
+                                  copy[0],
+                                  strip.sums + tile * TILE_BYTES,
+                                  sizeof *copy,
+                                  strip.words,
+                                  1,
+                                  {copy[0]}});
     }
 }
 
