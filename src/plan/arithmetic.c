@@ -20,7 +20,8 @@ typedef enum {
     NOT_MATRIX_UNIT,
     SPLITS_BLOCKS,
     NO_KERNEL,
-    NO_BLOCK_SCALES
+    NO_BLOCK_SCALES,
+    COPIES_WEIGHTS
 } verdict;
 
 static const char reasons[][88] = {
@@ -34,6 +35,7 @@ static const char reasons[][88] = {
     [SPLITS_BLOCKS] = "takes values from two scale blocks in one step",
     [NO_KERNEL] = "has no kernel for this target yet",
     [NO_BLOCK_SCALES] = "has no kernel that joins blocks of scales in this type",
+    [COPIES_WEIGHTS] = "needs the weights copied into panels, which so few rows do not repay",
 };
 
 static const char *reason_for(const tlm_plan *plan, verdict found) {
@@ -120,6 +122,8 @@ static verdict judge(const tlm_plan *plan, const tlmi_instruction *instruction,
     tlmi_kernel_id kernel = tlmi_kernel_for(instruction, &plan->target);
     if (kernel == KERNEL_COUNT)
         return NO_KERNEL;
+    if (tlmi_kernels[kernel].traits & WHOLE_STRIPS && tlmi_spares_matrix_unit(plan))
+        return COPIES_WEIGHTS;
     for (int side = 0; side < 2; side++) {
         if (plan->arithmetic.scaling[side] != SCALING_SEGMENT ||
             tlmi_folding(plan, instruction, side, operand[side]) >= 0)

@@ -1,8 +1,8 @@
-/* When a CPU sums along its vectors. A few rows against runs along K are limited by memory only if
- * the runs are read as they lie, so that each lane of a vector has a chain of its own. */
+/* When a CPU reads the right operand as it lies, which a few rows need if only memory is to limit
+ * them. Along K, each lane of a vector then has a chain of sums of its own. */
 #include "plan/plan.h"
 
-enum { SHORTEST = 128, LONGEST = 1 << 20, FEWEST_WEIGHTS = 1 << 13 };
+enum { SHORTEST = 128, LONGEST_ROW = 4 << 20 /* bytes */, FEWEST_WEIGHTS = 1 << 13 };
 
 /* Columns fill the lanes, and the right operand is fetched ahead, so a few columns serve better as
  * rows, where K is long enough to outweigh the scattering of D's stores. */
@@ -49,15 +49,26 @@ static const tlmi_kernel_row *kernel_of(const tlm_plan *plan) {
     return &tlmi_kernels[tlmi_kernel_for(tlmi_plan_instruction(plan), &plan->target)];
 }
 
+static bool has_few_rows_against_plain(const tlmi_problem *problem, int64_t most) {
+    const int transposed = tlmi_cpu_transposes(problem);
+    return problem->extent[transposed] <= most && !problem->packed &&
+           (double)problem->k * (double)problem->extent[!transposed] >= FEWEST_WEIGHTS;
+}
+
+/* Past two rows, floats take more vector instructions than the copy does. */
+bool tlmi_spares_matrix_unit(const tlm_plan *plan) {
+    const bool integer = plan->arithmetic.accumulator == TLM_I32;
+    return !plan->policy.require_matrix_unit && !plan->policy.batch_invariant &&
+           has_few_rows_against_plain(&plan->problem, integer ? CPU_FEW_ROWS : 2);
+}
+
 bool tlmi_reads_runs(const tlm_plan *plan) {
     const tlmi_problem *problem = &plan->problem;
     const tlmi_kernel_row *kernel = kernel_of(plan);
-    const int transposed = tlmi_cpu_transposes(problem);
-    return kernel->traits & DOTS && problem->extent[transposed] <= CPU_FEW_ROWS &&
-           !problem->packed && problem->k <= LONGEST &&
-           (double)problem->k * (double)problem->extent[!transposed] >= FEWEST_WEIGHTS &&
-           (kernel->traits & DECODES ||
-            tlmi_is_word(problem->view[!transposed].type, kernel->word));
+    const tlm_type right = problem->view[!tlmi_cpu_transposes(problem)].type;
+    return kernel->traits & DOTS && has_few_rows_against_plain(problem, CPU_FEW_ROWS) &&
+           problem->k <= LONGEST_ROW / tlmi_word_bytes(kernel->word) &&
+           (kernel->traits & DECODES || tlmi_is_word(right, kernel->word));
 }
 
 int64_t tlmi_dot_round(const tlm_plan *plan) {

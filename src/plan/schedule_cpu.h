@@ -45,6 +45,9 @@ bool tlmi_cpu_transposes(const tlmi_problem *problem);
 /* The length of the segments, if they are all alike and are joined in f32. Otherwise 0. */
 int64_t tlmi_common_segment(const tlm_plan *plan);
 
+/* Whether a vector instruction that reads the right operand where it lies beats a matrix unit. */
+bool tlmi_spares_matrix_unit(const tlm_plan *plan);
+
 /* Whether the kernel can read the right operand where it lies, if its memory suits. */
 bool tlmi_reads_runs(const tlm_plan *plan);
 

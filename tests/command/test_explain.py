@@ -75,6 +75,26 @@ def test_says_where_mx_scales_apply_on_a_cpu(command, rows, policy, words):
 
 
 @pytest.mark.parametrize(
+    ("target", "rows", "types", "policy", "instruction"),
+    [
+        ("x86-amx", 2, "bf16,e4m3,bf16", "", "vdpbf16ps"),
+        ("x86-amx", 3, "bf16,e4m3,bf16", "", "tdpbf16ps"),
+        ("x86-amx", 4, "u8,i8,i32", "", "vpdpbusd"),
+        ("x86-amx", 5, "u8,i8,i32", "", "tdpbusd"),
+        ("x86-amx", 1, "bf16,bf16,bf16", "batch_invariant=on", "tdpbf16ps"),
+        ("arm-bf16", 1, "bf16,bf16,bf16", "", "fmla.4s"),
+        ("arm-bf16", 1, "bf16,bf16,bf16", "require_matrix_unit=on", "bfmmla"),
+    ],
+)
+def test_a_few_rows_pass_over_a_cpus_matrix_unit(command, target, rows, types, policy, instruction):
+    plan = command.json(
+        "explain", "--target", target, "--shape", f"{rows}x512x4096", "--types", types,
+        "--policy", policy,
+    )  # fmt: skip
+    assert plan["instruction"] == instruction
+
+
+@pytest.mark.parametrize(
     ("target", "policy", "words"),
     [
         ("sm_91", "", "unknown target 'sm_91'"),
