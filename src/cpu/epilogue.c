@@ -80,13 +80,16 @@ static tlmi_row fetch_scales(const tlmi_task *task, int side, tlmi_line line, in
     if (!stride || view->block[OUTER] == 1)
         return fetch(task, id, task->base[id] + tlmi_offset(view, left ? line.row : line.column, k),
                      stride, line.count, carrier, room);
-    for (int64_t i = 0; i < line.count; i++) {
-        double scale = tlmi_load(view->type, task->call->data[id],
-                                 task->base[id] + tlmi_offset(view, line.column + i, k));
-        if (carrier == TLM_F32)
-            ((float *)room)[i] = (float)scale;
-        else
-            ((double *)room)[i] = scale;
+    for (int64_t i = 0; i < line.count;) {
+        const double scale = tlmi_load(view->type, task->call->data[id],
+                                       task->base[id] + tlmi_offset(view, line.column + i, k));
+        const int64_t end =
+            min64(line.count, round_up(line.column + i + 1, view->block[OUTER]) - line.column);
+        for (; i < end; i++)
+            if (carrier == TLM_F32)
+                ((float *)room)[i] = (float)scale;
+            else
+                ((double *)room)[i] = scale;
     }
     return whole(room);
 }

@@ -67,8 +67,9 @@ typedef struct {
     bool skips_half;  /* of the first word, in f16 arithmetic, where a segment begins at an odd k */
     bool left_signed; /* of 8-bit integers, as they were stored */
     bool offset;      /* their top bits were then flipped, to suit the instruction */
-    /* With `runs`, `right` is the caller's memory, and the block has all of K. Along K, the right
-     * scales are rows, like the left ones. Along N there are none, and sums fill 64 columns. */
+    /* With `runs`, `right` is the caller's memory, and sums start from zero. Along K, the right
+     * scales are rows, like the left ones. Along N there are no scales, and rows of sums are padded
+     * to 64 columns. */
     tlmi_runs runs;
     int64_t run_pitch;
     bool scales_chains; /* for the dots: MX right scales join each chain, after every round */

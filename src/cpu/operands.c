@@ -136,6 +136,7 @@ void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next
         const int64_t size = tlmi_formats[type].bits;
         block->right = (const char *)source.base + source.offset * size / 8;
         block->run_pitch = source.stride[block->runs == RUNS_ALONG_K ? OUTER : DEPTH] * size / 8;
+        block->line_pitch = block->run_pitch * tlmi_word_depth(kernel->word);
         return;
     }
     const int64_t padded = (piece.depth + kernel->depth - 1) & -kernel->depth;

@@ -71,8 +71,7 @@ void tlmi_schedule_cpu(tlm_plan *plan) {
     }
     const bool by_columns =
         !problem->packed && right->stride[OUTER] == 1 && right->stride[DEPTH] != 1 && size >= 8;
-    if (by_columns && !plan->arithmetic.total && tlmi_reads_runs(plan) &&
-        extent_of(plan, 1) >= NARROWEST_SWEEP) {
+    if (by_columns && tlmi_reads_runs(plan) && extent_of(plan, 1) >= NARROWEST_SWEEP) {
         blocks->runs = RUNS_ALONG_N;
         blocks->depth = problem->k;
         blocks->columns = SWEEP_UNIT * 8 / size;

@@ -145,6 +145,25 @@ static bool check_runs(int index, char failure[FAILURE_BYTES]) {
                   .seed = (uint64_t)index};
     self.k = along_k ? 32 << turn / 5 % 2 : 8192 / self.n + 1 + (int64_t)(next_random(&state) % 20);
     self.d = tlm_result_type(self.a, self.b);
+    if (turn % 3 == 2) {
+        self.scale[1] = (trial_scale){turn & 4 ? TLM_E8M0 : TLM_F32, turn & 8 ? 1 : 48,
+                                      turn & 1 ? 32 : 4 + index % 9};
+        self.scale[0] = (trial_scale){index % 4 ? TLM_TYPE_NONE : TLM_F32, 1, 16};
+        self.d = TLM_F32;
+    }
+    return run(self, failure);
+}
+
+/* Every other feature beside the sweep, with the weights as either operand. */
+static bool check_swept(int index, char failure[FAILURE_BYTES]) {
+    trial self = random_trial(2000000 + (uint64_t)index, 70);
+    const int64_t few = 1 + index % CPU_FEW_ROWS, many = 64 + index;
+    const bool swapped = index % 3 == 0;
+    self.m = swapped ? many : few;
+    self.n = swapped ? few : many;
+    self.k = 2 * (64 + index % 40);
+    self.packed = false;
+    *(swapped ? &self.a_layout : &self.b_layout) = swapped ? ODD_COLUMNS : ODD_ROWS;
     return run(self, failure);
 }
 
@@ -381,13 +400,13 @@ int main(int argc, char **argv) {
             continue;
         }
         snprintf(device, sizeof device, "cpu:%s", target);
-        int failures = thinned(2 * PAIRINGS, check_pairing) + thinned(1200, check_random) +
-                       thinned(48, check_large) + thinned(LAYER_CASES, check_layer) +
-                       thinned(500, check_small) + thinned(32, check_folded) +
-                       thinned(96, check_chains) + thinned(20 * WEIGHTS, check_runs) +
-                       count_failures(8 * (WEIGHTS - 4), check_codes) +
-                       count_failures(12, check_extreme) + count_failures(RARE_CASES, check_rare) +
-                       count_failures(WAY_CASES, check_way);
+        int failures =
+            thinned(2 * PAIRINGS, check_pairing) + thinned(1200, check_random) +
+            thinned(48, check_large) + thinned(LAYER_CASES, check_layer) +
+            thinned(500, check_small) + thinned(32, check_folded) + thinned(96, check_chains) +
+            thinned(240, check_swept) + thinned(20 * WEIGHTS, check_runs) +
+            count_failures(8 * (WEIGHTS - 4), check_codes) + count_failures(12, check_extreme) +
+            count_failures(RARE_CASES, check_rare) + count_failures(WAY_CASES, check_way);
         failures += count_reported_faults(device);
         failures += check_microkernels(on, tlmi_target_at(index - 1));
         printf("%s" LABEL ": %d failures\n", target, failures);
