@@ -107,6 +107,7 @@ struct Summer {
                                                   Batch batch, Totals &totals) {
         constexpr int RUN = RUN_STEPS * TILE_DEPTH / STEPS;
         Fragment sums;
+        start_sums(sums);
         bool continues = false;
         for (int k = 0; k < arguments.k; ring.advance()) {
             barrier_wait(ring.full(), ring.phase);
@@ -135,6 +136,9 @@ struct Summer {
 #pragma unroll
             for (int piece = 0; piece < PIECES; piece++) {
                 Fragment sums[SLICES];
+#pragma unroll
+                for (int slice = 1; slice < SLICES; slice++)
+                    start_sums(sums[slice]);
                 begin_products();
 #pragma unroll
                 for (int slice = 0; slice < SLICES; slice++)
@@ -243,6 +247,7 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
         storer.store(row, column, tile.batch, [&](int i) { return totals[i]; });
     } else {
         Fragment sums;
+        start_sums(sums);
         summer.sum(stages, sums, storer);
         if constexpr (SPLITS)
             store_part(arguments, tile, row, column, sums);

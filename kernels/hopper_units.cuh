@@ -136,6 +136,15 @@ template <int PENDING> DEVICE void await_products() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 
+// Before 12.9, NVRTC serialises wgmma on unset sums, even if the first one ignores them.
+template <class Sums> DEVICE void start_sums(Sums &sums) {
+    if constexpr (__CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9) {
+#pragma unroll
+        for (auto &sum : sums)
+            sum = 0;
+    }
+}
+
 // Keeps the compiler from reading sums above the wait that completes them.
 DEVICE void pin(float &value) {
     asm volatile("" : "+f"(value)::"memory");
