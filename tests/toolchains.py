@@ -17,9 +17,9 @@ def run(*arguments, **options):
     return done.stdout
 
 
-def cubin(source, target):
+def cubin(source, target, release=13):
     try:
-        nvrtc = ctypes.CDLL("libnvrtc.so.13")
+        nvrtc = ctypes.CDLL(f"libnvrtc.so.{release}")
     except OSError:
         pytest.skip("needs NVRTC")
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
@@ -66,7 +66,9 @@ def run_on_gpu(source, target, threads, arrays):
 
     call("cuInit", 0)
     call("cuCtxSetCurrent", made("cuDevicePrimaryCtxRetain", 0))
-    module = made("cuModuleLoadData", cubin(source, target))
+    version = ctypes.c_int()
+    call("cuDriverGetVersion", ctypes.byref(version))
+    module = made("cuModuleLoadData", cubin(source, target, min(version.value // 1000, 13)))
     memory = [made("cuMemAlloc_v2", ctypes.c_size_t(array.nbytes)) for array in arrays]
     hosts = [
         (ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)) for array in arrays

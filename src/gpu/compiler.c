@@ -70,11 +70,14 @@ static tlm_status compile(const compiler *self, const char *source, const char *
 #define NVRTC_OPTIONS "--std=c++17", "--ptxas-options=-v"
 
 static compiler nvrtc = {.name = "NVRTC"};
+static bool driver_is_12;
 
+/* A driver loads the binaries of its own major release, and of earlier ones. */
 static void open_nvrtc(void) {
     static const tlmi_symbol symbols[] = SYMBOLS("nvrtc", "CUBIN");
-    static const char *const files[] = {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so", NULL};
-    tlmi_open_library(files, symbols, &nvrtc, nvrtc.problem);
+    static const char *const files[] = {"libnvrtc.so.13", "libnvrtc.so.12", NULL};
+    driver_is_12 = tlmi_cuda_release() == 12;
+    tlmi_open_library(files + driver_is_12, symbols, &nvrtc, nvrtc.problem);
 }
 
 static tlm_status require_nvrtc(void) {
@@ -82,9 +85,10 @@ static tlm_status require_nvrtc(void) {
     pthread_once(&once, open_nvrtc);
     if (nvrtc.problem[0])
         return FAIL(TLM_UNAVAILABLE,
-                    "cuda needs NVRTC (libnvrtc.so.13 or .12) on the library "
-                    "path, from the CUDA toolkit or nvidia-cuda-nvrtc: %s",
-                    nvrtc.problem);
+                    "cuda needs NVRTC%s on the library path, from the CUDA toolkit or "
+                    "nvidia-cuda-nvrtc%s: %s",
+                    driver_is_12 ? " 12, like the driver," : " 13 or 12",
+                    driver_is_12 ? "-cu12" : "", nvrtc.problem);
     return TLM_OK;
 }
 

@@ -10,6 +10,7 @@
 
 cuda_driver tlmi_cuda_driver;
 static const cuda_driver *const driver = &tlmi_cuda_driver;
+static const char *const files[] = {"libcuda.so.1", NULL};
 static char problem[PROBLEM_BYTES];
 
 static const tlmi_symbol symbols[] = {
@@ -52,12 +53,21 @@ static const char *describe(cuda_result result) {
 }
 
 static void open_driver(void) {
-    static const char *const files[] = {"libcuda.so.1", NULL};
     if (!tlmi_open_library(files, symbols, &tlmi_cuda_driver, problem))
         return;
     cuda_result result = driver->cuInit(0);
     if (result)
         snprintf(problem, sizeof problem, "cuInit failed: %s", describe(result));
+}
+
+int tlmi_cuda_release(void) {
+    cuda_result (*get_version)(int *version);
+    char unused[PROBLEM_BYTES];
+    int version = 0;
+    if (tlmi_open_library(files, (const tlmi_symbol[]){{"cuDriverGetVersion"}, {0}},
+                          (void *)&get_version, unused))
+        get_version(&version);
+    return version / 1000;
 }
 
 static tlm_status count_devices(int *count) {

@@ -156,6 +156,12 @@ int main(void) {
     }
     free(binary.code);
     free(binary.log);
+    tlmi_text text = {0};
+    char *compiler;
+    if (tlmi_nvrtc_identify("sm_90", &text) || tlmi_text_finish(&text, &compiler))
+        return 1;
+    printf("%s", compiler);
+    free(compiler);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_spill_is_noticed),
         cmocka_unit_test(a_sweep_of_m_needs_at_most_eight_kernels),
