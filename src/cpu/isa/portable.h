@@ -66,13 +66,15 @@ ALWAYS_INLINE bytes load_groups(const void *from, int64_t pitch) {
 }
 
 static inline bytes zip_bytes(int size, bool high, bytes even, bytes odd) {
-    bytes zipped;
+    char both[2][VECTOR_BYTES], zipped[VECTOR_BYTES];
+    store(both[0], (floats)even);
+    store(both[1], (floats)odd);
     for (int at = 0; at < VECTOR_BYTES; at += 2 * size) {
         int from = at / 16 * 16 + at % 16 / 2 + 8 * high;
-        memcpy((char *)&zipped + at, (char *)&even + from, (size_t)size);
-        memcpy((char *)&zipped + at + size, (char *)&odd + from, (size_t)size);
+        memcpy(zipped + at, both[0] + from, (size_t)size);
+        memcpy(zipped + at + size, both[1] + from, (size_t)size);
     }
-    return zipped;
+    return (bytes)load(zipped);
 }
 
 ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd) {
