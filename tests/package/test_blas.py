@@ -34,7 +34,7 @@ def test_netlib(build, tmp_path, tester, data, routine):
         program, input=(program.parent / data).read_text(), cwd=tmp_path, env=os.environ | loader
     )
     text += "".join(path.read_text() for path in tmp_path.glob("*.out"))
-    lines = [line for line in text.splitlines() if routine in line]
+    lines = [line for line in text.splitlines() if routine in line.split()]
     assert all("PASSED" in line for line in lines), text
     assert sum("ERROR-EXITS" in line for line in lines) == 1
     assert sum("COMPUTATIONAL" in line for line in lines) == 1 + routine.startswith("cblas")
