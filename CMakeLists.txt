@@ -32,16 +32,34 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.c)
 list(APPEND sources src/cpu/isa/generic.c)
+file(GLOB vector_sources CONFIGURE_DEPENDS src/cpu/vector/*.c)
+
+# Compiles src/cpu/vector/ for src/cpu/isa/NAME.h, into the library's objects.
+function(add_instruction_set name)
+  cmake_parse_arguments(PARSE_ARGV 1 own "" "" "SOURCES;OPTIONS")
+  add_library(tilemma_${name} OBJECT ${vector_sources} ${own_SOURCES})
+  target_include_directories(tilemma_${name} PRIVATE include src kernels)
+  target_compile_definitions(tilemma_${name} PRIVATE "ISA_HEADER=\"cpu/isa/${name}.h\"")
+  target_compile_options(tilemma_${name} PRIVATE ${own_OPTIONS})
+  set(objects ${objects} $<TARGET_OBJECTS:tilemma_${name}> PARENT_SCOPE)
+endfunction()
+
+set(objects $<TARGET_OBJECTS:tilemma_objects>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND sources src/cpu/isa/avx2.c src/cpu/isa/avx512.c src/cpu/isa/amx.c)
-  set_property(SOURCE src/cpu/isa/avx2.c PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c)
-  set_property(SOURCE src/cpu/isa/avx512.c src/cpu/isa/amx.c PROPERTY COMPILE_OPTIONS
-    -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+  set(x86 -mfma -mf16c)
+  # See LATE_INLINE. Other compilers, and other levels of optimisation, may not inline it at all.
+  if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_C_FLAGS_RELEASE MATCHES "-O3")
+    list(APPEND x86 -DINLINES_LATE -Winline --param=max-inline-insns-single=2000 --param=large-function-growth=10000
+      --param=inline-unit-growth=10000 --param=large-stack-frame-growth=100000)
+  endif()
+  add_instruction_set(avx2 OPTIONS -mavx2 ${x86})
+  add_instruction_set(avx512 SOURCES src/cpu/isa/amx.c src/cpu/isa/amx_direct.c
+    OPTIONS -mavx512f -mavx512bw -mavx512dq -mavx512vl ${x86})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  list(APPEND sources src/cpu/isa/neon.c src/cpu/isa/mmla.c)
+  add_instruction_set(neon SOURCES src/cpu/isa/mmla.c)
 endif()
 
-file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*)
+file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS kernels/*)
 add_custom_command(OUTPUT kernel_files.c
   COMMAND ${CMAKE_COMMAND} "-DDIRECTORY=${PROJECT_SOURCE_DIR}/kernels" -DOUTPUT=kernel_files.c
     -P "${PROJECT_SOURCE_DIR}/cmake/embed.cmake"
@@ -50,8 +68,8 @@ add_custom_command(OUTPUT kernel_files.c
 add_library(tilemma_objects OBJECT ${sources} kernel_files.c)
 target_include_directories(tilemma_objects PRIVATE include src kernels)
 
-add_library(tilemma SHARED $<TARGET_OBJECTS:tilemma_objects>)
-add_library(tilemma_static STATIC $<TARGET_OBJECTS:tilemma_objects>)
+add_library(tilemma SHARED ${objects})
+add_library(tilemma_static STATIC ${objects})
 add_library(tilemma::tilemma ALIAS tilemma)
 add_library(tilemma::static ALIAS tilemma_static)
 set_target_properties(tilemma PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

@@ -1,8 +1,11 @@
-"""Draws the ratios that bench/gpu.sh printed, a row for each kind of work and a dot for each shape.
+"""Draws a benchmark's ratios, a row for each kind of work and a dot for each shape.
 
-python bench/chart.py OUTPUT.txt... > docs/hopper.svg
+    python bench/chart.py FILE... > docs/hopper.svg
+
+Each file is one card's: what bench/gpu.sh printed, or the CSV of bench/gpu_drawn.py.
 """
 
+import csv
 import math
 import sys
 from html import escape
@@ -10,7 +13,7 @@ from pathlib import Path
 
 COLOURS = ["#1f6fb2", "#d9730d"]
 LEFT, WIDTH, TOP, ROW = 230, 520, 56, 26
-TICKS = [0.5, 0.7, 0.85, 1, 1.2, 1.5, 2, 3, 4, 5]
+TICKS = [0.25, 0.35, 0.5, 0.7, 0.85, 1, 1.2, 1.5, 2, 3, 4, 5]
 
 
 def kind_of(case: str) -> str:
@@ -26,7 +29,19 @@ def kind_of(case: str) -> str:
     return f"{a}, " + ("few rows" if m <= 128 else "small D" if m * n <= 2**20 else "large")
 
 
+def read(path: Path) -> tuple[str, str, list[tuple[str, float]]]:
+    """The peer, the card, and each shape's kind of work and ratio."""
+    lines = path.read_text().splitlines()
+    if path.suffix == ".csv":
+        rows = [row for row in csv.DictReader(lines) if row["pytorch"]]
+        return "PyTorch", rows[0]["card"], [(row["work"], float(row["pytorch"])) for row in rows]
+    cases = [line.split() for line in lines[1:] if ":" in line]
+    return "cuBLASLt", lines[0].split(",")[0], [(kind_of(x[0]), float(x[-1])) for x in cases]
+
+
 def place(ratio: float) -> int:
+    """A ratio beyond the axis stands just outside it."""
+    ratio = min(max(ratio, 0.97 * TICKS[0]), 1.03 * TICKS[-1])
     return LEFT + round(WIDTH * math.log(ratio / TICKS[0]) / math.log(TICKS[-1] / TICKS[0]))
 
 
@@ -41,14 +56,16 @@ def text(x: int, y: int, words: str, anchor: str = "start", colour: str = "#222"
 
 def main() -> None:
     rows: dict[str, int] = {}
-    marks = text(10, 20, "Speed as a multiple of cuBLASLt's; a dot for each shape")
-    for card, path in enumerate(sys.argv[1:]):
-        heading, *lines = Path(path).read_text().splitlines()
+    files = [read(Path(path)) for path in sys.argv[1:]]
+    if len({peer for peer, _, _ in files}) != 1:
+        sys.exit("give one or more files from the same benchmark")
+    marks = text(10, 20, f"Speed as a multiple of {files[0][0]}'s; a dot for each shape")
+    for card, (_, name, ratios) in enumerate(files):
         colour = COLOURS[card % len(COLOURS)]
-        marks += text(LEFT + 220 * card, 42, heading.split(",")[0], colour=colour)
-        for case, *_, ratio in (line.split() for line in lines if ":" in line):
-            y = TOP + ROW * rows.setdefault(kind_of(case), len(rows)) + 9 + 8 * card
-            marks += element("circle", cx=place(float(ratio)), cy=y, r=3, fill=colour, opacity=0.6)
+        marks += text(LEFT + 220 * card, 42, name, colour=colour)
+        for kind, ratio in ratios:
+            y = TOP + ROW * rows.setdefault(kind, len(rows)) + 9 + 8 * card
+            marks += element("circle", cx=place(ratio), cy=y, r=3, fill=colour, opacity=0.6)
     bottom = TOP + ROW * len(rows)
     frame = element("rect", width="100%", height="100%", fill="white")
     for tick in TICKS:

@@ -31,12 +31,18 @@ bench_case parse_case(const char *text) {
     char *rest = NULL, names[3][16];
     for (int i = 0; i < 4 && (!rest || *rest == 'x'); i++)
         *sizes[i] = strtoll(rest ? rest + 1 : text, &rest, 10);
-    for (; *rest && strchr("tps", *rest); rest++)
-        *(*rest == 't' ? &self.b_by_rows : *rest == 'p' ? &self.packed : &self.scaled) = true;
+    static const char letters[] = "ctps";
+    bool *flags[] = {&self.a_by_columns, &self.b_by_rows, &self.packed, &self.scaled};
+    for (; *rest && strchr(letters, *rest); rest++)
+        *flags[strchr(letters, *rest) - letters] = true;
+    int length = 0;
+    if (sscanf(rest, "+%15[^:]%n", self.activation, &length) == 1)
+        rest += length;
     int fields =
         sscanf(rest, ":%15[^,],%15[^,],%15[^:]:%95s", names[0], names[1], names[2], self.policy);
     if (self.m < 1 || self.n < 1 || self.k < 1 || self.batches < 1 || (*rest && fields < 3)) {
-        fprintf(stderr, "'%s' is not MxNxK[xBATCHES][t][p][s][:A,B,D[:POLICY]]\n", text);
+        fprintf(stderr, "'%s' is not MxNxK[xBATCHES][c][t][p][s][+ACTIVATION][:A,B,D[:POLICY]]\n",
+                text);
         exit(2);
     }
     tlm_type *types[] = {&self.a, &self.b, &self.d};
@@ -49,10 +55,12 @@ void print_case(const bench_case *self) {
     char batches[24] = "", text[256];
     if (self->batches > 1)
         snprintf(batches, sizeof batches, "x%" PRId64, self->batches);
-    snprintf(text, sizeof text, "%" PRId64 "x%" PRId64 "x%" PRId64 "%s%s%s%s:%s,%s,%s%s%s", self->m,
-             self->n, self->k, batches, self->b_by_rows ? "t" : "", self->packed ? "p" : "",
-             self->scaled ? "s" : "", tlm_type_name(self->a), tlm_type_name(self->b),
-             tlm_type_name(self->d), self->policy[0] ? ":" : "", self->policy);
+    snprintf(text, sizeof text, "%" PRId64 "x%" PRId64 "x%" PRId64 "%s%s%s%s%s%s%s:%s,%s,%s%s%s",
+             self->m, self->n, self->k, batches, self->a_by_columns ? "c" : "",
+             self->b_by_rows ? "t" : "", self->packed ? "p" : "", self->scaled ? "s" : "",
+             self->activation[0] ? "+" : "", self->activation, tlm_type_name(self->a),
+             tlm_type_name(self->b), tlm_type_name(self->d), self->policy[0] ? ":" : "",
+             self->policy);
     printf("%-34s", text);
 }
 
@@ -76,28 +84,25 @@ static void fill(tlm_type type, void *data, size_t bytes, unsigned short seed) {
         memcpy((char *)data + at, data, bytes - at < block ? bytes - at : block);
 }
 
-void workload_create(workload *self, const bench_case *of) {
+void workload_describe(workload *self, const bench_case *of) {
     *self = (workload){.of = *of, .policy = {.size = sizeof(tlm_policy)}};
     int64_t blocks = (of->k + 31) / 32;
     const tlm_type types[] = {of->a, of->b, of->d, TLM_E8M0};
-    const int64_t strides[][2] = {
-        {of->k, 1}, {of->b_by_rows ? of->n : 1, of->b_by_rows ? 1 : of->k}, {of->n, 1}};
+    const int64_t strides[][2] = {{of->a_by_columns ? 1 : of->k, of->a_by_columns ? of->m : 1},
+                                  {of->b_by_rows ? of->n : 1, of->b_by_rows ? 1 : of->k},
+                                  {of->n, 1}};
     const int64_t elements[] = {of->m * of->k, of->k * of->n, of->m * of->n, blocks * of->n};
     for (int i = 0; i < (of->b == TLM_E2M1X2 || of->scaled ? 4 : 3); i++) {
         self->batch_strides[i] = elements[i];
         self->bytes[i] = (size_t)(elements[i] * of->batches * tlm_type_bits(types[i]) + 7) / 8;
-        self->data[i] = allocate(self->bytes[i]);
-        if (i != 2)
-            fill(types[i], self->data[i], self->bytes[i], (unsigned short)i);
         if (i != 3)
             self->matrices[i] =
                 (tlm_matrix){sizeof(tlm_matrix), types[i],      16,
                              strides[i][0],      strides[i][1], &self->batch_strides[i]};
     }
-    memset(self->data[2], 0xff, self->bytes[2]);
     self->scale =
         (tlm_scale){sizeof(tlm_scale), TLM_E8M0, 0, 32, 1, 1, blocks, &self->batch_strides[3]};
-    self->matrices[1].scale = self->data[3] ? &self->scale : NULL;
+    self->matrices[1].scale = self->bytes[3] ? &self->scale : NULL;
     self->problem = (tlm_problem){.size = sizeof(tlm_problem),
                                   .m = of->m,
                                   .n = of->n,
@@ -107,7 +112,20 @@ void workload_create(workload *self, const bench_case *of) {
                                   .d = &self->matrices[2],
                                   .batch_shape = &self->of.batches,
                                   .batch_rank = 1};
+    if (of->activation[0])
+        must(tlm_activation_parse(of->activation, &self->problem.activation));
     must(tlm_policy_parse(of->policy, &self->policy));
+}
+
+void workload_create(workload *self, const bench_case *of) {
+    workload_describe(self, of);
+    for (int i = 0; i < 4 && self->bytes[i]; i++) {
+        self->data[i] = allocate(self->bytes[i]);
+        if (i != 2)
+            fill(i < 3 ? self->matrices[i].type : self->scale.type, self->data[i], self->bytes[i],
+                 (unsigned short)i);
+    }
+    memset(self->data[2], 0xff, self->bytes[2]);
 }
 
 void workload_destroy(workload *self) {

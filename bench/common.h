@@ -13,14 +13,15 @@
 typedef struct {
     int64_t m, n, k, batches;
     tlm_type a, b, d;
-    char policy[96];
-    bool b_by_rows; /* B is stored K x N instead */
-    bool packed;    /* B is packed beforehand */
-    bool scaled;    /* B has MX scales, as e2m1x2 always does */
+    char activation[16], policy[96];
+    bool a_by_columns; /* A is stored K x M instead */
+    bool b_by_rows;    /* B is stored K x N instead */
+    bool packed;       /* B is packed beforehand */
+    bool scaled;       /* B has MX scales, as e2m1x2 always does */
 } bench_case;
 
-/* Reads "MxNxK[xBATCHES][:A,B,D[:POLICY]]". Letters after the shape: 't' stores B as K x N, 'p'
- * packs it, and 's' gives it MX scales. */
+/* Reads "MxNxK[xBATCHES][+ACTIVATION][:A,B,D[:POLICY]]". Letters after the shape: 't' stores B as K
+ * x N, 'p' packs it, 's' gives it MX scales, and 'c' stores A as K x M. */
 bench_case parse_case(const char *text);
 void print_case(const bench_case *self);
 
@@ -36,6 +37,8 @@ typedef struct {
     size_t bytes[4];
 } workload;
 
+/* Without the data, and with nothing to destroy. */
+void workload_describe(workload *self, const bench_case *of);
 void workload_create(workload *self, const bench_case *of);
 void workload_destroy(workload *self);
 tlm_arguments workload_arguments(const workload *self);

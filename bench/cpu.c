@@ -168,19 +168,26 @@ static void await_quiet(void) {
     }
 }
 
+/* One thread's own time leaves out the moments when another program had its core. */
+static double clock_now(void) {
+    struct timespec time;
+    clock_gettime(threads == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
 /* A first call that is short only wakes the threads, and sizes the timed batches. */
 static double sample(entry *self, int i) {
     const double length = 0.015;
     await_quiet();
-    double start = seconds_now();
+    double start = clock_now();
     run(self, i, 1);
-    double first = seconds_now() - start;
+    double first = clock_now() - start;
     if (first > length)
         return first;
     long calls = 0, batch = (long)fmin(length / first + 1, BATCH);
-    for (start = seconds_now(); seconds_now() - start < length / 2; calls += batch)
+    for (start = clock_now(); clock_now() - start < length / 2; calls += batch)
         run(self, i, batch);
-    return (seconds_now() - start) / (double)calls;
+    return (clock_now() - start) / (double)calls;
 }
 
 static double median_ratio(const entry *theirs, int i, const double *ours) {
@@ -197,10 +204,40 @@ static double against_best_peer(const entry *peers, const double *ours) {
     return least;
 }
 
+/* The ratios to the best peer, over all cases, for each place in a list of triples. */
+static struct {
+    double logarithms, worst;
+    int count;
+    bench_case worst_case;
+} summaries[MOST_TRIPLES];
+
+static void add_to_summary(int place, const bench_case *of, double ratio) {
+    if (isnan(ratio))
+        return;
+    summaries[place].logarithms += log(ratio);
+    if (!summaries[place].count++ || ratio < summaries[place].worst) {
+        summaries[place].worst = ratio;
+        summaries[place].worst_case = *of;
+    }
+}
+
+static void print_summaries(void) {
+    for (int i = 0; i < MOST_TRIPLES; i++) {
+        if (summaries[i].count < 2)
+            continue;
+        printf("%d cases against the best peer: geometric mean %.2f, worst %.2f at ",
+               summaries[i].count, exp(summaries[i].logarithms / summaries[i].count),
+               summaries[i].worst);
+        print_case(&summaries[i].worst_case);
+        printf("\n");
+    }
+}
+
 static void report(entry *self, const entry *first) {
     workload *work = &self->work;
     const double *ours = self->times[TILEMMA];
     tlm_plan *plan = plan_for(work, work->problem.b);
+    add_to_summary((int)(self - first), &work->of, against_best_peer(self, ours));
     print_case(&work->of);
     printf(" %6.3f %6.3f %6.3f %6.3f", against_best_peer(self, ours),
            against_best_peer(first, ours), median_ratio(first, TILEMMA, ours),
@@ -278,5 +315,6 @@ int main(int argc, char **argv) {
         "first triple, the machine's limit. Then GFLOP/s, but GB/s for reading.\n");
     for (int i = optind; i < argc; i++)
         compare(argv[i]);
+    print_summaries();
     return wrong != 0;
 }

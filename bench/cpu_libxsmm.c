@@ -8,8 +8,9 @@
 
 static void *create(const workload *work, int threads, const char **kernel) {
     const bench_case *of = &work->of;
-    if (!of->packed || threads > 1 || of->a != of->b || of->a != of->d || of->k % 2 ||
-        (of->a != TLM_F32 && of->a != TLM_BF16) || of->m > 256 || of->n > 256 || of->k > 256)
+    if (!of->packed || threads > 1 || of->a_by_columns || of->a != of->b || of->a != of->d ||
+        (of->a == TLM_BF16 && of->k % 2) || (of->a != TLM_F32 && of->a != TLM_BF16) ||
+        of->m > 256 || of->n > 256 || of->k > 256)
         return NULL;
     libxsmm_datatype type = of->a == TLM_F32 ? LIBXSMM_DATATYPE_F32 : LIBXSMM_DATATYPE_BF16;
     int m = (int)of->m, n = (int)of->n, k = (int)of->k;

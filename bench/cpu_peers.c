@@ -134,13 +134,15 @@ static void openblas_run(void *state, const workload *work, void *const *weights
     int m = (int)work->of.m, n = (int)work->of.n, k = (int)work->of.k,
         pitch = work->of.b_by_rows ? n : k;
     enum CBLAS_TRANSPOSE turn = work->of.b_by_rows ? CblasNoTrans : CblasTrans;
+    enum CBLAS_TRANSPOSE turn_a = work->of.a_by_columns ? CblasTrans : CblasNoTrans;
+    const int a_pitch = work->of.a_by_columns ? m : k;
     void *a = work->data[0], *d = work->data[2];
     for (long call = 0; call < count; call++)
         if (work->of.a == TLM_F64)
-            cblas_dgemm(CblasRowMajor, CblasNoTrans, turn, m, n, k, 1, a, k, weights[call], pitch,
+            cblas_dgemm(CblasRowMajor, turn_a, turn, m, n, k, 1, a, a_pitch, weights[call], pitch,
                         0, d, n);
         else
-            cblas_sgemm(CblasRowMajor, CblasNoTrans, turn, m, n, k, 1, a, k, weights[call], pitch,
+            cblas_sgemm(CblasRowMajor, turn_a, turn, m, n, k, 1, a, a_pitch, weights[call], pitch,
                         0, d, n);
 }
 

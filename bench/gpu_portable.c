@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "gpu_timing.h"
-#include "plan/portable.h"
+#include "plan/plan.h"
 
 enum { ROUNDS = 7 };
 
@@ -42,7 +42,7 @@ int main(int argc, char **argv) {
         tlm_plan *plan;
         gpu_workload_create(&work, &of);
         must(tlm_plan_create(&work.host.problem, &work.host.policy, device.target, &plan));
-        must(tlmi_plan_without_wgmma(plan));
+        must(tlmi_plan_again(plan, "portable"));
         cudaGraphExec_t peer = capture_cublaslt(&work);
         wrong += !time_plan(&work, plan, peer);
         if (peer)

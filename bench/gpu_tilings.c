@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "gpu_timing.h"
-#include "plan/hopper.h"
+#include "plan/family.h"
 
 enum { MOST_TILINGS = 512, ROUNDS = 3 };
 
@@ -34,11 +34,6 @@ static void compile_side_by_side(int count) {
         pthread_join(threads[started], NULL);
 }
 
-static bool any_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling) {
-    return plan->schedule.kernel == KERNEL_HOPPER ? tlmi_hopper_tiling_at(plan, index, true, tiling)
-                                                  : tlmi_tiling_at(plan, index, tiling);
-}
-
 static void sweep(const char *name, const char *target) {
     bench_case of = parse_case(name);
     gpu_workload work;
@@ -46,10 +41,11 @@ static void sweep(const char *name, const char *target) {
     gpu_workload_create(&work, &of);
     must(tlm_plan_create(&work.host.problem, &work.host.policy, target, &chosen));
     int count = 0;
-    for (tlmi_tiling tiling; count < MOST_TILINGS && any_tiling_at(chosen, count, &tiling);
+    for (tlmi_tiling tiling;
+         count < MOST_TILINGS && tlmi_family_of(chosen)->tiling_at(chosen, count, true, &tiling);
          count++) {
         plans[count] = *chosen;
-        must(tlmi_schedule_gpu(&plans[count], &tiling));
+        must(tlmi_schedule_plan(&plans[count], &tiling));
     }
     compile_side_by_side(count);
     cudaGraphExec_t peer = capture_cublaslt(&work);
@@ -62,7 +58,7 @@ static void sweep(const char *name, const char *target) {
             peers[round] = peer ? time_graph(&work, peer) : 0;
         }
         printf("\"%s\",%d,%d,%d,%d,%.2f,%.2f\n", name, tiling->extent[0], tiling->extent[1],
-               tiling->pairing, !memcmp(tiling, &chosen->schedule.gpu.tiling, sizeof *tiling),
+               tiling->multicast, !memcmp(tiling, &chosen->schedule.gpu.tiling, sizeof *tiling),
                1e6 * median(own, ROUNDS), 1e6 * median(peers, ROUNDS));
         cudaGraphExecDestroy(graph);
     }
@@ -76,7 +72,7 @@ static void sweep(const char *name, const char *target) {
 int main(int argc, char **argv) {
     tlm_device_info device = {.size = sizeof device};
     must(tlm_device_query(NULL, "cuda", &device));
-    printf("case,rows,columns,pairing,chosen,us,cublaslt_us\n");
+    printf("case,rows,columns,multicast,chosen,us,cublaslt_us\n");
     for (int i = 1; i < argc; i++)
         sweep(argv[i], device.target);
     return 0;

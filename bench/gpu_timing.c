@@ -6,7 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WORKSPACE_BYTES = 512 << 20, PEER_WORKSPACE_BYTES = 64 << 20, HEURISTICS = 8 };
+enum { WORKSPACE_BYTES = 1536 << 20, PEER_WORKSPACE_BYTES = 64 << 20, HEURISTICS = 8 };
+
+#if CUBLAS_VERSION >= 130100
+#define HAS_EMULATION
+#endif
 
 static void check(int result, const char *call) {
     if (result) {
@@ -111,7 +115,7 @@ static cublasLtMatrixLayout_t peer_layout(const bench_case *of, tlm_type type, i
 
 /* Equal numerics: the same accumulator, tf32 only by policy, and fp8 promoted unless it is narrow.
  */
-static cublasLtMatmulDesc_t peer_operation(const workload *host) {
+static cublasLtMatmulDesc_t peer_operation(const workload *host, bool emulates) {
     tlm_type d = host->of.d, scale = d == TLM_F64 || d == TLM_I32 ? d : TLM_F32;
     cublasComputeType_t compute = d == TLM_F64   ? CUBLAS_COMPUTE_64F
                                   : d == TLM_I32 ? CUBLAS_COMPUTE_32I
@@ -121,6 +125,11 @@ static cublasLtMatmulDesc_t peer_operation(const workload *host) {
     cublasOperation_t turn = host->of.b_by_rows ? CUBLAS_OP_N : CUBLAS_OP_T;
     int8_t fast = (int8_t)(host->policy.fp8_arithmetic == TLM_NARROW);
     cublasLtMatmulDesc_t operation;
+#ifdef HAS_EMULATION
+    compute = emulates ? CUBLAS_COMPUTE_64F_EMULATED_FIXEDPOINT : compute;
+#else
+    (void)emulates;
+#endif
     CHECK(cublasLtMatmulDescCreate(&operation, compute, peer_type(scale)));
     CHECK(
         cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_TRANSA, &turn, sizeof turn));
@@ -130,18 +139,17 @@ static cublasLtMatmulDesc_t peer_operation(const workload *host) {
 }
 
 /* cuBLASLt is column-major, so it computes the transpose of D from B and A. */
-cudaGraphExec_t capture_cublaslt(gpu_workload *self) {
+static cudaGraphExec_t capture_peer(gpu_workload *self, cublasLtMatmulDesc_t operation,
+                                    size_t workspace) {
     static cublasLtHandle_t handle;
     if (!handle)
         CHECK(cublasLtCreate(&handle));
     const bench_case *of = &self->host.of;
-    cublasLtMatmulDesc_t operation = peer_operation(&self->host);
     cublasLtMatrixLayout_t b =
         peer_layout(of, of->b, of->b_by_rows ? of->n : of->k, of->b_by_rows ? of->k : of->n);
     cublasLtMatrixLayout_t a = peer_layout(of, of->a, of->k, of->m),
                            d = peer_layout(of, of->d, of->n, of->m);
     cublasLtMatmulPreference_t preference;
-    size_t workspace = PEER_WORKSPACE_BYTES;
     uint32_t reductions =
         CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE; /* partial sums keep their width */
     CHECK(cublasLtMatmulPreferenceCreate(&preference));
@@ -185,6 +193,47 @@ cudaGraphExec_t capture_cublaslt(gpu_workload *self) {
     cublasLtMatrixLayoutDestroy(d);
     cublasLtMatmulDescDestroy(operation);
     return best;
+}
+
+cudaGraphExec_t capture_cublaslt(gpu_workload *self) {
+    return capture_peer(self, peer_operation(&self->host, false), PEER_WORKSPACE_BYTES);
+}
+
+/* By default it emulates only where it expects a gain. `used` receives -1 from a native product. */
+cudaGraphExec_t capture_emulation(gpu_workload *self) {
+#ifdef HAS_EMULATION
+    static int32_t *used;
+    const int32_t eager = CUDA_EMULATION_STRATEGY_EAGER,
+                  fixed = CUDA_EMULATION_MANTISSA_CONTROL_FIXED;
+    int32_t bits = 55;
+    cublasLtMatmulDesc_t operation = peer_operation(&self->host, true);
+    cublasLtEmulationDesc_t emulation;
+    if (!used)
+        CHECK(cudaMalloc((void **)&used, sizeof *used));
+    CHECK(cudaMemset(used, 0xff, sizeof *used));
+    CHECK(cublasLtEmulationDescCreate(&emulation));
+    CHECK(cublasLtEmulationDescSetAttribute(emulation, CUBLASLT_EMULATION_DESC_STRATEGY, &eager,
+                                            sizeof eager));
+    CHECK(cublasLtEmulationDescSetAttribute(
+        emulation, CUBLASLT_EMULATION_DESC_FIXEDPOINT_MANTISSA_CONTROL, &fixed, sizeof fixed));
+    CHECK(cublasLtEmulationDescSetAttribute(
+        emulation, CUBLASLT_EMULATION_DESC_FIXEDPOINT_MAX_MANTISSA_BIT_COUNT, &bits, sizeof bits));
+    CHECK(cublasLtEmulationDescSetAttribute(
+        emulation, CUBLASLT_EMULATION_DESC_FIXEDPOINT_MANTISSA_BIT_COUNT_POINTER, (void *)&used,
+        sizeof used));
+    CHECK(cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_EMULATION_DESCRIPTOR,
+                                         (void *)&emulation, sizeof(cublasLtEmulationDesc_t)));
+    cudaGraphExec_t graph = capture_peer(self, operation, WORKSPACE_BYTES);
+    CHECK(cublasLtEmulationDescDestroy(emulation));
+    CHECK(cudaMemcpy(&bits, used, sizeof bits, cudaMemcpyDefault));
+    if (bits > 0)
+        return graph;
+    if (graph)
+        CHECK(cudaGraphExecDestroy(graph));
+#else
+    (void)self;
+#endif
+    return NULL;
 }
 
 static cudaEvent_t mark(cudaStream_t stream) {

@@ -23,6 +23,9 @@ cudaGraphExec_t capture_tilemma(gpu_workload *self, const tlm_plan *plan);
 /* The fastest of cuBLASLt's leading heuristics, or null if it has none. */
 cudaGraphExec_t capture_cublaslt(gpu_workload *self);
 
+/* The same for its emulation of f64, with 55 bits. Null too if it would multiply natively. */
+cudaGraphExec_t capture_emulation(gpu_workload *self);
+
 /* Seconds for one product, from one replay. */
 double time_graph(const gpu_workload *self, cudaGraphExec_t graph);
 

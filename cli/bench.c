@@ -91,6 +91,7 @@ int run_bench(const invocation *given) {
     if (!given->value[OPTION_TYPES])
         types[A] = types[B] = TLM_BF16;
     job_from_shape(&self, given, shape, types);
+    job_check_c(&self, given);
     job_start(&self, given);
     tlm_device_info device = choose_device(&self, given->value[OPTION_DEVICE]);
     job_plan(&self, device.target);

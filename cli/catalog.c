@@ -2,9 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "catalog.h"
 #include "commands.h"
-
-static const char subnormal_names[][8] = {"unknown", "kept", "flushed"};
 
 enum { LIST_BYTES = 96 };
 
@@ -20,15 +19,18 @@ static json_t *list_types(uint64_t types, char text[LIST_BYTES]) {
 }
 
 static json_t *describe(const tlm_instruction_info *info) {
-    char a[LIST_BYTES], b[LIST_BYTES], shape[48], types[3 * LIST_BYTES], registers[48];
+    char a[LIST_BYTES], b[LIST_BYTES], scales[LIST_BYTES], shape[48], types[3 * LIST_BYTES],
+        registers[48];
     json_t *object = json_pack(
-        "{s:s, s:i, s:i, s:i, s:i, s:o, s:o, s:s, s:i, s:[iii], s:i, s:i, s:s, s:s, s:b, s:b}",
+        "{s:s, s:i, s:i, s:i, s:i, s:o, s:o, s:s, s:i, s:[iii], s:i, s:i, s:s, s:s, s:b, s:b, s:o, "
+        "s:i}",
         "name", info->name, "m", info->m, "n", info->n, "k", info->k, "blocks", info->blocks,
         "a_types", list_types(info->a_types, a), "b_types", list_types(info->b_types, b),
         "accumulator", tlm_type_name(info->accumulator), "wave", info->lanes, "registers",
         info->a_registers, info->b_registers, info->d_registers, "rate", info->rate, "cycles",
         info->cycles, "subnormals", subnormal_names[info->subnormals], "model", info->model,
-        "matrix_unit", info->matrix_unit, "scaled", info->scaled);
+        "matrix_unit", info->matrix_unit, "scaled", info->scaled, "scale_types",
+        list_types(info->scale_types, scales), "scale_block", (int)info->scale_block);
     snprintf(shape, sizeof shape, "%dx%dx%d", info->m, info->n, info->k);
     snprintf(types, sizeof types, "%s,%s,%s", a, b, tlm_type_name(info->accumulator));
     snprintf(registers, sizeof registers, "%d,%d,%d", info->a_registers, info->b_registers,
@@ -63,12 +65,6 @@ static int print_wrapper(const tlm_instruction *instruction) {
     return 0;
 }
 
-/* A type that is none stands for any. */
-static bool takes(const tlm_instruction_info *info, const tlm_type types[3]) {
-    return (!types[0] || (info->a_types >> types[0] & info->b_types >> types[1] & 1)) &&
-           (!types[2] || types[2] == info->accumulator);
-}
-
 int run_instructions(const invocation *given) {
     tlm_instruction wanted = option_instruction(given);
     if (wanted.name)
@@ -80,7 +76,7 @@ int run_instructions(const invocation *given) {
     option_types(given, types);
     for (int i = 0; (status = tlm_instruction_at(wanted.target, wanted.wave, i, &info)) == TLM_OK;
          i++) {
-        if (!takes(&info, types))
+        if (!instruction_takes(&info, types))
             continue;
         if (!json_output && !json_array_size(list))
             printf("%-11s %6s %5s %-9s %6s %-10s %-9s %-22s %s\n", "shape", "blocks", "lanes",
@@ -106,12 +102,17 @@ int run_select(const invocation *given) {
     tlm_type types[3];
     option_sizes(given, OPTION_TILE, "a tile MxN", 2, tile);
     option_types(given, types);
+    tlm_type scale = TLM_TYPE_NONE;
+    if (given->value[OPTION_SCALE_TYPE])
+        must(tlm_type_parse(given->value[OPTION_SCALE_TYPE], &scale));
     tlm_selection found = {.size = sizeof found};
-    must(tlm_select(&(tlm_selection_key){sizeof(tlm_selection_key), given->value[OPTION_TARGET],
-                                         types[0], types[1], types[2], clamped(tile[0]),
-                                         clamped(tile[1]), given->value[OPTION_SINGLE_RATE] != NULL,
-                                         given->value[OPTION_SCALED] != NULL},
-                    &found));
+    must(tlm_select(
+        &(tlm_selection_key){sizeof(tlm_selection_key), given->value[OPTION_TARGET], types[0],
+                             types[1], types[2], clamped(tile[0]), clamped(tile[1]),
+                             given->value[OPTION_SINGLE_RATE] != NULL,
+                             given->value[OPTION_SCALED] != NULL, .scale_type = scale,
+                             .scale_block = option_integer(given, OPTION_SCALE_BLOCK, 0)},
+        &found));
     print_fields(json_pack(
         "{s:s, s:s, s:i, s:i, s:i, s:i, s:i, s:i, s:b, s:i, s:o, s:o, s:i, s:i, s:i}",
         "instruction", found.instruction, "accumulator", tlm_type_name(found.accumulator), "m",

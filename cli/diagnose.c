@@ -126,9 +126,9 @@ static void print_diagnosis(const job *self, const invocation *given, const tlm_
 int run_diagnose(const invocation *given) {
     static job self;
     const char *plot = given->value[OPTION_PLOT];
-    if (plot)
-        check_output(plot);
     job_from_files(&self, given, given->files[2]);
+    if (plot)
+        check_output(plot, WRITES_SVG);
     job_start(&self, given);
     progress_begin("diagnosing");
     tlm_arguments arguments = operation_arguments(&self.op, self.alpha, self.beta);

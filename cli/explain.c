@@ -46,20 +46,18 @@ int run_explain(const invocation *given) {
 
 int run_emit(const invocation *given) {
     static job self;
-    char *source;
+    char *source, *launch;
     plan(&self, given);
-    must(tlm_emit(self.plan, &source));
+    must(tlm_emit_named(self.plan, given->value[OPTION_NAME], &source, &launch));
     if (json_output) {
         json_t *object = job_json(&self);
-        char *launch;
-        must(tlm_emit_launch(self.plan, &launch));
         json_object_set_new(object, "launch", json_loads(launch, 0, NULL));
-        tlm_free(launch);
         json_object_set_new(object, "source", json_string(source));
         print_json(object);
     } else {
         fputs(source, stdout);
     }
+    tlm_free(launch);
     tlm_free(source);
     job_end(&self);
     return 0;

@@ -8,6 +8,8 @@ typedef struct {
     operation op;
     tlm_policy policy;
     double alpha, beta;
+    tlm_type named[ARRAYS]; /* by the options, or none */
+    tlm_type in_integers;   /* the 16-bit type whose codes A's or B's integers were said to be */
     tlm_context *context;
     tlm_plan *plan;
     tlm_explanation *explanation;
@@ -21,6 +23,9 @@ void job_from_files(job *self, const invocation *given, const char *result);
 /* Dense, aligned matrices without data. */
 void job_from_shape(job *self, const invocation *given, const int64_t shape[3],
                     const tlm_type types[3]);
+
+/* Fails on a C without --beta. job_from_files does; a plan alone may have C for any beta. */
+void job_check_c(job *self, const invocation *given);
 
 /* Makes the context that job_plan and the calls after it use. */
 void job_start(job *self, const invocation *given);

@@ -18,7 +18,7 @@ static const command commands[] = {
      OPERATION_OPTIONS | WITH(THREADS) | WITH(TARGET) | WITH(PLOT), 0, run_diagnose},
     {"explain", PLAN_USAGE, "Show a plan's instruction, roundings and refusals.", 0,
      OPERATION_OPTIONS | WITH(TARGET), WITH(SHAPE) | WITH(TYPES), run_explain},
-    {"emit", PLAN_USAGE, "Print a GPU plan's standalone source.", 0, OPERATION_OPTIONS,
+    {"emit", PLAN_USAGE, "Print a GPU plan's standalone source.", 0, OPERATION_OPTIONS | WITH(NAME),
      WITH(TARGET) | WITH(SHAPE) | WITH(TYPES), run_emit},
     {"targets", "[OPTIONS]", "List the targets, how each was verified, and this machine's devices.",
      0, 0, 0, run_targets},
@@ -30,12 +30,15 @@ static const command commands[] = {
      WITH(WAVE) | WITH(TYPES) | WITH(CSV) | WITH(SVG),
      WITH(TARGET) | WITH(INSTRUCTION) | WITH(MATRIX), run_layout},
     {"select", "--target T --types A,B --tile MxN [OPTIONS]",
-     "Choose the instruction for a wave's tile.", 0, WITH(SINGLE_RATE) | WITH(SCALED),
+     "Choose the instruction for a wave's tile.", 0,
+     WITH(SINGLE_RATE) | WITH(SCALED) | WITH(SCALE_TYPE) | WITH(SCALE_BLOCK),
      WITH(TARGET) | WITH(TYPES) | WITH(TILE), run_select},
     {"tile", PLAN_USAGE, "Print D += A B on one block, for your own kernel; or list the arms.", 0,
      WITH(SHAPE) | WITH(TYPES) | WITH(POLICY) | WITH(TRANS_A) | WITH(TRANS_B) | WITH(LDA) |
          WITH(LDB) | WITH(LDD) | WITH(DIALECT) | WITH(SITE) | WITH(PLACE) | WITH(SWIZZLE) |
-         WITH(PREFIX),
+         WITH(PREFIX) | WITH(INSTRUCTION) | WITH(WAVE) | WITH(LINE_SWIZZLE) | WITH(RUNTIME_LD) |
+         WITH(MASKED) | WITH(SCALE_TYPE) | WITH(SCALE_BLOCK) | WITH(ROLLED) | WITH(ZERO) |
+         WITH(NO_STORE) | WITH(BY_ROWS) | WITH(EXPRESSION) | WITH(A_FROM) | WITH(ALSO),
      WITH(TARGET), run_tile},
     {"bench", "[OPTIONS]", "Time a product on the best device here, or a named one, and check it.",
      0, OPERATION_OPTIONS | WITH(DEVICE) | WITH(SHAPE) | WITH(THREADS), 0, run_bench},

@@ -4,9 +4,9 @@
 #include "job.h"
 
 static void begin(job *self, const invocation *given) {
-    if (given->value[OPTION_OUTPUT])
-        check_output(given->value[OPTION_OUTPUT]);
     job_from_files(self, given, NULL);
+    if (given->value[OPTION_OUTPUT])
+        check_output(given->value[OPTION_OUTPUT], WRITES_ARRAY);
     if (!given->value[OPTION_OUTPUT] && !given->value[OPTION_CHECK])
         fail(EXIT_BAD_INPUT, "the result would go nowhere: give -o FILE, --check or both");
     job_start(self, given);

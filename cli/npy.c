@@ -89,9 +89,11 @@ static void read_type(const input *file, stored_array *stored) {
     long bytes = *code ? strtol(code + 1, NULL, 10) : 0;
     stored->element_bytes = bytes > 0 && bytes <= 64 ? (int)bytes : 0;
     stored->big_endian = *text == '>';
-    stored->holds_codes =
-        (bytes == 1 || bytes == 2) && (*code == 'V' || *code == 'u' || !strcmp(code, "f1"));
-    if (!stored->holds_codes && stored->element_bytes && strchr(letters, *code))
+    if ((bytes == 1 || bytes == 2) && (*code == 'V' || !strcmp(code, "f1")))
+        stored->holds = HOLDS_UNTYPED;
+    else if ((bytes == 1 || bytes == 2) && (*code == 'u' || *code == 'i'))
+        stored->holds = HOLDS_INTEGERS;
+    if (stored->holds != HOLDS_UNTYPED && stored->element_bytes && strchr(letters, *code))
         snprintf(text, sizeof stored->type_text, "%s%d", families[strchr(letters, *code) - letters],
                  8 * stored->element_bytes);
     else if (!strcmp(code, "b1"))

@@ -13,11 +13,15 @@ enum { FIRST_CODE = 256 };
 static const struct {
     const char *name, *value, *help;
 } options[OPTIONS] = {
-    [OPTION_SCALE_A] = {"scale-a", "FILE", "scales for A, laid out as A is stored"},
-    [OPTION_SCALE_B] = {"scale-b", "FILE", "scales for B, laid out as B is stored"},
+    [OPTION_SCALE_A] = {"scale-a", "FILE", "a number, or scales for A, laid out as A's file is"},
+    [OPTION_SCALE_B] = {"scale-b", "FILE", "a number, or scales for B, laid out as B's file is"},
     [OPTION_C] = {"c", "FILE", "the matrix that beta multiplies"},
     [OPTION_BIAS] = {"bias", "FILE", "N values, added to every row"},
-    [OPTION_OUTPUT] = {"output", "FILE", "or -o: D.npy or D.safetensors[:NAME]"},
+    [OPTION_BLOCK_A] = {"block-a", "RxC", "what one scale covers of the M x K matrix: 1x128"},
+    [OPTION_BLOCK_B] = {"block-b", "RxC", "and of the K x N matrix, even with --trans-b: 32x1"},
+    [OPTION_SCALE_TYPE] = {"scale-type", "A[,B]", "names scales that are stored as codes: e8m0"},
+    [OPTION_BIAS_TYPE] = {"bias-type", "TYPE", "names such a bias"},
+    [OPTION_OUTPUT] = {"output", "FILE", "or -o: D.npy, D.safetensors[:NAME], or - for stdout"},
     [OPTION_DEVICE] = {"device", "DEVICE", "cpu, cpu:TARGET, cuda[:N] or hip[:N]"},
     [OPTION_TARGET] = {"target", "TARGET", "host, or one from 'tilemma targets'"},
     [OPTION_SHAPE] = {"shape", "MxNxK", "A is M x K and B is K x N"},
@@ -28,8 +32,8 @@ static const struct {
     [OPTION_TRANS_B] = {"trans-b", NULL, "B is stored N x K, as a linear layer's weights are"},
     [OPTION_ALPHA] = {"alpha", "X", "multiplies the product (default 1)"},
     [OPTION_BETA] = {"beta", "X", "multiplies C (default 0)"},
-    [OPTION_ACTIVATION] = {"activation", "NAME", "relu, gelu or silu"},
-    [OPTION_THREADS] = {"threads", "N", "CPU threads (default: the affinity mask)"},
+    [OPTION_ACTIVATION] = {"activation", "NAME", "relu, relu2, gelu, gelu_tanh or silu"},
+    [OPTION_THREADS] = {"threads", "N", "CPU threads (default: TILEMMA_NUM_THREADS, or all)"},
     [OPTION_INSTRUCTION] = {"instruction", "NAME", "one from 'tilemma instructions'"},
     [OPTION_WAVE] = {"wave", "N", "lanes in a wave: 32 (the default) or 64 on RDNA"},
     [OPTION_MATRIX] = {"matrix", "a|b|d", "which of the instruction's matrices"},
@@ -42,10 +46,27 @@ static const struct {
     [OPTION_LDB] = {"ldb", "N", "B's"},
     [OPTION_LDD] = {"ldd", "N", "D's"},
     [OPTION_DIALECT] = {"dialect", "NAME", "rocwmma, or the target's own: hip, cuda or metal"},
-    [OPTION_SITE] = {"site", "SITE", "statement (the default), scope or update"},
+    [OPTION_SITE] = {"site", "SITE",
+                     "statement (the default), scope, update, map, row-sum or row-max"},
     [OPTION_PLACE] = {"place", "P[,P,P]", "device (the default), shared, private; fragments for D"},
     [OPTION_SWIZZLE] = {"swizzle", NULL, "A and B are swizzled, and by default in shared memory"},
     [OPTION_PREFIX] = {"prefix", "NAME", "starts the statement's identifiers (default tile_)"},
+    [OPTION_LINE_SWIZZLE] = {"line-swizzle", NULL, "as --swizzle, but over all of a line's pieces"},
+    [OPTION_RUNTIME_LD] = {"runtime-ld", NULL,
+                           "the variables lda, ldb and ldd are multiples of those options"},
+    [OPTION_MASKED] = {"masked", NULL, "the variables rows, columns and depth say how much exists"},
+    [OPTION_SCALE_BLOCK] = {"scale-block", "K",
+                            "values that share a scale of --scale-type (default 32)"},
+    [OPTION_ROLLED] = {"rolled", NULL, "the steps along K are a loop"},
+    [OPTION_ZERO] = {"zero", NULL, "the sums start at zero"},
+    [OPTION_NO_STORE] = {"no-store", NULL, "a scope does not store D"},
+    [OPTION_BY_ROWS] = {"by-rows", NULL,
+                        "lay AMD's sums out so that they can be an A in registers"},
+    [OPTION_EXPRESSION] = {"expression", "TEXT", "a map's new value, or a reduction's variable"},
+    [OPTION_A_FROM] = {"a-from", "PREFIX", "A is the sums of that scope"},
+    [OPTION_ALSO] = {"also", "T[,T]", "list the arms that these targets have too"},
+    [OPTION_NAME] = {"name", "PREFIX",
+                     "call the kernels PREFIX_matmul and so on (default tilemma)"},
     [OPTION_PLOT] = {"plot", "FILE.svg", "draw the map of errors"},
     [OPTION_CHECK] = {"check", NULL, "compare with an f64 reference, under the plan's bound"},
     [OPTION_JSON] = {"json", NULL, "print one JSON object"},
@@ -65,10 +86,13 @@ static void print_help(const command *self, uint64_t accepted) {
         printf("\n--policy and --target are those of the tolerance alone. Without a target, it "
                "holds for any.");
     if (self->files)
-        printf("\nA matrix is FILE.npy or FILE.safetensors[:NAME].\n");
+        printf("\nA matrix is FILE.npy, FILE.safetensors[:NAME], or a sharded model's index or "
+               "folder and :NAME.\n");
     else if (accepted & WITH(BIAS))
         printf("\nA type may stand in for a FILE: --bias bf16, --scale-a f32:row, --scale-b "
-               "e8m0:32x1.\n");
+               "e8m0:32x1.\nSuch a block is rows x columns of the M x K or K x N matrix, even with "
+               "--trans-a "
+               "or --trans-b.\n");
 }
 
 /* Where no data is read, an array's option may come without a value. */
@@ -97,6 +121,12 @@ static const char *join(const char *earlier, const char *later) {
     return joined = fresh;
 }
 
+/* To the library an unknown target is a refusal. Here it is a misspelt word, like a type. */
+static void check_target(const char *target) {
+    if (target && tlm_target_query(target, &(tlm_target_info){.size = sizeof(tlm_target_info)}))
+        fail(EXIT_BAD_INPUT, "%s", tlm_error_message());
+}
+
 invocation parse_invocation(const command *self, int argc, char **argv) {
     uint64_t accepted = self->accepted | self->required | WITH(JSON) | WITH(HELP);
     struct option table[OPTIONS + 1];
@@ -115,7 +145,8 @@ invocation parse_invocation(const command *self, int argc, char **argv) {
         int id = code == 'o' ? OPTION_OUTPUT : code == 'h' ? OPTION_HELP : code - FIRST_CODE;
         const char *earlier = id == OPTION_POLICY ? given.value[id] : NULL;
         given.value[id] = earlier ? join(earlier, optarg) : optarg ? optarg : "";
-        if (!optarg && may_be_bare(self, id) && optind < argc && argv[optind][0] != '-')
+        if (!optarg && may_be_bare(self, id) && optind < argc &&
+            (argv[optind][0] != '-' || parse_real(argv[optind], &(double){0})))
             given.value[id] = argv[optind++];
     }
     if (given.value[OPTION_HELP]) {
@@ -132,6 +163,9 @@ invocation parse_invocation(const command *self, int argc, char **argv) {
         if (self->required >> id & 1 && !given.value[id])
             fail(EXIT_BAD_INPUT, "%s needs --%s %s", self->name, options[id].name,
                  options[id].value);
+    const char *device = given.value[OPTION_DEVICE];
+    check_target(given.value[OPTION_TARGET]);
+    check_target(device && !strncasecmp(device, "cpu:", 4) ? device + 4 : NULL);
     given.files = argv + optind;
     return given;
 }
@@ -140,29 +174,42 @@ static const char *skip_spaces(const char *text) {
     return text + strspn(text, " \t\r\n");
 }
 
+/* The bytes of the separator that `text` starts with: an x, a star, a comma or a times sign. */
+static size_t separator_at(const char *text) {
+    return *text && strchr("xX*,", *text) ? 1 : strncmp(text, "\xc3\x97", 2) ? 0 : 2;
+}
+
 bool parse_sizes(const char *text, int count, int64_t *sizes) {
-    static const char times[] = "\xc3\x97"; /* the multiplication sign */
+    text = skip_spaces(text);
+    const char *closing = *text == '(' ? ")" : *text == '[' ? "]" : "";
+    text += strlen(closing);
+    bool by_commas = false;
     for (int i = 0; i < count; i++) {
-        size_t separator = *text && strchr("xX*", *text) ? 1 : strncmp(text, times, 2) ? 0 : 2;
-        if (i && !separator)
+        const char *digits = skip_spaces(text + (i ? separator_at(text) : 0));
+        const bool after_comma = i && *text == ',';
+        /* In 4,096 or 1,200x64 the comma groups thousands. */
+        if (!isdigit((unsigned char)*digits) || (i > 1 && after_comma != by_commas) ||
+            (after_comma && *digits == '0' && isdigit((unsigned char)digits[1])))
             return false;
-        text = skip_spaces(text + (i ? separator : 0));
-        if (!isdigit((unsigned char)*text))
-            return false;
+        by_commas = after_comma;
         char *end;
         errno = 0;
-        sizes[i] = strtoll(text, &end, 10);
+        sizes[i] = strtoll(digits, &end, 10);
         if (errno)
             return false;
         text = skip_spaces(end);
     }
-    return !*text;
+    return !strncmp(text, closing, strlen(closing)) && !*skip_spaces(text + strlen(closing));
 }
 
 void option_sizes(const invocation *given, option_id id, const char *form, int count,
                   int64_t *sizes) {
-    if (given->value[id] && !parse_sizes(given->value[id], count, sizes))
+    if (!given->value[id] || parse_sizes(given->value[id], count, sizes))
+        return;
+    if (!parse_sizes(given->value[id], 1, sizes))
         fail(EXIT_BAD_INPUT, "--%s takes %s, not '%s'", options[id].name, form, given->value[id]);
+    for (int i = 1; i < count; i++)
+        sizes[i] = sizes[0];
 }
 
 int32_t option_integer(const invocation *given, option_id id, int32_t usual) {
@@ -205,15 +252,17 @@ int option_choice(const invocation *given, option_id id, const char *choices) {
     return chosen;
 }
 
+bool parse_real(const char *text, double *value) {
+    char *end;
+    *value = strtod(text, &end);
+    return end != text && !*skip_spaces(end) && isfinite(*value);
+}
+
 double option_real(const invocation *given, option_id id, double usual) {
     const char *text = given->value[id];
-    if (!text)
-        return usual;
-    char *end;
-    double value = strtod(text, &end);
-    if (end == text || *skip_spaces(end) || !isfinite(value))
+    if (text && !parse_real(text, &usual))
         fail(EXIT_BAD_INPUT, "--%s takes a finite number, not '%s'", options[id].name, text);
-    return value;
+    return usual;
 }
 
 tlm_policy option_policy(const invocation *given) {
@@ -223,19 +272,31 @@ tlm_policy option_policy(const invocation *given) {
     return policy;
 }
 
-void option_types(const invocation *given, tlm_type types[3]) {
-    const char *text = given->value[OPTION_TYPES];
-    types[0] = types[1] = types[2] = TLM_TYPE_NONE;
-    for (int i = 0; text && i < 3; i++) {
+/* Reads up to `most` types. If there is just one, it is the second too. */
+static void list_types(const invocation *given, option_id id, int most, tlm_type *types) {
+    const char *text = given->value[id];
+    for (int i = 0; i < most; i++) {
+        types[i] = i == 1 ? types[0] : TLM_TYPE_NONE;
+        if (!text)
+            continue;
         char name[64];
         const char *comma = strchrnul(text, ',');
         snprintf(name, sizeof name, "%.*s", (int)(comma - text), text);
-        if (i == 0 ? !*comma : i == 2 && *comma)
-            fail(EXIT_BAD_INPUT, "--types takes A,B or A,B,D, not '%s'",
-                 given->value[OPTION_TYPES]);
         must(tlm_type_parse(name, &types[i]));
         text = *comma ? comma + 1 : NULL;
     }
+    if (text)
+        fail(EXIT_BAD_INPUT, "--%s takes %s, not '%s'", options[id].name, options[id].value,
+             given->value[id]);
+}
+
+void option_factor_types(const invocation *given, tlm_type types[3]) {
+    list_types(given, OPTION_SCALE_TYPE, 2, types);
+    list_types(given, OPTION_BIAS_TYPE, 1, &types[2]);
+}
+
+void option_types(const invocation *given, tlm_type types[3]) {
+    list_types(given, OPTION_TYPES, 3, types);
     tlm_type listed = types[2];
     if (given->value[OPTION_OUT_TYPE])
         must(tlm_type_parse(given->value[OPTION_OUT_TYPE], &types[2]));

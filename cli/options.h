@@ -10,6 +10,10 @@ typedef enum {
     OPTION_SCALE_B,
     OPTION_C,
     OPTION_BIAS,
+    OPTION_BLOCK_A,
+    OPTION_BLOCK_B,
+    OPTION_SCALE_TYPE,
+    OPTION_BIAS_TYPE,
     OPTION_OUTPUT,
     OPTION_DEVICE,
     OPTION_TARGET,
@@ -39,6 +43,18 @@ typedef enum {
     OPTION_PLACE,
     OPTION_SWIZZLE,
     OPTION_PREFIX,
+    OPTION_LINE_SWIZZLE,
+    OPTION_RUNTIME_LD,
+    OPTION_MASKED,
+    OPTION_SCALE_BLOCK,
+    OPTION_ROLLED,
+    OPTION_ZERO,
+    OPTION_NO_STORE,
+    OPTION_BY_ROWS,
+    OPTION_EXPRESSION,
+    OPTION_A_FROM,
+    OPTION_ALSO,
+    OPTION_NAME,
     OPTION_PLOT,
     OPTION_CHECK,
     OPTION_JSON,
@@ -48,8 +64,9 @@ typedef enum {
 
 #define WITH(name) ((uint64_t)1 << OPTION_##name)
 #define OPERATION_OPTIONS                                                                          \
-    (WITH(SCALE_A) | WITH(SCALE_B) | WITH(C) | WITH(BIAS) | WITH(TYPES) | WITH(OUT_TYPE) |         \
-     WITH(POLICY) | WITH(TRANS_A) | WITH(TRANS_B) | WITH(ALPHA) | WITH(BETA) | WITH(ACTIVATION))
+    (WITH(SCALE_A) | WITH(SCALE_B) | WITH(C) | WITH(BIAS) | WITH(BLOCK_A) | WITH(BLOCK_B) |        \
+     WITH(SCALE_TYPE) | WITH(BIAS_TYPE) | WITH(TYPES) | WITH(OUT_TYPE) | WITH(POLICY) |            \
+     WITH(TRANS_A) | WITH(TRANS_B) | WITH(ALPHA) | WITH(BETA) | WITH(ACTIVATION))
 
 typedef struct {
     const char *value[OPTIONS]; /* null if not given; empty for a switch */
@@ -66,7 +83,8 @@ typedef struct {
 /* argv starts at the subcommand. Prints its help and exits, if that is asked for. */
 invocation parse_invocation(const command *self, int argc, char **argv);
 
-/* These read an option, and fail with a message that names it. An absent one gives its default. */
+/* These read an option, and fail with a message that names it. An absent one gives its default.
+ * One size stands for all of them. */
 void option_sizes(const invocation *given, option_id id, const char *form, int count,
                   int64_t *sizes);
 int32_t option_integer(const invocation *given, option_id id, int32_t usual);
@@ -83,10 +101,16 @@ static inline int32_t clamped(int64_t size) {
     return size < INT32_MAX ? (int32_t)size : INT32_MAX;
 }
 
-/* --types A,B[,D], then --out-type. A type that is left out is none. */
+/* --types A[,B[,D]], then --out-type. One type is both A's and B's; others left out are none. */
 void option_types(const invocation *given, tlm_type types[3]);
 
-/* Reads `count` sizes between x's: "128x4096x4096". */
+/* --scale-type A[,B], and then --bias-type. A type that is not given is none. */
+void option_factor_types(const invocation *given, tlm_type types[3]);
+
+/* Reads `count` sizes: "128x4096x4096", "128,4096,4096" or "(128, 4096, 4096)". */
 bool parse_sizes(const char *text, int count, int64_t *sizes);
+
+/* Reads a finite number. */
+bool parse_real(const char *text, double *value);
 
 #endif

@@ -183,5 +183,5 @@ void write_plot(const char *path, const tlm_problem *problem, const tlm_diagnosi
         self.cell[axis] = fmax(SIDE * extent[axis] / fmax(extent[0], extent[1]),
                                fmin(SIDE, 24 + 2 * cells[axis])) /
                           cells[axis];
-    write_file(path, draw, &self);
+    write_svg(path, draw, &self);
 }

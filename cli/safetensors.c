@@ -1,6 +1,6 @@
 /* Hugging Face's .safetensors: a length, a JSON header, and the tensors' bytes. */
+#include <ctype.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,19 +11,25 @@ enum { LONGEST_HEADER = 100000000 /* the format's own limit */, SUGGESTIONS = 3,
 static const struct {
     char name[12];
     tlm_type type;
-} types[] = {{"F64", TLM_F64},
-             {"F32", TLM_F32},
-             {"F16", TLM_F16},
-             {"BF16", TLM_BF16},
-             {"F8_E4M3", TLM_E4M3},
-             {"F8_E5M2", TLM_E5M2},
-             {"F8_E4M3FNUZ", TLM_E4M3FNUZ},
-             {"F8_E5M2FNUZ", TLM_E5M2FNUZ},
-             {"F8_E8M0", TLM_E8M0},
-             {"F4", TLM_E2M1X2},
-             {"I8", TLM_I8},
-             {"U8", TLM_U8},
-             {"I32", TLM_I32}};
+    int bits;
+    contents holds;
+} types[] = {{"F64", TLM_F64, 64},
+             {"F32", TLM_F32, 32},
+             {"F16", TLM_F16, 16},
+             {"BF16", TLM_BF16, 16},
+             {"F8_E4M3", TLM_E4M3, 8},
+             {"F8_E5M2", TLM_E5M2, 8},
+             {"F8_E4M3FNUZ", TLM_E4M3FNUZ, 8},
+             {"F8_E5M2FNUZ", TLM_E5M2FNUZ, 8},
+             {"F8_E8M0", TLM_E8M0, 8},
+             {"F6_E2M3", TLM_E2M3, 6},
+             {"F6_E3M2", TLM_E3M2, 6},
+             {"F4", TLM_E2M1, 4},
+             {"I8", TLM_I8, 8, HOLDS_INTEGERS},
+             {"U8", TLM_U8, 8, HOLDS_INTEGERS},
+             {"I16", TLM_TYPE_NONE, 16, HOLDS_INTEGERS},
+             {"U16", TLM_TYPE_NONE, 16, HOLDS_INTEGERS},
+             {"I32", TLM_I32, 32}};
 
 static int least(int a, int b) {
     return a < b ? a : b;
@@ -44,7 +50,7 @@ static int edit_distance(const char *a, const char *b) {
     return row[length];
 }
 
-static _Noreturn void suggest_names(const input *file, json_t *tensors, const char *wanted) {
+static _Noreturn void suggest_names(const char *path, json_t *tensors, const char *wanted) {
     size_t count = json_object_size(tensors);
     char list[SUGGESTIONS * (COMPARED + 8)] = "";
     for (int shown = 0, length = 0; shown < SUGGESTIONS && json_object_size(tensors); shown++) {
@@ -62,12 +68,19 @@ static _Noreturn void suggest_names(const input *file, json_t *tensors, const ch
         json_object_del(tensors, best);
     }
     if (!count)
-        fail(EXIT_BAD_INPUT, "%s holds no tensors", file->path);
+        fail(EXIT_BAD_INPUT, "%s holds no tensors", path);
     if (wanted)
-        fail(EXIT_BAD_INPUT, "%s has no tensor '%s'; the nearest names are %s", file->path, wanted,
-             list);
-    fail(EXIT_BAD_INPUT, "%s holds %zu tensors, such as %s; choose one with %s:NAME", file->path,
-         count, list, file->path);
+        fail(EXIT_BAD_INPUT, "%s has no tensor '%s'; the nearest names are %s", path, wanted, list);
+    fail(EXIT_BAD_INPUT, "%s holds %zu tensors, such as %s; choose one with %s:NAME", path, count,
+         list, path);
+}
+
+const char *choose_tensor(const char *path, json_t *tensors, const char *name) {
+    if ((!name || !*name) && json_object_size(tensors) == 1)
+        return json_object_iter_key(json_object_iter(tensors));
+    if (!name || !json_object_get(tensors, name))
+        suggest_names(path, tensors, name);
+    return name;
 }
 
 static bool read_entry(json_t *entry, stored_array *stored) {
@@ -81,8 +94,12 @@ static bool read_entry(json_t *entry, stored_array *stored) {
         return false;
     snprintf(stored->type_text, sizeof stored->type_text, "%s", type);
     for (int i = 0; i < COUNT(types); i++)
-        if (!strcmp(type, types[i].name))
+        if (!strcmp(type, types[i].name)) {
             layout->type = types[i].type;
+            stored->holds = types[i].holds;
+            stored->element_bytes = (types[i].bits + 7) / 8;
+            stored->packed_bits = types[i].bits % 8;
+        }
     layout->rank = (int)json_array_size(shape);
     for (int axis = 0; axis < layout->rank; axis++) {
         json_t *extent = json_array_get(shape, (size_t)axis);
@@ -90,20 +107,27 @@ static bool read_entry(json_t *entry, stored_array *stored) {
         if (!json_is_integer(extent) || layout->shape[axis] < 0)
             return false;
     }
-    if (layout->type == TLM_E2M1X2) { /* the file counts nibbles */
-        if (!layout->rank || layout->shape[layout->rank - 1] % 2)
-            return false;
-        layout->shape[layout->rank - 1] /= 2;
-    }
     array_make_dense(layout);
-    stored->element_bytes = (tlm_type_bits(layout->type) + 7) / 8;
-    stored->holds_codes = layout->type == TLM_U8;
     stored->skip = start;
-    return !layout->type || array_bytes(layout) == end - start;
+    int64_t bytes;
+    return !stored->element_bytes ||
+           (!__builtin_mul_overflow(array_count(layout), stored->element_bytes, &bytes) &&
+            bytes >= 0 && stream_bytes(bytes, stored->packed_bits) == end - start);
 }
 
-void safetensors_read_header(const input *file, uint64_t length, const char *name,
-                             stored_array *stored) {
+static uint64_t header_length(const unsigned char start[8]) {
+    uint64_t length;
+    memcpy(&length, start, sizeof length);
+    return length;
+}
+
+bool is_safetensors(const input *file, const unsigned char start[8]) {
+    const int next = ungetc(getc(file->stream), file->stream);
+    return !(header_length(start) >> 32) && (next == '{' || isspace(next));
+}
+
+json_t *safetensors_load(const input *file, const unsigned char start[8]) {
+    const uint64_t length = header_length(start);
     if (length > LONGEST_HEADER)
         fail(EXIT_BAD_INPUT, "%s has a header of %" PRIu64 " bytes, and the limit is %d",
              file->path, length, LONGEST_HEADER);
@@ -111,13 +135,17 @@ void safetensors_read_header(const input *file, uint64_t length, const char *nam
     json_error_t error;
     json_t *tensors = json_loadb(header, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
     free(header);
-    if (!tensors)
-        fail(EXIT_BAD_INPUT, "%s has a damaged safetensors header: %s", file->path, error.text);
+    if (!json_is_object(tensors))
+        fail(EXIT_BAD_INPUT, "%s has a damaged safetensors header: %s", file->path,
+             tensors ? "it is not an object" : error.text);
+    return tensors;
+}
+
+void safetensors_read_header(const input *file, const unsigned char start[8], const char *name,
+                             stored_array *stored) {
+    json_t *tensors = safetensors_load(file, start);
     json_object_del(tensors, "__metadata__");
-    if ((!name || !*name) && json_object_size(tensors) == 1)
-        name = json_object_iter_key(json_object_iter(tensors));
-    if (!name || !json_object_get(tensors, name))
-        suggest_names(file, tensors, name);
+    name = choose_tensor(file->path, tensors, name);
     if (json_array_size(json_object_get(json_object_get(tensors, name), "shape")) > MOST_AXES)
         fail(EXIT_BAD_INPUT, "'%s' in %s has more than %d axes", name, file->path, MOST_AXES);
     if (!read_entry(json_object_get(tensors, name), stored))
@@ -127,7 +155,8 @@ void safetensors_read_header(const input *file, uint64_t length, const char *nam
     json_decref(tensors);
 }
 
-void safetensors_write_header(FILE *stream, const char *name, const array *values) {
+void safetensors_write_header(FILE *stream, const char *name, const array *values,
+                              json_t *metadata) {
     int row = 0;
     while (types[row].type != values->type)
         row++;
@@ -136,6 +165,8 @@ void safetensors_write_header(FILE *stream, const char *name, const array *value
         json_array_append_new(shape, json_integer(values->shape[axis]));
     json_t *tensors = json_pack("{s:{s:s, s:o, s:[i, I]}}", name, "dtype", types[row].name, "shape",
                                 shape, "data_offsets", 0, (json_int_t)array_bytes(values));
+    if (metadata)
+        json_object_set(tensors, "__metadata__", metadata);
     char *header = json_dumps(tensors, JSON_COMPACT);
     if (!header || !strcmp(name, "__metadata__"))
         fail(EXIT_BAD_INPUT, "'%s' cannot name a tensor: it is reserved, or not UTF-8", name);

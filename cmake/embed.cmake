@@ -1,5 +1,5 @@
-# Writes OUTPUT: the files of DIRECTORY as a C table of names and bytes.
-file(GLOB names RELATIVE "${DIRECTORY}" "${DIRECTORY}/*")
+# Writes OUTPUT: the files under DIRECTORY as a C table of names and bytes.
+file(GLOB_RECURSE names RELATIVE "${DIRECTORY}" "${DIRECTORY}/*")
 set(arrays "")
 set(rows "")
 foreach(name IN LISTS names)

@@ -9,7 +9,17 @@ typedef long long i64;
 typedef double Factor;
 #endif
 
-enum { ARRAY_A, ARRAY_B, ARRAY_SCALE_A, ARRAY_SCALE_B, ARRAY_C, ARRAY_BIAS, ARRAY_D, ARRAY_COUNT };
+enum {
+    ARRAY_A,
+    ARRAY_B,
+    ARRAY_SCALE_A,
+    ARRAY_SCALE_B,
+    ARRAY_C,
+    ARRAY_BIAS,
+    ARRAY_D,
+    ARRAY_UP_BIAS,
+    ARRAY_COUNT
+};
 
 /* Strides count elements. A and its scales are indexed (row, k), B and its scales (column, k), and
  * the rest (row, column). An array that is not to be read is null. */
@@ -20,17 +30,24 @@ typedef struct {
 
 typedef struct {
     Array array[ARRAY_COUNT];
-    Array loaded[2];     /* A and B for the main loop: themselves, or their converted copies */
-    GLOBAL float *parts; /* the sums of a split K: [batch][part][row][column], with an even pitch */
+    Array loaded[2]; /* A and B for the main loop: themselves, or their converted copies */
+    GLOBAL void
+        *parts; /* the totals of a split K: [batch][part][row][column], with an even pitch */
+    GLOBAL const void *offsets; /* the groups' ends. batch_extent[0] counts them. */
     Factor alpha, beta;
     int extent[2], k; /* M, N and K */
     int batch_extent[2];
     int stays_integer; /* add C, if there is one, to an i32 sum and store that */
-    int group;         /* tiles are taken in bands of this many rows */
-    int pairing;       /* 0, or 1 + the operand (left, right) whose tile a cluster of two shares */
+    int band;          /* tiles are taken in bands of this many rows */
+    int multicast;     /* 0, or 1 + the operand (left, right) whose tile a cluster of two shares */
     int lines[2];      /* that are loaded of the left and the right tile, for a slice */
     int stages;
-    int part_count, part_length; /* of a split K */
+    int part_count, part_length; /* of a split K; or the length is that of a warp's segment */
+    int sharers; /* the blocks that share one batch, where each takes a run of rows */
+    int offset_bytes;
+    /* fixed_point's panel. Each has `lines` of A and of B, `part_length` of K, and `sharers`
+     * batches. */
+    unsigned panel;
 } Arguments;
 
 #endif

@@ -2,6 +2,10 @@
 // in the instruction's type and with a pitch that suits it. The copy is exact. A block takes one or
 // two squares at a time, and a thread takes runs of adjacent elements.
 
+#include "format.cuh"
+#include "grid.cuh"
+#include "segments.cuh"
+
 constexpr int SQUARE = 64, RUN_LENGTH = 8, CONVERT_THREADS = 256;
 constexpr int LINES_AT_ONCE = CONVERT_THREADS * RUN_LENGTH / SQUARE;
 static_assert(PLANES == 1 || PROMOTION == SQUARE, "a square has one segment of each plane");
@@ -78,8 +82,8 @@ template <class F> DEVICE float value_of(u32 code) {
 
 template <int SIDE>
 DEVICE float folded_scale(const Arguments &arguments, Batch batch, int outer, int k) {
-    return times(segment_scale<SIDE, SIDE ? FOLD_B : FOLD_A>(arguments, batch, outer,
-                                                             min(k, arguments.k - 1)),
+    return times(segment_scale<SIDE, SIDE ? FOLD_B : FOLD_A>(arguments, whole_of(arguments, batch),
+                                                             outer, min(k, arguments.k - 1)),
                  1.0F / (1 << (SIDE ? FOLD_SHIFT_B : FOLD_SHIFT_A)));
 }
 

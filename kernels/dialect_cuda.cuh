@@ -35,11 +35,16 @@ DEVICE unsigned small_multiply_add(int a, int b, unsigned sum) {
     return sum + a * b;
 }
 
-template <class T> DEVICE T exponential(T x) {
-    return exp(x);
+// The place of the highest bit that is set, counted from 1. Zero gives 0.
+DEVICE int bit_length(u64 x) {
+    return 64 - __clzll((i64)x);
 }
-template <class T> DEVICE T complementary_error(T x) {
-    return erfc(x);
+
+DEVICE float magnitude(float x) {
+    return fabsf(x);
+}
+DEVICE double magnitude(double x) {
+    return fabs(x);
 }
 
 // To nearest even, and clamped. NaN gives 0.

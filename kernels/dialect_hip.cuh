@@ -34,6 +34,17 @@ DEVICE unsigned small_multiply_add(int a, int b, unsigned sum) {
     return result;
 }
 
+DEVICE int bit_length(u64 x) {
+    return x ? 64 - __builtin_clzll(x) : 0;
+}
+
+DEVICE float magnitude(float x) {
+    return __builtin_fabsf(x);
+}
+DEVICE double magnitude(double x) {
+    return __builtin_fabs(x);
+}
+
 DEVICE int nearest_integer(double value, int lowest, int largest) {
     return tlm::to_integer(value, lowest, largest);
 }
@@ -50,7 +61,7 @@ DEVICE unsigned short to_f16(float value) {
 // Never called, since there is no paired conversion.
 __attribute__((device)) unsigned to_pair(float first, float second, bool bf16);
 
-CONSTANT bool KEEPS_F16_SUBNORMALS = true;
+__attribute__((unused)) CONSTANT bool KEEPS_F16_SUBNORMALS = true;
 DEVICE unsigned times_pairs(unsigned a, unsigned b) {
     typedef _Float16 Pair __attribute__((ext_vector_type(2)));
     return __builtin_bit_cast(unsigned, __builtin_bit_cast(Pair, a) * __builtin_bit_cast(Pair, b));

@@ -12,8 +12,9 @@ typedef long i64;
 #define SHARED threadgroup
 #define OWN thread
 
+// Without host_name, a kernel in a namespace would be known by its qualified name.
 #define KERNEL(name, threads, blocks)                                                              \
-    [[kernel, max_total_threads_per_threadgroup(threads)]] void name(                              \
+    [[kernel, host_name(#name), max_total_threads_per_threadgroup(threads)]] void name(            \
         GIVEN Arguments &arguments [[buffer(0)]], SHARED Block16 *blocks16 [[threadgroup(0)]],     \
         unsigned own_wave [[simdgroup_index_in_threadgroup]],                                      \
         unsigned own_lane [[thread_index_in_simdgroup]],                                           \
@@ -35,6 +36,14 @@ using tlm::fused;
 
 DEVICE unsigned small_multiply_add(int a, int b, unsigned sum) {
     return sum + a * b;
+}
+
+DEVICE int bit_length(u64 x) {
+    return 64 - (int)metal::clz(x);
+}
+
+DEVICE float magnitude(float x) {
+    return as_type<float>(as_type<unsigned>(x) & 0x7fffffff);
 }
 
 DEVICE float from_f16(unsigned short code) {

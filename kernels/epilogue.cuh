@@ -1,19 +1,16 @@
 // The one epilogue.
 
-typedef Value<Epilogue> Real;
+#include "grid.cuh"
+#include "groups.cuh"
+#include "real.cuh"
+
+#include "activations.h"
+#include "moduli.h"
+
 typedef Value<Accumulator> Sum;
 
-template <class T> DEVICE T activate(T x) {
-    if constexpr (ACTIVATION == RELU)
-        return x <= (T)0 ? (T)0 : x;
-    else if constexpr (ACTIVATION == GELU)
-        return (T)0.5f * x *
-               complementary_error(x * fixed<T>(-815238614083298888, 60)); // -1 / sqrt 2
-    else if constexpr (ACTIVATION == SILU)
-        return x / ((T)1 + exponential(-x));
-    else
-        return x;
-}
+template <int STEP, int... STEPS> CONSTANT bool IS_AMONG = ((STEP == STEPS) || ...);
+template <int STEP> CONSTANT bool HAS_STEP = IS_AMONG<STEP, EPILOGUE_STEPS>;
 
 // An infinity stays one.
 template <class T> DEVICE T saturated(T x, T largest) {
@@ -25,34 +22,33 @@ template <class T> DEVICE T saturated(T x, T largest) {
                : x;
 }
 
-CONSTANT bool HAS_SCALE[2] = {StoredScaleA::BITS && !SEGMENT_A && !FOLD_A,
-                              StoredScaleB::BITS && !SEGMENT_B && !FOLD_B};
-CONSTANT bool HAS_BIAS = StoredBias::BITS != 0, HAS_C = StoredC::BITS != 0;
+CONSTANT bool HAS_SCALE[2] = {HAS_STEP<EPILOGUE_SCALE_A>, HAS_STEP<EPILOGUE_SCALE_B>};
+CONSTANT bool HAS_BIAS = HAS_STEP<EPILOGUE_BIAS>, HAS_C = HAS_STEP<EPILOGUE_C>;
 
 // What all the elements of one row, or of one column, have in common.
 struct Line {
-    float scale;
+    Choose<StoredScaleA::BITS == 64 || StoredScaleB::BITS == 64, Real, float>::Type scale;
     Value<StoredBias> bias;
 };
 
 // Rows and columns are the kernel's, and may lie past D's edge.
-struct Finisher {
+struct Epilogue {
     GIVEN Arguments &arguments;
-    Batch batch;
+    Work work;
     Real alpha, beta;
 
-    METHOD Finisher(GIVEN Arguments &arguments, Batch batch)
-        : arguments(arguments), batch(batch), alpha((Real)(f64)arguments.alpha),
+    METHOD Epilogue(GIVEN Arguments &arguments, Work work)
+        : arguments(arguments), work(work), alpha((Real)(f64)arguments.alpha),
           beta((Real)(f64)arguments.beta) {}
 
     template <class F> METHOD Value<F> read(int id, int i, int j) const {
-        return load<F>(arguments.array[id].data, offset_of(arguments.array[id], batch, i, j));
+        return load<F>(arguments.array[id].data, offset_of(arguments.array[id], work.batch, i, j));
     }
 
     // SIDE is LEFT for a row, and RIGHT for a column. Without a product, scales are not read.
     template <int SIDE, bool HAS_PRODUCT = true> METHOD Line line(int index) const {
         Line line = {1, 0};
-        index = lesser(index, arguments.extent[SIDE] - 1);
+        index = lesser(index, work.end[SIDE] - 1);
         if constexpr (HAS_PRODUCT && SIDE == 0 && HAS_SCALE[0])
             line.scale = read<StoredScaleA>(ARRAY_SCALE_A, index / SCALE_BLOCK_A, 0);
         if constexpr (HAS_PRODUCT && SIDE == 1 && HAS_SCALE[1])
@@ -66,37 +62,53 @@ struct Finisher {
         return HAS_C && arguments.array[ARRAY_C].data;
     }
 
-    METHOD bool contains(int row, int column) const {
-        return row < arguments.extent[LEFT] && column < arguments.extent[RIGHT];
-    }
-
     METHOD GLOBAL Code<StoredD> *address(int id, int row, int column) const {
         GIVEN Array &array = arguments.array[id];
         return (GLOBAL Code<StoredD> *)array.data +
-               offset_of(array, batch, TRANSPOSED ? column : row, TRANSPOSED ? row : column);
+               offset_of(array, work.batch, TRANSPOSED ? column : row, TRANSPOSED ? row : column);
     }
 
     METHOD Code<StoredD> c_at(int row, int column) const {
-        return reads_c() && contains(row, column) ? *address(ARRAY_C, row, column) : 0;
+        return reads_c() && work.contains(row, column) ? *address(ARRAY_C, row, column) : 0;
+    }
+
+    template <tlmi_epilogue_step STEP, tlmi_epilogue_step... LATER>
+    METHOD Real after(Real value, Line of_a, Line of_b, Code<StoredD> c) const {
+        if constexpr (STEP == EPILOGUE_UNFOLD) {
+            value = times(value, (Real)(1 << (FOLD_SHIFT_A + FOLD_SHIFT_B)));
+        } else if constexpr (STEP == EPILOGUE_SCALE_A || STEP == EPILOGUE_SCALE_B) {
+            value = times(value, (Real)(STEP == EPILOGUE_SCALE_A ? of_a.scale : of_b.scale));
+        } else if constexpr (STEP == EPILOGUE_ALPHA) {
+            value = times(value, alpha);
+        } else if constexpr (STEP == EPILOGUE_C) {
+            if (reads_c())
+                value = fused(beta, (Real)decode<StoredD>(c), value);
+        } else if constexpr (STEP == EPILOGUE_BIAS) {
+            value = fused((Real)1, (Real)of_b.bias, value);
+        } else {
+            value = activated(sizeof(Real) == 8, STEP, value);
+        }
+        if constexpr (sizeof...(LATER) != 0)
+            value = after<LATER...>(value, of_a, of_b, c);
+        return value;
+    }
+
+    // For fixed_point's int8 product. The sum is within 2^30, and the quotient at most one short.
+    METHOD Real residue(int sum) const {
+        const u32 modulus =
+            modulus_at((u32)work.batch.index[0] % (STORES_RESIDUES + !STORES_RESIDUES));
+        const u32 raised = sum + (modulus << 23);
+        const u32 rest = raised - (u32)((u64)raised * (~0U / modulus) >> 32) * modulus;
+        return tlm::bit_cast<float>(0x4b000000 | lesser(rest, rest - modulus)) - 0x1p23F;
     }
 
     // D's value before its rounding, unless the sum stays an integer.
-    METHOD Real operator()(Value<Total> sum, Line row, Line column, Code<StoredD> c) const {
-        const Line of_a = TRANSPOSED ? column : row, of_b = TRANSPOSED ? row : column;
-        Real value = sum;
-        if constexpr (FOLD_SHIFT_A + FOLD_SHIFT_B != 0)
-            value = times(value, (Real)(1 << (FOLD_SHIFT_A + FOLD_SHIFT_B)));
-        if constexpr (HAS_SCALE[0])
-            value = times(value, (Real)of_a.scale);
-        if constexpr (HAS_SCALE[1])
-            value = times(value, (Real)of_b.scale);
-        value = times(value, alpha);
-        if (reads_c())
-            value = fused(beta, (Real)decode<StoredD>(c), value);
-        if constexpr (HAS_BIAS)
-            value = fused((Real)1, (Real)of_b.bias, value);
-        value = activate(value);
-        if constexpr (SATURATE && !IS_INTEGER<StoredD> && StoredD::BITS < Epilogue::BITS)
+    template <class T> METHOD Real operator()(T sum, Line row, Line column, Code<StoredD> c) const {
+        if constexpr (STORES_RESIDUES != 0)
+            return residue((int)sum + (int)c);
+        Real value =
+            after<EPILOGUE_STEPS>(sum, TRANSPOSED ? column : row, TRANSPOSED ? row : column, c);
+        if constexpr (SATURATE && !IS_INTEGER<StoredD> && StoredD::BITS < EpilogueFormat::BITS)
             value = saturated(value, (Real)StoredD::LARGEST);
         return value;
     }
@@ -114,43 +126,59 @@ struct Finisher {
     }
 
     // All of it, for an element inside D.
-    METHOD void store(Value<Total> sum, int row, int column, Line of_row, Line of_column) const {
+    template <class T>
+    METHOD void store(T sum, int row, int column, Line of_row, Line of_column) const {
         Code<StoredD> c = c_at(row, column);
         *address(ARRAY_D, row, column) = code(sum, of_row, of_column, c);
     }
 };
 
-// Where the sum of one part of a split K waits.
-DEVICE GLOBAL float *part_at(GIVEN Arguments &arguments, Batch batch, int part, int row,
-                             int column) {
-    i64 number =
-        (batch.index[1] * arguments.batch_extent[0] + batch.index[0]) * arguments.part_count + part;
-    return arguments.parts +
+// Where the total of one part of a split K waits.
+DEVICE GLOBAL Value<Total> *part_at(GIVEN Arguments &arguments, Batch batch, int part, int row,
+                                    int column) {
+    const int matrix =
+        GROUPS_ROWS ? 0 : batch.index[1] * arguments.batch_extent[0] + batch.index[0];
+    const i64 number = (i64)matrix * arguments.part_count + part;
+    return (GLOBAL Value<Total> *)arguments.parts +
            (number * arguments.extent[LEFT] + row) * ((arguments.extent[RIGHT] + 1) & ~1) + column;
+}
+
+template <class Index>
+DEVICE void finish_elements(GIVEN Arguments &arguments, Index first, Index step, Index count) {
+    const Index columns = arguments.extent[RIGHT], rows = arguments.extent[LEFT];
+    for (Index at = first; at < count; at += step) {
+        const int row = at / columns % rows, column = at % columns;
+        Epilogue epilogue(arguments, whole_of(arguments, batch_at(arguments, at / columns / rows)));
+        if constexpr (GROUPS_ROWS)
+            epilogue.work.batch.index[0] = group_of_row(arguments, TRANSPOSED ? column : row);
+        if (GROUPS_ROWS && epilogue.work.batch.index[0] < 0) {
+            *epilogue.address(ARRAY_D, row, column) = 0;
+        } else if (SPLITS && arguments.parts) {
+            typename Choose<IS_INTEGER<Total>, i64, Value<Total>>::Type total = 0;
+#pragma unroll 16
+            for (int part = 0; part < arguments.part_count; part++)
+                total = total + *part_at(arguments, epilogue.work.batch, part, row, column);
+            epilogue.store(total, row, column, epilogue.line<LEFT>(row),
+                           epilogue.line<RIGHT>(column));
+        } else {
+            epilogue.store(0, row, column, epilogue.line<LEFT, false>(row),
+                           epilogue.line<RIGHT, false>(column));
+        }
+    }
 }
 
 // Adds the parts of a split K in order, or runs in place of all else when alpha or K is 0. Any grid
 // will do.
 KERNEL(tilemma_finish, 256, 1) {
-    typedef Choose<SPLITS, u32, u64>::Type Index; // only a small D is split
     await_previous_kernel();
-    const Index columns = arguments.extent[RIGHT], rows = arguments.extent[LEFT];
-    const Index count = columns * rows * arguments.batch_extent[0] * arguments.batch_extent[1];
+    const u64 count =
+        (u64)arguments.extent[LEFT] * arguments.extent[RIGHT] * batches_of_d(arguments);
     // Every block gets a share of a small D, since the first ones to start crowd onto a few idle
     // multiprocessors.
-    for (Index at = ((Index)THREAD_INDEX / 32 * BLOCK_COUNT + BLOCK_INDEX) * 32 + THREAD_INDEX % 32;
-         at < count; at += (Index)BLOCK_COUNT * 256) {
-        const int row = at / columns % rows, column = at % columns;
-        Finisher finish(arguments, batch_at(arguments, at / columns / rows));
-        if (SPLITS && arguments.parts) {
-            float total = 0;
-#pragma unroll 16
-            for (int part = 0; part < arguments.part_count; part++)
-                total += *part_at(arguments, finish.batch, part, row, column);
-            finish.store(total, row, column, finish.line<LEFT>(row), finish.line<RIGHT>(column));
-        } else {
-            finish.store(0, row, column, finish.line<LEFT, false>(row),
-                         finish.line<RIGHT, false>(column));
-        }
-    }
+    const u64 first = ((u64)THREAD_INDEX / 32 * BLOCK_COUNT + BLOCK_INDEX) * 32 + THREAD_INDEX % 32;
+    const u64 step = (u64)BLOCK_COUNT * 256;
+    if (SPLITS && (count + step) >> 32 == 0) // a long division takes as long as a small D's sums
+        finish_elements<u32>(arguments, first, step, count);
+    else
+        finish_elements<u64>(arguments, first, step, count);
 }

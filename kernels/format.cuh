@@ -1,5 +1,7 @@
 // Element types. The prelude describes each as a Format.
 
+#include "arguments.h"
+
 typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned int u32;
@@ -71,7 +73,9 @@ template <class F> DEVICE Value<F> load(GLOBAL const void *data, i64 offset) {
 // Rounds to nearest even. Every NaN becomes the code with all bits but the sign set.
 template <class F> DEVICE Code<F> encode(float value) {
     u32 bits = tlm::bit_cast<u32>(value);
-    if constexpr (F::BITS == 64) {
+    if constexpr (IS_INTEGER<F>) { // only a residue, which is whole and in range
+        return tlm::bit_cast<u32>(value + 0x1p23F);
+    } else if constexpr (F::BITS == 64) {
         return value != value ? ~(u64)0 >> 1 : tlm::bit_cast<u64>((f64)value);
     } else if constexpr (F::BITS == 32) {
         return value != value ? NAN_BITS : bits;

@@ -1,5 +1,7 @@
 // Where a block works.
 
+#include "format.cuh"
+
 struct Batch {
     int index[2];
 };
@@ -29,30 +31,20 @@ template <int LENGTH> DEVICE bool cuts_at(u32 k) {
 // Kernels compute the transposed product if D is column-major. Their rows are then B's columns.
 CONSTANT int LEFT = TRANSPOSED, RIGHT = !TRANSPOSED;
 
-struct Tile {
-    int row, column; // in tiles
-    Batch batch;
+// What a block computes next. `first` and `end` bound A's rows (0) and B's columns (1). A tile may
+// pass `end`: it then reads what it likes, and stores nothing there.
+struct Work {
+    int first[2], end[2];
+    int k_first, k_end;
     int part; // of a split K
-};
+    Batch batch;
+    int k_origin; // where the operands have this work's k = 0: the start of a group of K
 
-// Tiles that run at the same time should share operands, so the numbers run down a band of rows,
-// then across it, and back across the next.
-struct TileOrder {
-    u32 rows, columns;
-
-    METHOD u32 count(GIVEN Arguments &arguments) const {
-        return rows * columns * arguments.batch_extent[0] * arguments.batch_extent[1] *
-               (SPLITS ? arguments.part_count : 1);
-    }
-
-    METHOD Tile at(GIVEN Arguments &arguments, u32 number) const {
-        u32 batch = number / (rows * columns), within = number - batch * rows * columns;
-        u32 parts = SPLITS ? arguments.part_count : 1;
-        u32 group = lesser((u32)arguments.group, rows), band = within / (group * columns);
-        u32 place = within - band * group * columns, height = lesser(group, rows - band * group);
-        u32 column = place / height;
-        return {(int)(band * group + place - column * height),
-                (int)(band & 1 ? columns - 1 - column : column), batch_at(arguments, batch / parts),
-                (int)(batch % parts)};
+    METHOD bool contains(int row, int column) const {
+        return row < end[LEFT] && column < end[RIGHT];
     }
 };
+
+DEVICE Work whole_of(GIVEN Arguments &arguments, Batch batch) {
+    return {{0, 0}, {arguments.extent[0], arguments.extent[1]}, 0, arguments.k, 0, batch, 0};
+}

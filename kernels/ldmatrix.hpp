@@ -4,7 +4,7 @@
 
 namespace tlm {
 
-struct Same; // fragments.hpp
+struct Same; // tile_values.hpp
 
 // Each register is a square of 8 lines of 16 bytes, and eight lanes give its lines' addresses.
 template <int COUNT, bool TURNS> TLM_FUNCTION void load_squares(unsigned *r, const void *line) {
@@ -41,10 +41,10 @@ template <int COUNT, bool TURNS> TLM_FUNCTION void load_squares(unsigned *r, con
                      : "memory");
 }
 
-template <class F, class Convert = Same, class M>
+template <class F, class How = Same, class M>
 TLM_FUNCTION F load_matrix(M matrix, int row, int column, int lane) {
     constexpr int COUNT = sizeof(F) / 4;
-    const int slot = lane / 8 % COUNT * (F::SLOTS / COUNT), line = lane % 8;
+    const int slot = (lane >> 3 & (COUNT - 1)) * (F::SLOTS / COUNT), line = lane & 7;
     unsigned r[4];
     load_squares<COUNT, (int)F::RUN_AXIS != (int)M::FAST_AXIS>(
         r, matrix.template at<1>(row + F::row(0, slot) + (M::FAST_AXIS ? line : 0),
@@ -52,7 +52,7 @@ TLM_FUNCTION F load_matrix(M matrix, int row, int column, int lane) {
     F fragment;
 #pragma unroll
     for (int i = 0; i < COUNT; i++)
-        fragment.r[i] = Convert()(r[i]);
+        fragment.r[i] = How()(r[i]);
     return fragment;
 }
 

@@ -1,5 +1,4 @@
-// f64 for Metal, which has none. It is IEEE's, to nearest even, but for division, which may be an
-// ulp or two off and serves only activations.
+// f64 for Metal, which has none. It is IEEE's, to nearest even, and has no division.
 
 struct Factor {
     u64 bits;
@@ -163,18 +162,8 @@ DEVICE f64 operator+(f64 a, f64 b) {
 DEVICE f64 operator-(f64 a, f64 b) {
     return a + -b;
 }
-
-// Newton's method, for a divisor of at least 1.
-DEVICE f64 operator/(f64 a, f64 b) {
-    if (!(~b.bits & soft::INFINITE))
-        return a * tlm::bit_cast<f64>(b.bits == soft::INFINITE ? 0 : b.bits);
-    const f64 scale =
-        tlm::bit_cast<f64>(soft::rounded(0, {0, 1}, -soft::exponent(b.bits) - soft::FRACTION));
-    const f64 divisor = b * scale;
-    f64 inverse = 1 / (float)divisor;
-    for (int round = 0; round < 2; round++)
-        inverse = fused(inverse, fused(-divisor, inverse, 1), inverse);
-    return a * inverse * scale;
+DEVICE f64 magnitude(f64 a) {
+    return tlm::bit_cast<f64>(a.bits & ~soft::SIGN);
 }
 
 DEVICE bool operator<=(f64 a, f64 b) {

@@ -19,6 +19,11 @@ class Command:
         self.path = BUILD / "tilemma"
 
     def __call__(self, *arguments, status=0, **options):
+        if status:  # a refusal exits at once, and LeakSanitizer may not find the live pointers
+            options["env"] = {
+                **(options.get("env") or os.environ),
+                "LSAN_OPTIONS": "detect_leaks=0",
+            }
         done = subprocess.run(
             [self.path, *map(str, arguments)],
             cwd=self.folder,

@@ -38,7 +38,7 @@ DOTS = {
     "precision lowered": (ONE * 1024.5, ONE, {}, 1024.5),
     "bf16 sum": (np.ones(1024, BF16), np.ones(1024, BF16), {}, 1024),
     "f16 sum": (np.full(512, 128, "f2"), np.full(512, 128, "f2"), TO_F32, 8388608),
-    "f16 subnormals": (np.full(16, 2**-20, "f2"), np.full(16, 1024, "f2"), KEPT, 0.015625),
+    "f16 subnormals": (np.full(16, 2**-20, "f2"), np.full(16, 1024, "f2"), TO_F32, 0.015625),
     "fp8 sum": (BIG_FIRST, BIG_FIRST, {"policy": "fp8_arithmetic=wide"}, 69631),
     "pair sums": (np.full(2, 255, "u1"), np.full(2, 127, "i1"), {}, 64770),
     "NaN in tf32": (FAINT_NAN, ONE.repeat(8), TF32, np.nan),
@@ -75,6 +75,11 @@ KINDRED_DOTS = {
     "past e4m3": (np.array([464.25], "f2"), F16_ONE, {"out_dtype": "e4m3"}, np.nan),
     "e5m2's last tie": (np.array([-61440], "f2"), F16_ONE, {"out_dtype": "e5m2"}, -np.inf),
     "within e5m2": (np.array([61408], "f2"), F16_ONE, {"out_dtype": "e5m2"}, 57344),
+    **{
+        f"{name} of -inf into {d}": (ONE * -np.inf, ONE, {"activation": name, "out_dtype": d}, 0)
+        for name in ("gelu", "silu")
+        for d in ("f32", "f64", "bf16")
+    },
     "i8 store": (ONE * -1.75, ONE, {"out_dtype": "i8"}, -2),
     **codes_times_one(E5M2, [0, np.nan, 0.5]),
     **codes_times_one(ml_dtypes.float8_e5m2fnuz, [np.nan, 57344, 0.25]),

@@ -3,12 +3,16 @@
 import ctypes
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
+NEWER_CLANG = Path(__file__).resolve().parent.parent / "build" / "clang" / "bin"
+
 
 def tool(name):
-    return shutil.which(name) or pytest.skip(f"needs {name}")
+    found = shutil.which(name) or shutil.which(name, path=NEWER_CLANG)
+    return found or pytest.skip(f"needs {name}")
 
 
 def run(*arguments, **options):
@@ -43,8 +47,9 @@ def sass(source, target, folder):
 
 
 def amd_assembly(source, target, *options):
+    compiler = tool("clang-23" if target.startswith("gfx117") else "clang-22")
     return run(
-        tool("clang-22"), "-x", "hip", "-nogpuinc", "-nogpulib", "--cuda-device-only", "-O2", "-S",
+        compiler, "-x", "hip", "-nogpuinc", "-nogpulib", "--cuda-device-only", "-O2", "-S",
         "-Wall", "-Werror", f"--offload-arch={target}", *options, "-o", "-", "-", input=source,
     )  # fmt: skip
 

@@ -13,7 +13,7 @@ typedef enum tlm_family {
     TLM_FAMILY_CPU = 1,
     TLM_FAMILY_NVIDIA = 2,
     TLM_FAMILY_CDNA = 3,
-    TLM_FAMILY_RDNA = 4,
+    TLM_FAMILY_RDNA = 4, /* every AMD target with WMMA, so gfx125x too */
     TLM_FAMILY_METAL = 5
 } tlm_family;
 
@@ -23,7 +23,7 @@ typedef struct tlm_target_info {
     const char *verified; /* "hardware", "emulated", "compiled" or "host-checked" */
     tlm_family family;
     int32_t wave;            /* the usual number of lanes; 0 on a CPU */
-    int32_t multiprocessors; /* 0 on a CPU */
+    int32_t multiprocessors; /* as CUDA or HIP counts them, so RDNA's WGPs; 0 on a CPU */
     int32_t native_f16;
 } tlm_target_info;
 
@@ -33,7 +33,8 @@ TLM_API const char *tlm_target_name(int32_t index);
 /* The name of card `index` ("h100"), which serves wherever a target does, or null past the last. */
 TLM_API const char *tlm_card_name(int32_t index);
 
-/* Takes a target, a card or "host", with any features: "gfx90a:xnack-", "sm_90:sms=114". */
+/* Takes a target, a card or "host", with any features: "gfx90a:xnack-", "sm_90:sms=114".
+ * Letter case, spaces and the vendor's words do not matter: "sm90", "NVIDIA GeForce RTX 4090". */
 TLM_API tlm_status tlm_target_query(const char *target, tlm_target_info *info);
 
 /* What every one of a set of targets has. A set of types has bit t for the tlm_type t. */
@@ -48,7 +49,7 @@ typedef struct tlm_capabilities {
 TLM_API tlm_status tlm_common_capabilities(const char *const *targets, int32_t count,
                                            tlm_capabilities *capabilities);
 
-/* ---- Instructions. A `wave` of 0 is the target's usual one; RDNA also has 64. ---- */
+/* ---- Instructions. A `wave` of 0 is the target's usual one; RDNA before gfx125x has 64. ---- */
 
 typedef enum tlm_subnormals {
     TLM_SUBNORMALS_UNKNOWN = 0,
@@ -69,8 +70,10 @@ typedef struct tlm_instruction_info {
     int32_t cycles; /* that an issue occupies an AMD SIMD; 0 elsewhere */
     tlm_subnormals subnormals;
     int32_t matrix_unit;
-    int32_t scaled;    /* takes block scales */
-    const char *model; /* how its rounding is known: "hardware", "published" or "unknown" */
+    int32_t scaled;       /* takes block scales */
+    const char *model;    /* how its rounding is known: "hardware", "published" or "unknown" */
+    uint64_t scale_types; /* a set; e4m3 is taken without its sign, and only with e2m1 x e2m1 */
+    int64_t scale_block;  /* the values of K that a scale covers; 0 if it takes none */
 } tlm_instruction_info;
 
 /* A GPU's matrix instructions, or a CPU's multiply instructions. Past the last, TLM_UNAVAILABLE. */
@@ -114,9 +117,11 @@ typedef struct tlm_selection_key {
     tlm_type a, b;
     tlm_type accumulator; /* none means f32, or i32 or f64 if the operands call for it */
     int32_t m, n;         /* the tile of D that one wave computes */
-    int32_t single_rate;  /* pass over gfx950's double-depth shapes */
+    int32_t single_rate;  /* pass over AMD's double-depth shapes, unless scaled */
     int32_t scaled;       /* take block scales */
     int32_t reserved;
+    tlm_type scale_type; /* e8m0 or e4m3; none means any. This and the block imply `scaled`. */
+    int32_t scale_block; /* 16 or 32 values of K; 0 means any */
 } tlm_selection_key;
 
 typedef struct tlm_selection {
@@ -130,7 +135,7 @@ typedef struct tlm_selection {
     int32_t issues;              /* that cover the tile */
     int32_t cbsz, blgp;          /* MFMA's modifiers; -1 elsewhere */
     int32_t input_blocks;        /* groups of lanes that supply different blocks, or parts of K */
-    int32_t group_size;          /* adjacent rows of D in a lane's adjacent registers */
+    int32_t group_size;          /* adjacent rows of D in adjacent registers; on gfx11, alternate */
     int32_t groups_per_block;
 } tlm_selection;
 

@@ -35,7 +35,8 @@ typedef enum tlm_status {
     TLM_REFUSED = 2,     /* well formed, but the target or the policy does not allow it */
     TLM_UNAVAILABLE = 3, /* a device, or a library that it needs, is missing */
     TLM_NO_MEMORY = 4,
-    TLM_DEVICE_ERROR = 5 /* the driver or the kernel compiler failed */
+    TLM_DEVICE_ERROR = 5, /* the driver or the kernel compiler failed */
+    TLM_STOPPED = 6       /* by the arguments' poll */
 } tlm_status;
 
 /* Why the calling thread's last failed call failed. Valid until that thread's next call. It may
@@ -77,7 +78,8 @@ TLM_API const char *tlm_type_name(tlm_type type);
 /* Bits that an element takes in memory, or 0 for a value that is no type. */
 TLM_API int32_t tlm_type_bits(tlm_type type);
 
-/* Accepts Tilemma's names and NumPy's or ml_dtypes' ("bfloat16"), in any letter case. */
+/* Accepts Tilemma's names and those of NumPy, ml_dtypes, PyTorch, safetensors and C ("bfloat16",
+ * "torch.half", "F8_E4M3", "double"), in any letter case. "float" is f32. */
 TLM_API tlm_status tlm_type_parse(const char *text, tlm_type *type);
 
 /* Converts `count` adjacent elements in host memory with one rounding, to nearest even. Overflow
@@ -90,6 +92,11 @@ TLM_API tlm_status tlm_convert(tlm_type from, const void *source, tlm_type to, v
 
 typedef enum tlm_switch { TLM_DEFAULT = 0, TLM_OFF = 1, TLM_ON = 2 } tlm_switch;
 typedef enum tlm_width { TLM_AUTO = 0, TLM_WIDE = 1, TLM_NARROW = 2 } tlm_width;
+typedef enum tlm_quantization {
+    TLM_UNQUANTIZED = 0,
+    TLM_TO_INT8 = 1,
+    TLM_TO_FP8 = 2
+} tlm_quantization;
 
 typedef struct tlm_policy {
     size_t size;
@@ -100,9 +107,13 @@ typedef struct tlm_policy {
     tlm_width fp8_arithmetic;
     tlm_switch f32_split;
     tlm_switch batch_invariant;
-    tlm_switch keep_subnormals;
+    tlm_switch keep_subnormals; /* 0 is auto, which differs from both off and on */
     tlm_switch saturate;
     tlm_switch require_matrix_unit;
+    tlm_width weight_arithmetic; /* auto or wide */
+    tlm_quantization quantize_a;
+    tlm_switch fixed_point;
+    int32_t fixed_point_bits; /* the least width, up to 62; 0 leaves it to the types */
 } tlm_policy;
 
 /* Reads "bf16_arithmetic=narrow, tf32_matmuls=on". Empty text is the default policy. */

@@ -1,7 +1,7 @@
 /* Tilemma: operands that are prepared once and used many times. Include <tilemma/tilemma.h>.
  *
- * On a GPU these calls copy through host memory, wait for the stream, and return when the result is
- * ready. They are for loading a model, and a graph cannot capture them. */
+ * On a GPU these calls run on the source's stream, give the CPU's bits, and return when the result
+ * is ready. The first of each kind compiles a kernel. */
 #ifndef TILEMMA_PACK_H
 #define TILEMMA_PACK_H
 
@@ -19,6 +19,11 @@ typedef struct tlm_source {
     const void *elements;
     const void *scales; /* if the matrix has a scale */
     void *stream;
+    int32_t rounds_scales_up; /* for tlm_quantize */
+    /* tlm_quantize and tlm_dequantize may return once their work is queued, so that a graph can
+     * capture it. Results of 2^31 values or more, unscaled ones of 8 bits or fewer, and e2m1x2
+     * whose lines share bytes still pass through host memory, and wait. */
+    int32_t returns_early;
 } tlm_source;
 
 /* ---- Packed B ---- */
@@ -46,9 +51,11 @@ TLM_API tlm_status tlm_unpack(const tlm_packed *packed, void *elements, void *sc
 
 /* Writes x as the elements and scales that `to` describes, rounding to nearest even and saturating.
  * `to` has a signed type of 8 bits or fewer, and a scale. For a block whose largest magnitude is m:
- * - an e8m0 scale is 2^(floor(log2 m) - the type's largest exponent), as OCP MX has it;
+ * - an e8m0 scale is 2^(floor(log2 m) - the type's largest exponent), as OCP MX has it, which can
+ * clip. If x `rounds_scales_up`, it is the least power of two with which nothing clips;
  * - any other is m / the type's largest value, or 1 if m is 0.
- * A block that holds an infinity or a NaN gets a NaN scale. The arrays must not overlap. */
+ * A block that holds an infinity or a NaN gets a NaN scale. The arrays must not overlap.
+ * `to` may instead have an encoding from tlm_encoding_named. */
 TLM_API tlm_status tlm_quantize(tlm_context *context, const char *device, const tlm_source *x,
                                 const tlm_matrix *to, void *elements, void *scales);
 

@@ -7,6 +7,8 @@
 #include "diagnose.h"
 #include "matmul.h"
 #include "pack.h"
+#include "shard.h"
 #include "tile.h"
+#include "weights.h"
 
 #endif

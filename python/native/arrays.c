@@ -1,5 +1,7 @@
 #include "arrays.h"
 
+#include "tensors.h"
+
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
@@ -16,18 +18,10 @@ static const dl_type dl_types[TYPES] = {
     [TLM_I8] = {0, 8, 1},        [TLM_U8] = {1, 8, 1},        [TLM_I32] = {0, 32, 1},
     [TLM_E8M0] = {14, 8, 1}};
 
-static PyObject *helpers, *types_by_dtype, *numpy_dtypes[TYPES], *requires_grad_name, *is_neg_name;
-
-/* The two tensor classes seen last, which are usually Tensor and Parameter. */
-static struct {
-    PyObject *class;
-    const dl_exchange *exchange;
-} known_classes[2];
+static PyObject *helpers, *types_by_dtype, *numpy_dtypes[TYPES];
 
 bool arrays_start(void) {
-    return _import_array() == 0 && (types_by_dtype = PyDict_New()) &&
-           (requires_grad_name = PyUnicode_InternFromString("requires_grad")) &&
-           (is_neg_name = PyUnicode_InternFromString("is_neg"));
+    return _import_array() == 0 && (types_by_dtype = PyDict_New()) && tensors_start();
 }
 
 /* A message may cut a character short, and PyErr_Format replaces that. */
@@ -61,7 +55,8 @@ PyObject *tuple_of(const char *const *lines) {
 const char *device_name(const origin *from, char name[DEVICE_NAME_BYTES]) {
     if (from->gpu < 0)
         return NULL;
-    snprintf(name, DEVICE_NAME_BYTES, "cuda:%d", from->gpu);
+    snprintf(name, DEVICE_NAME_BYTES, "%s:%d", from->gpu < FIRST_HIP_GPU ? "cuda" : "hip",
+             from->gpu % FIRST_HIP_GPU);
     return name;
 }
 
@@ -115,13 +110,23 @@ static bool set_shape(array_role role, int rank, const int64_t *shape, array *re
     return true;
 }
 
+/* A subclass may mean more than its memory does, as a masked array does. */
 static bool is_plain_numpy(PyObject *object) {
-    return PyArray_Check(object) && PyArray_ISALIGNED((PyArrayObject *)object) &&
+    return PyArray_CheckExact(object) && PyArray_ISALIGNED((PyArrayObject *)object) &&
            PyArray_ISNOTSWAPPED((PyArrayObject *)object);
 }
 
+/* `bytes` is 0 for anything but signed integers. */
+static bool take_offset_type(int64_t bytes, array *result) {
+    result->type = bytes == 8 ? WIDE_OFFSETS : TLM_I32;
+    return bytes == 4 || bytes == 8 || reject(OFFSETS, "must be int32 or int64");
+}
+
 static bool take_numpy(PyArrayObject *source, array_role role, array *result, origin *from) {
-    if (!take_type((PyObject *)PyArray_DESCR(source), &result->type)) {
+    if (role == OFFSETS) {
+        if (!take_offset_type(PyArray_ISSIGNED(source) ? PyArray_ITEMSIZE(source) : 0, result))
+            return false;
+    } else if (!take_type((PyObject *)PyArray_DESCR(source), &result->type)) {
         if (!PyErr_ExceptionMatches(error_class))
             return false;
         PyErr_Clear();
@@ -138,18 +143,29 @@ static bool take_numpy(PyArrayObject *source, array_role role, array *result, or
     return true;
 }
 
+static bool take_device(int type, int number, array_role role, origin *from) {
+    if (type == DL_CPU || type == DL_CUDA_HOST || type == DL_ROCM_HOST)
+        return true;
+    if ((type != DL_CUDA && type != DL_CUDA_MANAGED && type != DL_ROCM) || number < 0 ||
+        number >= FIRST_HIP_GPU)
+        return reject(role, "is not on the CPU, or on a CUDA or ROCm device");
+    from->gpu = number + (type == DL_ROCM ? FIRST_HIP_GPU : 0);
+    return true;
+}
+
 static bool take_tensor(const dl_tensor *tensor, array_role role, array *result, origin *from) {
     result->type = TLM_TYPE_NONE;
     for (int type = 1; type < TYPES; type++)
         if (!memcmp(&dl_types[type], &tensor->type, sizeof tensor->type))
             result->type = (tlm_type)type;
+    if (role == OFFSETS &&
+        !take_offset_type(tensor->type.code == dl_types[TLM_I32].code ? tensor->type.bits / 8 : 0,
+                          result))
+        return false;
     if (!result->type)
         return reject(role, "has " LACKED);
-    if (tensor->device_type == DL_CUDA || tensor->device_type == DL_CUDA_MANAGED)
-        from->gpu = tensor->device_id;
-    else if (tensor->device_type != DL_CPU && tensor->device_type != DL_CUDA_HOST)
-        return reject(role, "is on neither the CPU nor a CUDA device");
-    if (!set_shape(role, tensor->rank, tensor->shape, result))
+    if (!take_device(tensor->device_type, tensor->device_id, role, from) ||
+        !set_shape(role, tensor->rank, tensor->shape, result))
         return false;
     if (!tensor->strides)
         array_make_dense(result);
@@ -172,42 +188,61 @@ static bool take_capsule(PyObject *capsule, array_role role, array *result, orig
     return take_tensor(&managed->tensor, role, result, from);
 }
 
-static const dl_exchange *exchange_of(PyObject *object) {
-    PyObject *class = (PyObject *)Py_TYPE(object);
-    for (int i = 0; i < 2; i++)
-        if (known_classes[i].class == class)
-            return known_classes[i].exchange;
-    PyObject *capsule = call_helper("torch_exchange", "(O)", class);
-    const dl_exchange *exchange = capsule && PyCapsule_IsValid(capsule, "dlpack_exchange_api")
-                                      ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
-                                      : NULL;
-    Py_XDECREF(capsule);
-    PyErr_Clear();
-    if (!exchange || exchange->major != 1 || !exchange->view)
-        return NULL;
-    Py_XDECREF(known_classes[1].class);
-    known_classes[1] = known_classes[0];
-    known_classes[0].class = Py_NewRef(class);
-    known_classes[0].exchange = exchange;
-    return exchange;
+/* Checkpoints are mapped from files, in which a tensor may start at any byte. */
+static bool align(array *self, origin *from) {
+    const int64_t size = (tlm_type_bits(self->type) + 7) / 8;
+    if (!((uintptr_t)self->data & (uintptr_t)(size - 1)) || from->gpu >= 0 || !array_count(self))
+        return true;
+    int64_t first, end;
+    array_extent(self->rank, self->shape, self->strides, &first, &end);
+    if (!(from->copy = PyMem_Malloc((size_t)((end - first) * size))))
+        return PyErr_NoMemory();
+    memcpy(from->copy, (char *)self->data + first * size, (size_t)((end - first) * size));
+    self->data = (char *)from->copy - first * size;
+    return true;
 }
 
-/* Takes the reference. */
-static bool is_false(PyObject *value) {
-    Py_XDECREF(value);
-    return value == Py_False;
-}
-
-/* False, without an exception, for a tensor that needs the helper's care. */
-static bool view_torch(PyObject *object, origin *from, dl_tensor *tensor) {
-    const dl_exchange *exchange = exchange_of(object);
-    if (!exchange)
+/* What the helper gives for a tensor that this PyTorch cannot show to C. */
+static bool take_described(PyObject *fields, array_role role, array *result, origin *from) {
+    PyObject *tensor, *dtype, *shape, *strides;
+    int device_type, device;
+    if (!PyArg_ParseTuple(fields, "OO&OO!O!ii", &tensor, take_stream, &result->data, &dtype,
+                          &PyTuple_Type, &shape, &PyTuple_Type, &strides, &device_type, &device) ||
+        !take_device(device_type, device, role, from))
         return false;
-    from->exchange = exchange;
-    bool viewed =
-        is_false(PyObject_CallMethodNoArgs(object, is_neg_name)) && !exchange->view(object, tensor);
-    PyErr_Clear();
-    return viewed;
+    if (role == OFFSETS) {
+        PyObject *bytes = call_helper("signed_bytes", "(O)", dtype);
+        const bool is_taken = bytes && take_offset_type(PyLong_AsLong(bytes), result);
+        Py_XDECREF(bytes);
+        if (!is_taken)
+            return false;
+    } else if (!take_type(dtype, &result->type)) {
+        return reject(role, "has " LACKED);
+    }
+    if (PyTuple_GET_SIZE(shape) > MOST_AXES)
+        return reject(role, "has more than 32 axes");
+    result->rank = (int)PyTuple_GET_SIZE(shape);
+    for (int axis = 0; axis < result->rank; axis++) {
+        result->shape[axis] = PyLong_AsLongLong(PyTuple_GET_ITEM(shape, axis));
+        result->strides[axis] = PyLong_AsLongLong(PyTuple_GET_ITEM(strides, axis));
+    }
+    from->is_tensor = true;
+    return !PyErr_Occurred();
+}
+
+static bool take_exported(PyObject *object, array_role role, void *stream, array *result,
+                          origin *from) {
+    PyObject *found, *own_stream;
+    int allocates;
+    from->holder = call_helper("export", "(OsN)", object, role == D ? "out" : array_names[role],
+                               role == A ? Py_NewRef(Py_None) : PyLong_FromVoidPtr(stream));
+    if (!from->holder || !PyArg_ParseTuple(from->holder, "OOp", &found, &own_stream, &allocates))
+        return false;
+    from->allocates = allocates;
+    from->stream = own_stream == Py_None ? UNKNOWN_STREAM : PyLong_AsVoidPtr(own_stream);
+    return PyArray_Check(found)   ? take_numpy((PyArrayObject *)found, role, result, from)
+           : PyTuple_Check(found) ? take_described(found, role, result, from)
+                                  : take_capsule(found, role, result, from);
 }
 
 bool take_array(PyObject *object, array_role role, void **stream, array *result, origin *from) {
@@ -215,26 +250,46 @@ bool take_array(PyObject *object, array_role role, void **stream, array *result,
     *from = (origin){.gpu = -1};
     if (is_plain_numpy(object))
         return take_numpy((PyArrayObject *)object, role, result, from);
-    if (!PyArray_Check(object) && view_torch(object, from, &tensor)) {
-        from->wants_gradient = !is_false(PyObject_GetAttr(object, requires_grad_name));
-        if (PyErr_Occurred() || !take_tensor(&tensor, role, result, from))
-            return false;
-        return role != A || from->gpu < 0 ||
-               !from->exchange->current_stream(tensor.device_type, tensor.device_id, stream);
+    from->is_tensor = from->allocates = view_tensor(object, &tensor, &from->stream);
+    if (from->is_tensor ? !take_tensor(&tensor, role, result, from)
+                        : !take_exported(object, role, *stream, result, from))
+        return false;
+    if (role == A)
+        *stream = from->stream == UNKNOWN_STREAM ? NULL : from->stream;
+    return role == D || align(result, from);
+}
+
+bool settle_factors(operation *op, origin *from) {
+    for (array_role role = SCALE_A; role <= BIAS; role++) {
+        if (op->arrays[role].type != TLM_F64 || from[role].gpu >= 0 ||
+            !operation_wants_f32(op, role))
+            continue;
+        float *room = PyMem_New(float, (size_t)array_count(&op->arrays[role]));
+        if (!room)
+            return PyErr_NoMemory();
+        const bool fits = operation_round_to_f32(op, role, room);
+        PyMem_Free(from[role].copy);
+        from[role].copy = room;
+        if (!fits)
+            return rejected(op->message);
     }
-    PyObject *found = call_helper("export", "(OsN)", object, array_names[role],
-                                  role == A ? Py_NewRef(Py_None) : PyLong_FromVoidPtr(*stream));
-    PyObject *its_stream;
-    int wants_gradient;
-    if (!found)
-        return false;
-    from->holder = found;
-    if (!PyArg_ParseTuple(found, "OOp", &found, &its_stream, &wants_gradient))
-        return false;
-    from->wants_gradient = wants_gradient;
-    *stream = PyLong_AsVoidPtr(its_stream);
-    return is_plain_numpy(found) ? take_numpy((PyArrayObject *)found, role, result, from)
-                                 : take_capsule(found, role, result, from);
+    return true;
+}
+
+tlm_status join_streams(const origin *from, void *stream, bool *must_wait) {
+    *must_wait = false;
+    for (const origin *own = from; own < from + ARRAYS; own++) {
+        char name[DEVICE_NAME_BYTES];
+        if (own->gpu < 0 || !(own->is_tensor || own->holder) || own->stream == stream)
+            continue;
+        *must_wait = true;
+        /* Any other producer has made `stream` wait, as DLPack asks. */
+        tlm_status status =
+            own->is_tensor ? tlm_device_wait(NULL, device_name(own, name), own->stream) : TLM_OK;
+        if (status != TLM_OK)
+            return status;
+    }
+    return TLM_OK;
 }
 
 static PyObject *make_numpy(array *result) {
@@ -248,47 +303,35 @@ static PyObject *make_numpy(array *result) {
     return made;
 }
 
-static void note_failure(void *user, const char *kind, const char *message) {
-    (void)user;
-    (void)kind;
-    PyErr_SetString(PyExc_MemoryError, message);
-}
-
-static PyObject *make_torch(const origin *from, array *result) {
-    dl_tensor prototype = {.device_type = from->gpu < 0 ? DL_CPU : DL_CUDA,
-                           .device_id = from->gpu < 0 ? 0 : from->gpu,
-                           .rank = result->rank,
-                           .type = dl_types[result->type],
-                           .shape = result->shape};
-    dl_managed *managed;
-    void *made = NULL;
-    if (from->exchange->allocate(&prototype, &managed, NULL, note_failure))
-        return NULL;
-    result->data = (char *)managed->tensor.data + managed->tensor.byte_offset;
-    return from->exchange->import_managed(managed, &made) ? NULL : made;
+/* From the caller's own library, and so from its allocator. */
+static PyObject *make_foreign(PyObject *like, const origin *from, array *result) {
+    PyObject *made =
+        from->is_tensor
+            ? make_tensor(like, result)
+            : call_helper("empty_on_gpu", "(ONs)", like,
+                          PyArray_IntTupleFromIntp(result->rank, (const npy_intp *)result->shape),
+                          tlm_type_name(result->type));
+    if (made && from->is_tensor && !from->holder && locate_new_tensor(made, &result->data))
+        return made;
+    origin own = {0};
+    void *stream = NULL;
+    if (made && !take_array(made, A, &stream, result, &own))
+        Py_CLEAR(made);
+    release_origin(&own);
+    return made;
 }
 
 PyObject *make_array(PyObject *like, const origin *from, array *result) {
     if ((int)result->type >= TYPES || !dl_types[result->type].lanes || result->type == TLM_E2M1X2 ||
         result->type == TLM_E8M0)
         return PyErr_Format(error_class, "the result cannot be %s", tlm_type_name(result->type));
-    if (from->exchange)
-        return make_torch(from, result);
-    if (from->gpu < 0)
-        return make_numpy(result);
-    PyObject *shape = PyArray_IntTupleFromIntp(result->rank, (const npy_intp *)result->shape);
-    PyObject *made = call_helper("empty_on_gpu", "(ONs)", like, shape, tlm_type_name(result->type));
-    origin own = {0};
-    void *stream = NULL;
-    if (made && !take_array(made, A, &stream, result, &own))
-        Py_CLEAR(made);
-    Py_XDECREF(own.holder);
-    return made;
+    return from->is_tensor || from->gpu >= 0 ? make_foreign(like, from, result)
+                                             : make_numpy(result);
 }
 
 /* NumPy gives a scalar for the product of two vectors. */
 PyObject *finish_array(PyObject *like, const origin *from, PyObject *made) {
     if (from->is_numpy)
         return PyArray_Return((PyArrayObject *)made);
-    return from->exchange || from->gpu >= 0 ? made : call_helper("adopt", "(ON)", like, made);
+    return from->is_tensor || from->gpu >= 0 ? made : call_helper("adopt", "(ON)", like, made);
 }

@@ -1,5 +1,9 @@
 #include "diagnose.h"
 
+#include "guest.h"
+
+enum { TERMS_AT_A_TIME = 1 << 20 };
+
 static bool shapes_fit(const array *a, const array *b, const array *c) {
     char texts[3][SHAPE_TEXT_BYTES];
     if ((a->type == TLM_E2M1X2) != (b->type == TLM_E2M1X2))
@@ -25,11 +29,23 @@ static PyObject *run_dots(PyObject *like, const array given[3], const origin *fr
     instruction.a = given[0].type;
     instruction.b = given[1].type;
     int64_t k = given[0].shape[result.rank] * (given[0].type == TLM_E2M1X2 ? 2 : 1);
-    PyThreadState *state = PyEval_SaveThread();
-    tlm_status status = tlm_simulate_dot(&instruction, result.type, array_count(&result), k,
-                                         given[0].data, given[1].data, given[2].data, result.data);
-    PyEval_RestoreThread(state);
-    if (succeeded(status))
+    /* A share of the cases at a time, so that Ctrl-C is seen. */
+    const int64_t cases = array_count(&result), step = 1 + TERMS_AT_A_TIME / (k + 1);
+    bool done = true;
+    for (int64_t first = 0; done && (first < cases || !first); first += step) {
+        char *at[4];
+        for (int i = 0; i < 4; i++) {
+            const array *own = i < 3 ? &given[i] : &result;
+            at[i] = first ? (char *)own->data + array_bytes(own) / cases * first : own->data;
+        }
+        PyThreadState *state = PyEval_SaveThread();
+        tlm_status status =
+            tlm_simulate_dot(&instruction, result.type, cases - first < step ? cases - first : step,
+                             k, at[0], at[1], at[2], at[3]);
+        PyEval_RestoreThread(state);
+        done = succeeded(status) && !PyErr_CheckSignals();
+    }
+    if (done)
         return finish_array(like, from, made);
     Py_DECREF(made);
     return NULL;
@@ -70,10 +86,9 @@ PyObject *diagnosis_of(const operation *op, const tlm_policy *policy, const char
                        double alpha, double beta) {
     tlm_arguments arguments = operation_arguments(op, alpha, beta);
     tlm_diagnosis *found;
-    PyThreadState *state = PyEval_SaveThread();
-    tlm_status status = tlm_diagnose(NULL, &op->problem, policy, target, &arguments, &found);
-    PyEval_RestoreThread(state);
-    if (!succeeded(status))
+    guest visit;
+    guest_enter(&visit, "diagnosing", &arguments);
+    if (!guest_leave(&visit, tlm_diagnose(NULL, &op->problem, policy, target, &arguments, &found)))
         return NULL;
     PyObject *fields = Py_BuildValue(
         "{s:N, s:N, s:s, s:y#, s:L, s:s, s:N, s:d, s:d, s:d, s:L, s:L}", "consistent",

@@ -14,10 +14,14 @@ bool operands_start(void);
 bool take_operand(PyObject *object, array_role side, bool plain, void **stream, operation *op,
                   origin *from);
 
+/* block_a or block_b, which may be null. Take the operand first. */
+bool take_block(PyObject *object, array_role side, operation *op);
+
 PyObject *pack(PyObject *module, PyObject *arguments);
 PyObject *unpack(PyObject *module, PyObject *arguments);
 PyObject *convert(PyObject *module, PyObject *arguments);
+PyObject *find_promises(PyObject *module, PyObject *arguments);
 PyObject *measure(PyObject *module, PyObject *object);
-PyObject *scale_block(PyObject *module, PyObject *arguments);
+PyObject *state_dict_block(PyObject *module, PyObject *arguments);
 
 #endif

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _native
-from ._arrays import is_tensor
+from ._arrays import forbid_mask, is_tensor
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -22,6 +22,7 @@ def _as_array(value: Any) -> Any:
     """A tensor on the host, or a NumPy array that is aligned and in this machine's byte order."""
     if is_tensor(value):
         return _on_host(value).resolve_neg()
+    forbid_mask(value, "an array")
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         value = np.from_dlpack(value)
     array = np.asarray(value)

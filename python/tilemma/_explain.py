@@ -1,8 +1,9 @@
-"""A plan in words."""
+"""A plan in words, and as source."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+import json
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from . import _native
@@ -38,3 +39,36 @@ def explain(
 ) -> Explanation:
     """Explain matmul with the same arguments, on target or else on the arrays' own device."""
     return Explanation(*_native.explain(a, b, target=target, **operation))
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A GPU plan's standalone source. launch has its arguments, grids and workspace."""
+
+    target: str
+    shape: tuple[int, int, int]
+    types: tuple[str, str, str]
+    policy: str
+    instruction: str
+    accumulator: str
+    kernel: str
+    launch: dict[str, Any] = field(repr=False)
+    source: str = field(repr=False)
+
+
+def emit(
+    a: Any,
+    b: Any,
+    *,
+    target: str | None = None,
+    name: str | None = None,
+    **operation: Unpack[_native.Operation],
+) -> Kernel:
+    """Return the kernel for matmul with the same arguments, on target or else the arrays' GPU.
+
+    It is for the arrays' shapes, types, strides and alignment, so they may be numpy.empty's.
+    A name replaces tilemma in tilemma_matmul and the other entries, so that kernels link together.
+    """
+    fields = _native.emit(a, b, target=target, name=name, **operation)
+    fields["launch"] = json.loads(fields["launch"])
+    return Kernel(**fields)

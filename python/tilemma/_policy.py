@@ -20,9 +20,13 @@ class Policy:
     fp8_arithmetic: Width = "auto"
     f32_split: bool = False
     batch_invariant: bool = False
-    keep_subnormals: bool = False
+    keep_subnormals: bool | Literal["auto"] = "auto"
     saturate: bool = False
     require_matrix_unit: bool = False
+    weight_arithmetic: Literal["auto", "wide"] = "auto"
+    quantize_a: Literal["off", "int8", "fp8"] = "off"
+    fixed_point: bool = False
+    fixed_point_bits: int = 0
 
     def __post_init__(self) -> None:
         stated = _read(str(self))
@@ -46,4 +50,5 @@ class Policy:
 
 def _read(canonical: str) -> dict[str, Any]:
     pairs = (pair.split("=") for pair in canonical.split(",") if pair)
-    return {name: {"on": True, "off": False}.get(value, value) for name, value in pairs}
+    switches = {"on": True, "off": False}
+    return {name: int(text) if text.isdigit() else switches.get(text, text) for name, text in pairs}

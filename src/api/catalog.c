@@ -65,25 +65,28 @@ static tlm_instruction_info describe(const tlmi_instruction *row, const tlmi_tar
     tlmi_layout a = tlmi_layout_of(&use, TLM_OPERAND_A), b = tlmi_layout_of(&use, TLM_OPERAND_B);
     tlmi_layout d = tlmi_layout_of(&use, TLM_OPERAND_D);
     int simds = row->form == FORM_MFMA ? 4 : row->form == FORM_WMMA ? 2 : 0;
-    return (tlm_instruction_info){.name = row->name,
-                                  .m = row->m,
-                                  .n = row->n,
-                                  .k = row->k,
-                                  .blocks = row->blocks,
-                                  .a_types = row->a_types,
-                                  .b_types = row->b_types,
-                                  .accumulator = row->accumulator,
-                                  .lanes = tlmi_lanes(&use),
-                                  .a_registers = tlmi_registers(&a),
-                                  .b_registers = tlmi_registers(&b),
-                                  .d_registers = tlmi_registers(&d),
-                                  .rate = tlmi_rate(row, target),
-                                  .cycles =
-                                      simds * row->m * row->n * row->k * row->blocks / row->rate,
-                                  .subnormals = tlmi_model_of(row, target)->subnormals,
-                                  .model = tlmi_evidence_name(tlmi_evidence_of(row, target)),
-                                  .matrix_unit = tlmi_is_matrix_unit(row),
-                                  .scaled = (row->flags & SCALED) != 0};
+    return (tlm_instruction_info){
+        .name = row->name,
+        .m = row->m,
+        .n = row->n,
+        .k = row->k,
+        .blocks = row->blocks,
+        .a_types = row->a_types,
+        .b_types = row->b_types,
+        .accumulator = row->accumulator,
+        .lanes = tlmi_lanes(&use),
+        .a_registers = tlmi_registers(&a),
+        .b_registers = tlmi_registers(&b),
+        .d_registers = tlmi_registers(&d),
+        .rate = tlmi_rate(row, target),
+        .cycles = simds * row->m * row->n * row->k * row->blocks / row->rate,
+        .subnormals = tlmi_model_of(row, target)->subnormals,
+        .model = tlmi_evidence_name(tlmi_evidence_of(row, target)),
+        .matrix_unit = tlmi_is_matrix_unit(row),
+        .scaled = (row->flags & SCALED) != 0,
+        .scale_types = (row->flags & E8M0_SCALES ? TYPE_BIT(TLM_E8M0) : 0) |
+                       (row->flags & E4M3_SCALES ? TYPE_BIT(TLM_E4M3) : 0),
+        .scale_block = tlmi_scale_block(row)};
 }
 
 tlm_status tlm_instruction_at(const char *target, int32_t wave, int32_t index,
@@ -166,7 +169,8 @@ static tlm_selection describe_choice(const tlmi_choice *choice, const tlmi_key *
     const tlmi_use *use = &choice->use;
     tlmi_layout a = tlmi_layout_of(use, TLM_OPERAND_A), d = tlmi_layout_of(use, TLM_OPERAND_D);
     int rows = tlmi_spread(&d, AXIS_ROW, false), group = 1;
-    while (group < rows && tlmi_coordinate(&d, AXIS_ROW, 0, group) == group)
+    const int apart = use->architecture == GFX11 ? 2 : 1; /* as Composable Kernel counts */
+    while (group < rows && tlmi_coordinate(&d, AXIS_ROW, 0, group) == group * apart)
         group++;
     tlm_selection selection = {.accumulator = use->instruction->accumulator,
                                .m = use->instruction->m,
@@ -195,14 +199,20 @@ tlm_status tlm_select(const tlm_selection_key *key, tlm_selection *selection) {
     TRY(tlmi_import("the key", &given, sizeof given, key));
     TRY(tlmi_check_reserved("the key", given.reserved));
     if (!tlmi_is_type(given.a) || !tlmi_is_type(given.b) ||
-        (given.accumulator && !tlmi_is_type(given.accumulator)))
+        (given.accumulator && !tlmi_is_type(given.accumulator)) ||
+        (given.scale_type && !tlmi_is_type(given.scale_type)))
         return FAIL(TLM_INVALID, "the key has an unknown type");
     if (given.m < 1 || given.n < 1 || given.m > LARGEST_SIDE || given.n > LARGEST_SIDE)
         return FAIL(TLM_INVALID, "a tile's sides are 1 to %d, not %dx%d", LARGEST_SIDE, given.m,
                     given.n);
     TRY(tlmi_find_target(given.target, &target));
-    tlmi_key wanted = {
-        {given.a, given.b}, given.accumulator, {given.m, given.n}, given.single_rate, given.scaled};
+    tlmi_key wanted = {.operand = {given.a, given.b},
+                       .accumulator = given.accumulator,
+                       .tile = {given.m, given.n},
+                       .single_rate = given.single_rate,
+                       .scaled = given.scaled || given.scale_type || given.scale_block,
+                       .scale = given.scale_type,
+                       .scale_block = given.scale_block};
     TRY(tlmi_select_or_refuse(&target, wanted, &choice));
     tlm_selection found = describe_choice(&choice, &wanted);
     return tlmi_export("the selection", selection, &found, sizeof found);

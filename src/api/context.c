@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "base/pages.h"
+#include "base/watch.h"
+#include "cpu/affinity.h"
 
 static tlm_context default_context;
 
@@ -33,7 +35,7 @@ static void in_child(void) {
 }
 
 static void set_threads(tlm_context *context, int threads) {
-    context->threads = (int)min64(threads ? threads : tlmi_host_threads(), MOST_THREADS);
+    context->threads = (int)min64(threads ? threads : tlmi_default_threads(), MOST_THREADS);
 }
 
 static void start(tlm_context *context) {
@@ -104,12 +106,21 @@ tlm_status tlm_context_set_threads(tlm_context *context, int32_t threads) {
     return TLM_OK;
 }
 
+/* While it waits, the caller's scheduler may run other work on this thread, which is not ours to
+ * stop. */
+static void run_on_callers_threads(void *owner, int32_t count, tlm_task *task, void *job) {
+    const tlm_context *context = owner;
+    tlmi_watch *watch = tlmi_adopt_watch(NULL);
+    context->options.parallel_for(context->options.user, count, task, job);
+    tlmi_adopt_watch(watch);
+}
+
 tlmi_workers tlmi_workers_of(tlm_context *context) {
     const tlm_context_options *options = &context->options;
     return (tlmi_workers){.threads = context->threads,
                           .parallel_for =
-                              options->parallel_for ? options->parallel_for : tlmi_pool_run,
-                          .owner = options->parallel_for ? options->user : &context->pool,
+                              options->parallel_for ? run_on_callers_threads : tlmi_pool_run,
+                          .owner = options->parallel_for ? (void *)context : &context->pool,
                           .progress = options->progress,
                           .user = options->user};
 }

@@ -4,8 +4,8 @@
 
 #include "cpu/cpu.h"
 #include "cpu/pool.h"
-#include "cpu/small.h"
 #include "gpu/gpu.h"
+#include "plan/screen.h"
 
 enum { MOST_GPUS = 128, MOST_ARENAS = 64, DEVICE_NAME_BYTES = 32 };
 
@@ -21,8 +21,9 @@ struct tlm_kernel {
     tlmi_gpu *gpu;
     const tlmi_module *module;
     int ordinal; /* of the GPU */
-    tlmi_cpu_partition partition;
-    tlmi_small small;
+    tlmi_cpu_kernel cpu;
+    bool is_brief; /* a run is over in microseconds, on one CPU thread and its stack */
+    tlmi_screen screen;
     size_t workspace;
 };
 
@@ -67,7 +68,8 @@ tlm_status tlmi_unpack_b(tlmi_problem *problem, tlm_arguments *arguments, char *
 
 tlm_status tlmi_prepare(tlm_context *context, const tlmi_device *device, tlm_kernel *kernel);
 
-/* With `may_allocate`, finds a workspace if the arguments have none. */
+/* With `may_allocate`, finds a workspace if the arguments have none. The arguments' poll can stop
+ * the run, unless it is on a GPU or brief. */
 tlm_status tlmi_run(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_allocate);
 
 #endif

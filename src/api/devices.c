@@ -6,7 +6,8 @@
 #include "api/context.h"
 
 tlm_status tlmi_find_target(const char *text, tlmi_target *target) {
-    if (text && !tlmi_word_is(tlmi_whole_word(text), "host"))
+    tlmi_word name = tlmi_whole_word(text ? text : "host");
+    if (!tlmi_word_is(name, "host") && !tlmi_word_is(name, "cpu") && !tlmi_word_is(name, "native"))
         return tlmi_target_parse(text, target);
     *target = *tlmi_host();
     return TLM_OK;

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "api/context.h"
+#include "base/watch.h"
 #include "diagnose/diagnose.h"
+#include "plan/quantized_a.h"
 
 tlm_status tlm_simulate_dot(const tlm_instruction *instruction, tlm_type accumulator, int64_t cases,
                             int64_t k, const void *a, const void *b, const void *c, void *d) {
@@ -29,6 +31,23 @@ tlm_status tlm_simulate_dot(const tlm_instruction *instruction, tlm_type accumul
     return status;
 }
 
+/* Where the target's plan would quantise A first, the product that follows is diagnosed. */
+static tlm_status quantize_a(tlmi_problem *problem, const tlm_policy *policy,
+                             const tlmi_target *target, const tlmi_workers *workers,
+                             tlm_arguments *arguments, char **memory) {
+    tlm_plan plan;
+    tlmi_call call;
+    if (!policy->quantize_a || tlmi_plan_make(problem, policy, target, &plan) != TLM_OK ||
+        !tlmi_quantizes_first(&plan))
+        return TLM_OK;
+    TRY(tlmi_call_settle(&plan, arguments, CALL_READS_D, &call));
+    TRY(tlmi_replay_first_pass(&plan, workers, &call, memory));
+    *problem = plan.problem;
+    arguments->a = call.data[VIEW_A];
+    arguments->scale_a = call.data[VIEW_SCALE_A];
+    return TLM_OK;
+}
+
 tlm_status tlm_diagnose(tlm_context *context, const tlm_problem *problem, const tlm_policy *policy,
                         const char *target, const tlm_arguments *arguments,
                         tlm_diagnosis **diagnosis) {
@@ -38,19 +57,32 @@ tlm_status tlm_diagnose(tlm_context *context, const tlm_problem *problem, const 
     tlm_policy fields;
     tlmi_target found;
     tlm_arguments given;
-    char *unpacked;
+    char *unpacked, *quantized = NULL;
     TRY(tlmi_problem_import(problem, &canonical));
+    if (canonical.grouping || canonical.gated)
+        return FAIL(TLM_REFUSED, "diagnose takes one product at a time: give it %s",
+                    canonical.gated ? "one factor of the gate" : "one group");
     TRY(tlmi_policy_import(policy, &fields));
     if (target)
         TRY(tlmi_find_target(target, &found));
     TRY(tlmi_import("the arguments", &given, sizeof given, arguments));
     tlmi_workers workers = tlmi_workers_of(tlmi_context(context));
     uint64_t mode = tlmi_enter_float_mode();
+    tlmi_watch watch;
+    tlmi_watch_begin(&watch, &given);
     tlm_status status = tlmi_unpack_b(&canonical, &given, &unpacked);
+    if (status == TLM_OK)
+        status = quantize_a(&canonical, &fields, target ? &found : tlmi_host(), &workers, &given,
+                            &quantized);
     if (status == TLM_OK)
         status = tlmi_diagnose(&canonical, problem->m, &fields, target ? &found : NULL, &given,
                                &workers, diagnosis);
     tlmi_leave_float_mode(mode);
     free(unpacked);
+    free(quantized);
+    if ((status = tlmi_watch_end(&watch, status)) != TLM_OK) {
+        tlm_free(*diagnosis);
+        *diagnosis = NULL;
+    }
     return status;
 }

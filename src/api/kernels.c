@@ -3,16 +3,38 @@
 #include <string.h>
 
 #include "api/context.h"
-#include "plan/packed.h"
+#include "base/watch.h"
+#include "gpu/conversion.h"
+#include "plan/quantized_a.h"
+#include "problem/packed.h"
+
+enum {
+    STACK_BYTES = 60 << 10, /* a run that needs no more workspace than this keeps it on the stack */
+    BRIEF_CYCLES = 100000
+};
+
+static tlm_status load_quantizer(const tlm_kernel *kernel) {
+    tlmi_scaled from, to;
+    tlmi_variant variant;
+    const tlmi_module *module;
+    tlmi_a_to_quantize(&kernel->plan, &(tlmi_call){0}, 0, &from, &to);
+    if (!tlmi_gpu_converts(&to))
+        return FAIL(TLM_REFUSED, "on a GPU, quantize_a takes at most %d values of A at a time",
+                    GPU_MOST_CONVERTED);
+    tlmi_conversion_variant(&kernel->gpu->target, &from, &to, false, &variant);
+    return tlmi_gpu_load(kernel->gpu, &variant, &module);
+}
 
 static tlm_status prepare_on_gpu(tlm_kernel *kernel) {
     const tlmi_gpu_schedule *schedule = &kernel->plan.schedule.gpu;
-    kernel->workspace = schedule->workspace_bytes;
+    kernel->workspace = tlmi_workspace_bytes(&kernel->plan.schedule.passes);
     if (tlmi_is_empty(&kernel->plan.problem))
         return TLM_OK;
     int before;
     TRY(tlmi_gpu_enter(kernel->gpu, &before));
     tlm_status status = tlmi_gpu_load(kernel->gpu, &schedule->variant, &kernel->module);
+    if (status == TLM_OK && tlmi_quantizes_first(&kernel->plan))
+        status = load_quantizer(kernel);
     tlmi_gpu_leave(kernel->gpu, before);
     return status;
 }
@@ -26,12 +48,15 @@ tlm_status tlmi_prepare(tlm_context *context, const tlmi_device *device, tlm_ker
     kernel->gpu = device->gpu;
     kernel->module = NULL;
     kernel->ordinal = device->ordinal;
-    kernel->small.multiply = NULL;
+    kernel->is_brief = false;
     if (device->gpu)
         return prepare_on_gpu(kernel);
-    kernel->partition = tlmi_partition_cpu(&kernel->plan, context->threads);
-    kernel->workspace = tlmi_cpu_workspace(&kernel->partition);
-    tlmi_small_prepare(&kernel->plan, &kernel->small);
+    const tlmi_cpu_partition *partition = &kernel->cpu.partition;
+    tlmi_cpu_prepare(&kernel->plan, context->threads, &kernel->cpu);
+    kernel->workspace = tlmi_cpu_workspace(&kernel->plan, partition);
+    kernel->is_brief = partition->threads == 1 && partition->cycles > 0 &&
+                       partition->cycles < BRIEF_CYCLES && kernel->workspace <= STACK_BYTES &&
+                       tlmi_make_screen(&kernel->plan, &kernel->screen);
     return TLM_OK;
 }
 
@@ -42,7 +67,7 @@ static tlm_status reserve_on_cpu(const tlm_kernel *kernel) {
     TRY(tlmi_borrow_arena(context, kernel->workspace, true, &arena));
     tlmi_return_arena(context, arena);
     if (!context->options.parallel_for)
-        tlmi_pool_reserve(&context->pool, kernel->partition.threads);
+        tlmi_pool_reserve(&context->pool, kernel->cpu.partition.threads);
     return TLM_OK;
 }
 
@@ -81,7 +106,7 @@ size_t tlm_kernel_workspace(const tlm_kernel *kernel) {
 __attribute__((noinline)) static void run_on_stack(const tlm_kernel *kernel, const tlmi_call *call,
                                                    const tlmi_workers *workers) {
     char workspace[STACK_BYTES];
-    tlmi_cpu_run(&kernel->plan, &kernel->partition, call, workspace, workers);
+    tlmi_cpu_run(&kernel->plan, &kernel->cpu, call, workspace, workers);
 }
 
 static tlm_status run_on_cpu(const tlm_kernel *kernel, const tlmi_call *call, bool may_allocate) {
@@ -93,7 +118,7 @@ static tlm_status run_on_cpu(const tlm_kernel *kernel, const tlmi_call *call, bo
     }
     if (!call->workspace)
         TRY(tlmi_borrow_arena(kernel->context, kernel->workspace, may_allocate, &arena));
-    tlmi_cpu_run(&kernel->plan, &kernel->partition, call, arena ? arena->memory : call->workspace,
+    tlmi_cpu_run(&kernel->plan, &kernel->cpu, call, arena ? arena->memory : call->workspace,
                  &workers);
     if (arena)
         tlmi_return_arena(kernel->context, arena);
@@ -118,13 +143,24 @@ static tlm_status run_on_gpu(const tlm_kernel *kernel, tlmi_call *call, bool may
     return status;
 }
 
-static tlm_status check_home(const tlm_kernel *kernel, const tlm_packed *packed) {
-    bool is_home = kernel->gpu ? packed->on_gpu && packed->family == kernel->plan.target.family &&
-                                     packed->ordinal == kernel->ordinal
-                               : !packed->on_gpu;
-    return is_home ? TLM_OK
-                   : FAIL(TLM_REFUSED, "B was packed for %s, and this kernel runs elsewhere",
-                          packed->device);
+static tlm_status check_device(const tlm_kernel *kernel, const tlm_packed *packed) {
+    bool is_there = kernel->gpu ? packed->on_gpu && packed->family == kernel->plan.target.family &&
+                                      packed->ordinal == kernel->ordinal
+                                : !packed->on_gpu;
+    return is_there ? TLM_OK
+                    : FAIL(TLM_REFUSED, "B was packed for %s, and this kernel runs elsewhere",
+                           packed->device);
+}
+
+static tlm_status ask_for_workspace(const tlm_kernel *kernel, const tlm_arguments *arguments,
+                                    tlmi_call *call) {
+    tlm_arguments given;
+    TRY(tlmi_import("the arguments", &given, sizeof given, arguments));
+    if (given.allocate_workspace &&
+        !(call->workspace = given.allocate_workspace(given.user, kernel->workspace)))
+        return FAIL(TLM_NO_MEMORY, "the caller's allocator has no workspace of %zu bytes",
+                    kernel->workspace);
+    return TLM_OK;
 }
 
 static tlm_status run_any(const tlm_kernel *kernel, const tlm_arguments *arguments,
@@ -134,38 +170,53 @@ static tlm_status run_any(const tlm_kernel *kernel, const tlm_arguments *argumen
     if (tlmi_is_empty(&kernel->plan.problem))
         return TLM_OK;
     if (kernel->plan.problem.packed && call.k)
-        TRY(check_home(kernel, arguments->packed_b));
+        TRY(check_device(kernel, arguments->packed_b));
+    if (kernel->plan.problem.packed && call.up)
+        TRY(check_device(kernel, arguments->packed_up));
     if (call.workspace && call.workspace_size < kernel->workspace)
         return FAIL(TLM_INVALID, "the workspace has %zu bytes, and this kernel needs %zu",
                     call.workspace_size, kernel->workspace);
+    if (kernel->gpu && may_allocate && kernel->workspace && call.k && !call.workspace)
+        TRY(ask_for_workspace(kernel, arguments, &call));
     return kernel->gpu ? run_on_gpu(kernel, &call, may_allocate)
                        : run_on_cpu(kernel, &call, may_allocate);
 }
 
-static bool run_small_batches(const tlm_kernel *kernel, const tlm_arguments *arguments) {
-    tlmi_workers workers = tlmi_workers_of(kernel->context);
-    workers.threads = kernel->partition.threads;
-    workers.progress = NULL;
-    return tlmi_small_run(&kernel->plan, &kernel->small, arguments, &workers);
+__attribute__((noinline)) static tlm_status
+run_watched(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_allocate) {
+    if (kernel->gpu || kernel->is_brief)
+        return run_any(kernel, arguments, may_allocate);
+    tlm_arguments given;
+    tlmi_watch watch;
+    TRY(tlmi_import("the arguments", &given, sizeof given, arguments));
+    tlmi_watch_begin(&watch, &given);
+    return tlmi_watch_end(&watch, run_any(kernel, &given, may_allocate));
 }
 
-static bool run_small(const tlm_kernel *kernel, const tlm_arguments *arguments) {
-    if (!kernel->small.multiply || !arguments || arguments->size != sizeof *arguments ||
-        (arguments->workspace && arguments->workspace_size < kernel->workspace))
-        return false;
-    if (kernel->partition.threads > 1 && kernel->plan.problem.batches > 1)
-        return run_small_batches(kernel, arguments);
-    return tlmi_small_run(&kernel->plan, &kernel->small, arguments, NULL);
+__attribute__((noinline)) static void run_screened(const tlm_kernel *kernel,
+                                                   const tlm_arguments *arguments) {
+    const tlmi_call call = tlmi_screened_call(&kernel->plan, arguments);
+    run_on_stack(kernel, &call, NULL);
+}
+
+ALWAYS_INLINE tlm_status run(const tlm_kernel *kernel, const tlm_arguments *arguments,
+                             bool may_allocate) {
+    if (!kernel->is_brief || !tlmi_passes_screen(&kernel->plan, &kernel->screen, arguments))
+        return run_watched(kernel, arguments, may_allocate);
+    if (!tlmi_run_one_call(&kernel->plan, &kernel->cpu, arguments->a, tlmi_screened_b(arguments),
+                           arguments->d))
+        run_screened(kernel, arguments);
+    return TLM_OK;
 }
 
 tlm_status tlmi_run(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_allocate) {
-    return run_small(kernel, arguments) ? TLM_OK : run_any(kernel, arguments, may_allocate);
+    return run(kernel, arguments, may_allocate);
 }
 
 tlm_status tlm_run(const tlm_kernel *kernel, const tlm_arguments *arguments) {
     REQUIRE(kernel);
     uint64_t mode = tlmi_enter_float_mode();
-    tlm_status status = tlmi_run(kernel, arguments, false);
+    tlm_status status = run(kernel, arguments, false);
     tlmi_leave_float_mode(mode);
     return status;
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "api/context.h"
-#include "plan/packed.h"
+#include "problem/packed.h"
 
 enum { SETS = 64, WAYS = 4 };
 
@@ -75,10 +75,12 @@ static void observe_alignment(const tlm_arguments *arguments, bool matters, tlmi
         [VIEW_A] = arguments->a,
         [VIEW_B] = arguments->packed_b ? arguments->packed_b->elements : arguments->b,
         [VIEW_D] = arguments->d};
-    for (int id = 0; id < VIEW_COUNT; id++)
-        problem->view[id].alignment = matters && pointers[id] && (uintptr_t)pointers[id] % 16 == 0
-                                          ? 16
-                                          : tlmi_bytes(problem->view[id].type);
+    const void *up = arguments->packed_up ? arguments->packed_up->elements : arguments->up;
+    for (int id = 0; id < VIEW_COUNT; id++) {
+        const uintptr_t address = (uintptr_t)pointers[id] | (id == VIEW_B ? (uintptr_t)up : 0);
+        problem->view[id].alignment =
+            matters && address && address % 16 == 0 ? 16 : tlmi_bytes(problem->view[id].type);
+    }
 }
 
 static tlm_status multiply(tlm_context *context, const char *name, const tlm_problem *problem,
@@ -101,7 +103,7 @@ static tlm_status multiply(tlm_context *context, const char *name, const tlm_pro
         TRY(tlmi_prepare(context, &device, &kernel));
         remember(context, &key, hash, &kernel);
     }
-    return tlmi_run(&kernel, arguments, true);
+    return tlmi_run(&kernel, &given, true);
 }
 
 tlm_status tlm_matmul(tlm_context *context, const char *device, const tlm_problem *problem,

@@ -2,10 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/mirror.h"
+#include "api/host_copy.h"
 #include "base/pages.h"
 #include "cpu/panels.h"
-#include "plan/packed.h"
+#include "gpu/conversion.h"
+#include "problem/packed.h"
 
 /* Rows start at multiples of 16 bytes in every type, as a GPU wants them. */
 enum { ROW_UNIT = 32 };
@@ -18,13 +19,14 @@ static tlm_status describe(tlm_packed *self, const tlmi_scaled *b) {
     const tlmi_view *scales = &b->scale_view;
     self->k = b->extent[DEPTH];
     self->n = b->extent[OUTER];
-    self->matrix = (tlm_matrix){.size = sizeof(tlm_matrix),
-                                .type = b->view.type == TLM_E2M1 ? TLM_E2M1X2 : b->view.type,
-                                .alignment = 16,
-                                .row_stride = 1,
-                                .column_stride = round_up(self->k, ROW_UNIT),
-                                .scale = scales->type ? &self->scale : NULL,
-                                .packed = 1};
+    self->matrix =
+        (tlm_matrix){.size = offsetof(tlm_matrix, encoding), /* so any caller can copy it */
+                     .type = b->view.type == TLM_E2M1 ? TLM_E2M1X2 : b->view.type,
+                     .alignment = 16,
+                     .row_stride = 1,
+                     .column_stride = round_up(self->k, ROW_UNIT),
+                     .scale = scales->type ? &self->scale : NULL,
+                     .packed = 1};
     if (scales->type) {
         self->scale = (tlm_scale){.size = sizeof(tlm_scale),
                                   .type = scales->type,
@@ -108,7 +110,36 @@ static tlm_status fill_scales(tlm_packed *self, const tlmi_scaled *b, void *stre
     return status;
 }
 
-static tlm_status fill(tlm_packed *self, const tlmi_mirror *b) {
+/* The rows of the elements (0) or of the scales (1), as a matrix of plain codes. */
+static tlmi_scaled rows_of(const tlm_packed *self, int which) {
+    const tlmi_view *view = which ? &self->scale_view : &self->view;
+    const int64_t pitch = which ? self->scale.column_stride : self->matrix.column_stride;
+    return (tlmi_scaled){{divide_up(self->n, view->block[OUTER]), pitch},
+                         {.type = view->type, .stride = {pitch, 1}},
+                         .elements = which ? self->scales : self->elements};
+}
+
+static bool gpu_can_fill(const tlm_packed *self) {
+    return self->on_gpu && self->bytes[0] &&
+           (double)self->n * (double)self->matrix.column_stride <= GPU_MOST_CONVERTED;
+}
+
+/* The caller may use the result on any stream, and so this waits. */
+static tlm_status fill_on_gpu(tlm_packed *self, const tlmi_host_copy *b) {
+    for (int which = 0; which < 2 && self->bytes[which]; which++) {
+        TRY(tlm_device_allocate(self->context, self->device, self->bytes[which],
+                                which ? &self->scales : &self->elements));
+        const tlmi_scaled to = rows_of(self, which);
+        const tlmi_scaled scales = {
+            {to.extent[OUTER], to.extent[DEPTH]}, b->host.scale_view, .elements = b->host.scales};
+        TRY(tlmi_gpu_copy_codes(b->found.gpu, b->stream, which ? &scales : &b->host, &to));
+    }
+    return tlm_device_wait(self->context, self->device, b->stream);
+}
+
+static tlm_status fill(tlm_packed *self, tlmi_host_copy *b) {
+    if (b->host.encoding.code_bits)
+        return FAIL(TLM_REFUSED, "encoded weights are laid out already, and cannot be packed");
     self->on_gpu = b->found.gpu != NULL;
     self->family = b->found.target.family;
     self->ordinal = b->found.ordinal;
@@ -116,6 +147,9 @@ static tlm_status fill(tlm_packed *self, const tlmi_mirror *b) {
     if (self->on_gpu)
         tlmi_name_gpu(&b->found, self->device);
     TRY(describe(self, &b->host));
+    if (gpu_can_fill(self))
+        return fill_on_gpu(self, b);
+    TRY(tlmi_host_copy_fetch(b));
     TRY(fill_elements(self, &b->host, b->stream));
     return self->matrix.scale ? fill_scales(self, &b->host, b->stream) : TLM_OK;
 }
@@ -125,12 +159,12 @@ tlm_status tlm_pack(tlm_context *context, const char *device, const tlm_source *
     REQUIRE(packed);
     if (!(*packed = calloc(1, sizeof **packed)))
         return FAIL_NO_MEMORY();
-    tlmi_mirror mirror;
+    tlmi_host_copy copy;
     (*packed)->context = tlmi_context(context);
-    tlm_status status = tlmi_mirror_open((*packed)->context, device, b, false, &mirror);
+    tlm_status status = tlmi_host_copy_open((*packed)->context, device, b, false, &copy);
     if (status == TLM_OK)
-        status = fill(*packed, &mirror);
-    tlmi_mirror_close(&mirror);
+        status = fill(*packed, &copy);
+    tlmi_host_copy_close(&copy);
     if (status != TLM_OK) {
         tlm_packed_destroy(*packed);
         *packed = NULL;

@@ -97,6 +97,15 @@ bool tlmi_word_is(tlmi_word word, const char *name) {
     return !name[word.length];
 }
 
+tlm_status tlmi_check_identifier(const char *what, const char *text) {
+    enum { LONGEST = 64 };
+    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789");
+    if (length && length <= LONGEST && !text[length] && (*text < '0' || *text > '9'))
+        return TLM_OK;
+    return FAIL(TLM_INVALID, "%s '%.80s' is not an identifier of at most %d characters", what, text,
+                LONGEST);
+}
+
 int tlmi_word_number(tlmi_word word) {
     if (word.length < 1 || word.length > 9)
         return -1;

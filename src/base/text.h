@@ -36,6 +36,9 @@ tlmi_word tlmi_whole_word(const char *text);
 /* Compares without regard to ASCII letter case, or to the difference between '-' and '_'. */
 bool tlmi_word_is(tlmi_word word, const char *name);
 
+/* Refuses text that cannot start the names in generated source. `what` opens the message. */
+tlm_status tlmi_check_identifier(const char *what, const char *text);
+
 /* The value of a word of one to nine digits, or -1. */
 int tlmi_word_number(tlmi_word word);
 

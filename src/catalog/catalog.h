@@ -31,15 +31,17 @@ enum {
     GFX942 = 1 << 18,
     GFX950 = 1 << 19,
     GFX11 = 1 << 20,
-    GFX12 = 1 << 21,
-    METAL = 1 << 22,
+    GFX117 = 1 << 21, /* numbered with gfx11, but its WMMA is laid out as gfx12's */
+    GFX12 = 1 << 22,
+    GFX125 = 1 << 23, /* programmed as RDNA is, with deeper shapes and only waves of 32 */
+    METAL = 1 << 24,
 
     ANY_X86 = AVX2 | AVX512 | AVX512_BF16 | AMX,
     ANY_ARM = NEON | ARM_FP16 | ARM_BF16,
     ANY_CPU = GENERIC | ANY_X86 | ANY_ARM,
     ANY_NVIDIA = SM70 | SM75 | SM80 | SM86 | SM89 | SM90 | SM100 | SM120,
     ANY_CDNA = GFX908 | GFX90A | GFX942 | GFX950,
-    ANY_RDNA = GFX11 | GFX12,
+    ANY_RDNA = GFX11 | GFX117 | GFX12 | GFX125,
     ANY_GPU = ANY_NVIDIA | ANY_CDNA | ANY_RDNA | METAL,
 };
 
@@ -54,9 +56,8 @@ typedef struct {
     tlm_family family;
     tlmi_verified verified;
     int multiprocessors;
-    int cache_kib;        /* a CPU core's second level */
-    int tensor_rate;      /* nominal f16 multiply-adds a cycle, for a multiprocessor's mma.sync */
-    uint32_t passed_over; /* forms, a bit each, that tests and benchmarks keep from the planner */
+    int cache_kib;   /* a CPU core's second level */
+    int tensor_rate; /* nominal f16 multiply-adds a cycle, for a multiprocessor's mma.sync */
 } tlmi_target;
 
 /* Null past the last. CPUs come first, each group in rising order. */
@@ -89,9 +90,12 @@ typedef enum {
 } tlmi_form;
 
 enum {
-    SCALED = 1,      /* takes block scales */
-    DOUBLE_RATE = 2, /* gfx950's deeper shapes, which a single-rate request passes over */
-    ADAPTED = 1024,  /* a CPU kernel swaps, offsets or widens 8-bit integers to fit it */
+    E8M0_SCALES = 1,
+    E4M3_SCALES = 2, /* without their signs, and only between two e2m1 operands */
+    SCALED = E8M0_SCALES | E4M3_SCALES,
+    SCALES_BY_16 = 4, /* a scale covers 16 values of K, and not 32 */
+    DOUBLE_RATE = 8,  /* AMD's deeper shapes, which a single-rate request passes over */
+    ADAPTED = 1024,   /* a CPU kernel swaps, offsets or widens 8-bit integers to fit it */
 };
 
 enum { NAME_BYTES = 112 };
@@ -117,6 +121,15 @@ static inline bool tlmi_is_matrix_unit(const tlmi_instruction *instruction) {
 static inline tlm_type tlmi_first_type(uint32_t types) {
     return (tlm_type)__builtin_ctz(types);
 }
+
+/* The values of K that each of its scales covers, or 0 if it takes none. */
+static inline int tlmi_scale_block(const tlmi_instruction *instruction) {
+    return !(instruction->flags & SCALED) ? 0 : instruction->flags & SCALES_BY_16 ? 16 : 32;
+}
+
+/* Whether it applies such scales to these operands. A longer block repeats its scale. */
+bool tlmi_takes_scales(const tlmi_instruction *instruction, const tlm_type operand[2],
+                       tlm_type scale, int64_t block);
 
 /* Nominal multiply-adds a cycle, for one core or multiprocessor. It ranks instructions. */
 int tlmi_rate(const tlmi_instruction *instruction, const tlmi_target *target);

@@ -59,8 +59,9 @@
 #define MMA_BITS(operation, m, k, on) \
     MMA_AS(b1, b1, s32, m, k, 1, on, 16384, 0, "", "." #operation ".popc")
 #define MMA_NARROW(a, b, d) MMA_AS(a, b, d, 16, 32, 1, SM120, 2048, 0, ".kind::f8f6f4", "")
-#define MMA_SCALED(a, b, k, rate, kind, scale) \
-    MMA_AS(a, b, f32, 16, k, 1, SM120, rate, SCALED, kind, scale)
+/* GeForce cards halve the rate of sums in f32, but not in the scaled forms. */
+#define MMA_SCALED(a, b, k, flags, kind, scale) \
+    MMA_AS(a, b, f32, 16, k, 1, SM120, 128 * (k), flags, kind, scale)
 #define SINCE(first) FROM(first, ANY_NVIDIA)
 
 /* `cycles` is how long one issue occupies a SIMD. CDNA has four to a compute unit, RDNA two. */
@@ -74,9 +75,13 @@
 #define MFMA_FP8(a, b, m, k, cycles) \
     MFMA_AS("f32_" #m "x" #m "x" #k "_" #a "_" #b, GFX942, m, k, 1, FNUZ_##a, FNUZ_##b, f32, cycles, 0), \
     MFMA_AS("f32_" #m "x" #m "x" #k "_" #a "_" #b, GFX950, m, k, 1, OCP_##a, OCP_##b, f32, cycles, 0)
-#define WMMA(name, on, k, a, b, d, cycles) \
-    ROW("v_wmma_" name, on, WMMA, 16, 16, k, a, b, d, 2 * 16 * 16 * (k) / (cycles))
-#define WMMA_FP8(a, b, cycles) WMMA("f32_16x16x16_" #a "_" #b, GFX12, 16, OCP_##a, OCP_##b, f32, cycles)
+#define WMMA_AS(name, on, k, a, b, d, cycles, flags) \
+    {"v_wmma_" name, on, FORM_WMMA, 16, 16, k, 1, a, b, TYPE_##d, 2 * 16 * 16 * (k) / (cycles), flags}
+#define WMMA(name, on, k, a, b, d, cycles) WMMA_AS(name, on, k, a, b, d, cycles, 0)
+#define WMMA_FP8(a, b, on, k, d, cycles, flags) \
+    WMMA_AS(#d "_16x16x" #k "_" #a "_" #b, on, k, OCP_##a, OCP_##b, d, cycles, flags)
+#define WMMA_F8F6F4(prefix, flags) \
+    WMMA_AS(prefix "f32_16x16x128_f8f6f4", GFX125, 128, F8F6F4, F8F6F4, f32, 8, DOUBLE_RATE | (flags))
 #define WMMA_COMMON(on, float_cycles, int8_cycles, int4_cycles) \
     WMMA("f32_16x16x16_f16", on, 16, T(f16), T(f16), f32, float_cycles), \
     WMMA("f32_16x16x16_bf16", on, 16, T(bf16), T(bf16), f32, float_cycles), \
@@ -186,10 +191,11 @@ const tlmi_instruction tlmi_instructions[] = {
     MMA_BITS(xor, 8, 128, SINCE(SM75)),
     NARROW_PAIRS(MMA_NARROW, f32),
     NARROW_PAIRS(MMA_NARROW, f16),
-    MMA_SCALED(e2m1, e2m1, 64, 4096, ".kind::mxf4.block_scale.scale_vec::2X", ".ue8m0"),
-    MMA_SCALED(e2m1, e2m1, 64, 4096, ".kind::mxf4nvf4.block_scale.scale_vec::2X", ".ue8m0"),
-    MMA_SCALED(e2m1, e2m1, 64, 4096, ".kind::mxf4nvf4.block_scale.scale_vec::4X", ".ue4m3"),
-    NARROW_PAIRS(MMA_SCALED, 32, 2048, ".kind::mxf8f6f4.block_scale.scale_vec::1X", ".ue8m0"),
+    MMA_SCALED(e2m1, e2m1, 64, E8M0_SCALES, ".kind::mxf4.block_scale.scale_vec::2X", ".ue8m0"),
+    MMA_SCALED(e2m1, e2m1, 64, E8M0_SCALES, ".kind::mxf4nvf4.block_scale.scale_vec::2X", ".ue8m0"),
+    MMA_SCALED(e2m1, e2m1, 64, E4M3_SCALES | SCALES_BY_16,
+               ".kind::mxf4nvf4.block_scale.scale_vec::4X", ".ue4m3"),
+    NARROW_PAIRS(MMA_SCALED, 32, E8M0_SCALES, ".kind::mxf8f6f4.block_scale.scale_vec::1X", ".ue8m0"),
 
     /*   mnemonic                 targets  m, n  k blocks A, B   D  cycles */
     MFMA("f32_32x32x1f32",        CDNA12,  32,  1,  2, f32,  f32, 64),
@@ -255,13 +261,28 @@ const tlmi_instruction tlmi_instructions[] = {
     MFMA_DEEP("i32_32x32x32_i8",            32,  32, T(s8),   s32, 32, 0),
     MFMA_DEEP("f32_16x16x128_f8f6f4",       16, 128, F8F6F4,  f32, 32, 0),
     MFMA_DEEP("f32_32x32x64_f8f6f4",        32,  64, F8F6F4,  f32, 64, 0),
-    MFMA_DEEP("scale_f32_16x16x128_f8f6f4", 16, 128, F8F6F4,  f32, 32, SCALED),
-    MFMA_DEEP("scale_f32_32x32x64_f8f6f4",  32,  64, F8F6F4,  f32, 64, SCALED),
+    MFMA_DEEP("scale_f32_16x16x128_f8f6f4", 16, 128, F8F6F4,  f32, 32, E8M0_SCALES),
+    MFMA_DEEP("scale_f32_32x32x64_f8f6f4",  32,  64, F8F6F4,  f32, 64, E8M0_SCALES),
 
     WMMA_COMMON(GFX11, 32, 32, 16),
     WMMA("i32_16x16x32_iu4", GFX12, 32, ANY_INT4, ANY_INT4, s32, 8),
-    WMMA_COMMON(GFX12, 16, 8, 8),
-    PAIRS(WMMA_FP8, fp8, bf8, 8),
+    WMMA_COMMON(GFX117 | GFX12, 16, 8, 8), /* gfx117x's cycles are taken to be gfx12's */
+    PAIRS(WMMA_FP8, fp8, bf8, GFX12, 16, f32, 8, 0),
+
+    /* These cycles are from LLVM's scheduling model. f8f6f4's are twice as many if it has fp8. */
+    WMMA("f32_16x16x4_f32",    GFX125,  4, T(f32),   T(f32),   f32,  16),
+    WMMA("f32_16x16x32_f16",   GFX125, 32, T(f16),   T(f16),   f32,   8),
+    WMMA("f32_16x16x32_bf16",  GFX125, 32, T(bf16),  T(bf16),  f32,   8),
+    WMMA("f16_16x16x32_f16",   GFX125, 32, T(f16),   T(f16),   f16,   8),
+    WMMA("bf16_16x16x32_bf16", GFX125, 32, T(bf16),  T(bf16),  bf16,  8),
+    WMMA("i32_16x16x64_iu8",   GFX125, 64, ANY_INT8, ANY_INT8, s32,  16),
+    PAIRS(WMMA_FP8, fp8, bf8, GFX125,  64, f32, 8, 0),
+    PAIRS(WMMA_FP8, fp8, bf8, GFX125,  64, f16, 8, 0),
+    PAIRS(WMMA_FP8, fp8, bf8, GFX125, 128, f32, 8, DOUBLE_RATE),
+    PAIRS(WMMA_FP8, fp8, bf8, GFX125, 128, f16, 8, DOUBLE_RATE),
+    WMMA_F8F6F4("", 0),
+    WMMA_F8F6F4("scale_", SCALED),
+    WMMA_F8F6F4("scale16_", SCALED | SCALES_BY_16),
 
     SIMDGROUP(f16, f32), SIMDGROUP(f16, f16),
     SIMDGROUP(bf16, f32), SIMDGROUP(bf16, bf16),
@@ -287,6 +308,16 @@ int tlmi_rate(const tlmi_instruction *instruction, const tlmi_target *target) {
     if (instruction->form == FORM_MMA && instruction->accumulator != TLM_F64)
         return instruction->rate * target->tensor_rate / 1024;
     return instruction->rate;
+}
+
+bool tlmi_takes_scales(const tlmi_instruction *instruction, const tlm_type operand[2],
+                       tlm_type scale, int64_t block) {
+    const bool is_fp4 = operand[0] == TLM_E2M1 && operand[1] == TLM_E2M1;
+    const int needed = scale == TLM_E8M0             ? E8M0_SCALES
+                       : scale == TLM_E4M3 && is_fp4 ? E4M3_SCALES
+                                                     : 0;
+    const int own = tlmi_scale_block(instruction);
+    return own && instruction->flags & needed && block % own == 0;
 }
 
 void tlmi_mnemonic(const tlmi_instruction *instruction, int n, char name[NAME_BYTES]) {

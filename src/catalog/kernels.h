@@ -1,4 +1,4 @@
-/* The kernels, and the instructions that each can issue. */
+/* The CPU's microkernels, and the instructions that each can issue. */
 #ifndef TLMI_KERNELS_H
 #define TLMI_KERNELS_H
 
@@ -27,10 +27,6 @@ typedef enum {
     KERNEL_NEON_F16,
     KERNEL_MMLA_BF16,
     KERNEL_MMLA_I8,
-    KERNEL_HOPPER,
-    KERNEL_FEW_ROWS,
-    KERNEL_PORTABLE,
-    KERNEL_PORTABLE_UNIT,
     KERNEL_COUNT
 } tlmi_kernel_id;
 
@@ -65,7 +61,7 @@ static inline bool tlmi_is_word(tlm_type type, tlmi_word_kind word) {
     }
 }
 
-/* Whether the dots widen adjacent values of `type` into adjacent lanes. */
+/* Whether a gemv widens adjacent values of `type` into adjacent lanes. */
 static inline bool tlmi_widens_in_order(tlm_type type, tlmi_word_kind word) {
     return word == WORD_F32 && (type == TLM_F16 || type == TLM_E4M3 || type == TLM_E5M2 ||
                                 type == TLM_I8 || type == TLM_U8);
@@ -74,30 +70,37 @@ static inline bool tlmi_widens_in_order(tlm_type type, tlmi_word_kind word) {
 /* What a CPU microkernel can do besides multiplying its own words. */
 enum {
     DECODES = 1,       /* for a few rows, it decodes the right operand in registers */
-    JOINS = 2,         /* it multiplies segments by their scales, into f32 totals */
+    ACCUMULATES = 2,   /* it multiplies segments by their scales, into f32 totals */
     LIKE_SIGNS = 4,    /* it needs both operands signed, or neither */
     UNLIKE_SIGNS = 8,  /* it needs just one of them signed */
     WHOLE_STRIPS = 16, /* it reads and writes rows up to a multiple of its tile's */
-    DOTS = 32,         /* for a few rows, it reads runs along K where they lie */
+    GEMV = 32,         /* it has the two gemv kernels */
+    THIN = 64,         /* it has the direct kernel, and for floats the dot kernel */
+    MASKS = 128,       /* the direct kernel reads and writes rows that end inside a vector */
+    TILES = 256,       /* it multiplies square tiles, may write D as bf16, and has no dot kernel */
 };
 
 enum { CPU_FEW_ROWS = 4 };
 
 typedef struct {
     char name[16];
-    uint32_t architectures;
     tlmi_form form;
     uint32_t operands, accumulators; /* of the instructions that it can issue */
-    int depth;                       /* their k; 0 for any */
-    tlmi_word_kind word;             /* this and the rest: CPUs only */
-    int rows, columns;               /* of the register tile */
-    int decoded_columns;             /* a multiple of its width, when it decodes */
+    int depth;                       /* their k */
+    tlmi_word_kind word;
+    int rows, columns;   /* of the register tile */
+    int decoded_columns; /* a multiple of its width, when it decodes */
     int traits;
 } tlmi_kernel_row;
 
 extern const tlmi_kernel_row tlmi_kernels[KERNEL_COUNT];
 
-/* KERNEL_COUNT if no kernel issues the instruction on the target. */
-tlmi_kernel_id tlmi_kernel_for(const tlmi_instruction *instruction, const tlmi_target *target);
+/* Whether the top bits of 8-bit integers on the left are flipped, to suit the instruction. */
+static inline bool tlmi_offsets_left(const tlmi_kernel_row *kernel, tlm_type left, tlm_type right) {
+    return kernel->traits & (left == right ? UNLIKE_SIGNS : LIKE_SIGNS);
+}
+
+/* Null if no microkernel issues the instruction. */
+const tlmi_kernel_row *tlmi_kernel_for(const tlmi_instruction *instruction);
 
 #endif

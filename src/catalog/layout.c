@@ -60,6 +60,10 @@ static void wmma_operand(operand x) {
     if (x.use->architecture == GFX11) {
         slots(x.layout, x.depth, x.k, 1);
         lanes(x.layout, AXIS_COPY, wave / 16, 16);
+    } else if (x.use->architecture == GFX125) { /* the halves of the wave take runs in turn */
+        const int run = (int)min64(x.k / 2, x.layout->bits < 8 ? 32 : 128 / x.layout->bits);
+        halves(x.layout, x.depth, 2 * run, false);
+        slots(x.layout, x.depth, x.k / 2 / run, run);
     } else if (x.layout->bits == 16) {
         halves(x.layout, x.depth, 8, false);
         add(x.layout, x.depth, wave == 64, 2, wave == 64 ? 32 : 4);
@@ -70,7 +74,7 @@ static void wmma_operand(operand x) {
 
 static void wmma_result(tlmi_layout *layout, const tlmi_use *use) {
     lanes(layout, AXIS_COLUMN, 16, 1);
-    if (use->architecture == GFX12) {
+    if (use->architecture != GFX11) {
         halves(layout, AXIS_ROW, 16, use->wave == 64);
         return;
     }

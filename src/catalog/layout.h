@@ -10,7 +10,12 @@ typedef struct {
     int wave; /* the target's; wgmma spans four */
     int n;    /* the instruction's, or wgmma's chosen width */
     tlm_type operand[2];
+    tlm_type scale; /* none means e8m0, if the instruction takes that */
 } tlmi_use;
+
+static inline bool tlmi_has_e4m3_scales(const tlmi_use *use) {
+    return use->scale == TLM_E4M3 || (use->instruction->flags & SCALED) == E4M3_SCALES;
+}
 
 /* Checks a wave size, and puts the usual one for 0. */
 tlm_status tlmi_settle_wave(const tlmi_target *target, int *wave);

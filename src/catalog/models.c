@@ -25,6 +25,7 @@
 #define AMD(step, products, subnormals) {STEP_##step, products, TLM_SUBNORMALS_##subnormals, 24, 0, 23}
 #define ALIGNED(products, kept, floor, result) \
     {STEP_ALIGNED, products, TLM_SUBNORMALS_KEPT, kept, floor, result}
+#define GROUPED(products, kept, floor) {STEP_GROUPED, products, TLM_SUBNORMALS_KEPT, kept, floor, 23}
 #define UNPACKED(products) {STEP_UNPACKED, products, TLM_SUBNORMALS_KEPT, 25, -133, 23}
 
 typedef struct {
@@ -40,6 +41,7 @@ static const model_row models[] = {
     {ANY,          METAL,      T(F64),   "",            SIMPLE(FMA, 1, KEPT)},
     {ANY,          METAL,      ANY,      "",            SIMPLE(UNKNOWN, 1, UNKNOWN)},
     {FORM(MFMA),   GFX950,     ANY,      "",            SIMPLE(UNKNOWN, 1, KEPT)},
+    {FORM(WMMA),   GFX117 | GFX125, ANY, "",            SIMPLE(UNKNOWN, 1, UNKNOWN)},
     {FORM(SCALAR), ANY,        ANY,      "",            SIMPLE(MULTIPLY_ADD, 1, KEPT),   AT_HAND},
     {ANY,          ANY,        IEEE,     "",            SIMPLE(FMA, 1, KEPT),            AT_HAND},
 
@@ -51,9 +53,8 @@ static const model_row models[] = {
 
     {TENSOR,       SM70,       T(F16),   "",            ALIGNED(4, 23, -131, 23),        SM70},
     {TENSOR,       SM75,       T(F16),   "k4.",         ALIGNED(4, 24, -132, 23)},
-    {TENSOR,       SM75 | AMPERE, HALVES, "",           ALIGNED(8, 24, -132, 23),        SM80 | SM89},
-    {TENSOR,       AMPERE,     T(TF32),  "",            ALIGNED(4, 24, -132, 23),        SM80 | SM89},
-    {TENSOR,       SM89,       FP8,      ".f16.",       ALIGNED(16, 13, -132, 13)},
+    {TENSOR,       SM75 | AMPERE, HALVES, "",           ALIGNED(8, 24, -132, 23),        AMPERE},
+    {TENSOR,       AMPERE,     T(TF32),  "",            ALIGNED(4, 24, -132, 23),        AMPERE},
     {TENSOR,       SM89,       FP8,      "",            ALIGNED(16, 13, -132, 13),       SM89},
     {TENSOR,       HOPPER_ON,  HALVES,   "k8.",         ALIGNED(8, 25, -133, 23),        SM90},
     {TENSOR,       HOPPER_ON,  HALVES,   "",            ALIGNED(16, 25, -133, 23),       SM90 | SM100},
@@ -62,8 +63,8 @@ static const model_row models[] = {
     {FORM(WGMMA),  SM90,       FP8,      ".f16.",       ALIGNED(32, 13, -133, 13)},
     {FORM(WGMMA),  SM90,       FP8,      "",            ALIGNED(32, 13, -133, 13),       SM90},
     {FORM(MMA),    SM90 | SM100, FP8,    "k16.",        UNPACKED(16),                    SM90},
-    {FORM(MMA),    SM90 | SM100, FP8,    "",            UNPACKED(32),                    SM90},
-    {TENSOR,       SM120,      SMALL,    "block_scale", SIMPLE(UNKNOWN, 1, KEPT)},
+    {FORM(MMA),    SM90 | SM100, FP8,    "",            UNPACKED(32),                    SM90 | SM100},
+    {TENSOR,       SM120,      SMALL,    "k64.",        GROUPED(64, 35, -139)},
     {TENSOR,       SM120,      FP8,      "k16.",        ALIGNED(16, 25, -133, 23)},
     {TENSOR,       SM120,      SMALL,    "",            ALIGNED(32, 25, -133, 23)},
 

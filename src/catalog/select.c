@@ -49,20 +49,28 @@ static tlm_type usual_accumulator(tlm_type operand) {
     return tlmi_is_integer(operand) ? TLM_I32 : operand == TLM_F64 ? TLM_F64 : TLM_F32;
 }
 
+static bool serves_scales(const tlmi_instruction *instruction, tlmi_key key) {
+    const int block = tlmi_scale_block(instruction);
+    if (!key.scaled || !block)
+        return !key.scaled && !block;
+    return (!key.scale_block || key.scale_block == block) &&
+           (!key.scale || tlmi_takes_scales(instruction, key.operand, key.scale, block));
+}
+
+/* No scaled instruction has a single-rate form, so a scaled key takes the double-rate one. */
 static bool serves(const tlmi_instruction *instruction, tlmi_key key) {
     return tlmi_is_public(instruction) && instruction->a_types & TYPE_BIT(key.operand[0]) &&
            instruction->b_types & TYPE_BIT(key.operand[1]) &&
            instruction->accumulator ==
                (key.accumulator ? key.accumulator : usual_accumulator(key.operand[0])) &&
-           (instruction->flags & SCALED ? key.scaled : !key.scaled) &&
-           !(key.single_rate && instruction->flags & DOUBLE_RATE) &&
+           serves_scales(instruction, key) &&
+           !(key.single_rate && !key.scaled && instruction->flags & DOUBLE_RATE) &&
            !(key.one_wave && instruction->form == FORM_WGMMA);
 }
 
-static bool is_better(const tlmi_target *target, const tlmi_choice *one, const tlmi_choice *other) {
-    int rate = tlmi_rate(one->use.instruction, target) - tlmi_rate(other->use.instruction, target);
-    if (rate)
-        return rate > 0;
+static bool is_better(const tlmi_choice *one, const tlmi_choice *other) {
+    if (one->rate != other->rate)
+        return one->rate > other->rate;
     if (one->conversions != other->conversions)
         return one->conversions < other->conversions;
     return one->issues != other->issues ? one->issues < other->issues
@@ -76,8 +84,8 @@ bool tlmi_select_where(const tlmi_target *target, tlmi_filter *filter, const voi
         if (!(tlmi_instructions[i].architectures & target->architecture))
             continue;
         tlmi_choice next = {tlmi_use_of(&tlmi_instructions[i], target, tlmi_usual_wave(target)), 0,
-                            -1, -1};
-        if (filter(wanted, &next) && (!found || is_better(target, &next, choice))) {
+                            -1, -1, .rate = tlmi_rate(&tlmi_instructions[i], target)};
+        if (filter(wanted, &next) && (!found || is_better(&next, choice))) {
             *choice = next;
             found = true;
         }
@@ -144,6 +152,10 @@ static const char *find_nearest(const tlmi_target *target, tlmi_key *key, tlmi_c
     key->single_rate = false;
     if (move_tile(target, key, choice))
         return "it has only double-rate forms";
+    key->scale = TLM_TYPE_NONE;
+    key->scale_block = 0;
+    if (move_tile(target, key, choice))
+        return "none takes scales of that type and block";
     key->scaled = false;
     if (move_tile(target, key, choice))
         return "none takes block scales, so apply them to the partial sums";
@@ -154,19 +166,37 @@ static const char *find_nearest(const tlmi_target *target, tlmi_key *key, tlmi_c
 }
 
 tlm_status tlmi_select_or_refuse(const tlmi_target *target, tlmi_key key, tlmi_choice *choice) {
-    if (tlmi_select(target, key, choice))
+    tlmi_key exact = key; /* before gfx942, Composable Kernel answers tf32 with the f32 MFMA */
+    if (target->architecture & (GFX908 | GFX90A) && key.operand[0] == TLM_TF32 &&
+        key.operand[1] == TLM_TF32)
+        exact.operand[0] = exact.operand[1] = TLM_F32;
+    if (tlmi_select(target, exact, choice))
         return TLM_OK;
     tlmi_text message = {0};
     tlmi_print(&message, "%s has no %s%sinstruction for %s x %s on a %dx%d tile", target->name,
                key.single_rate ? "single-rate " : "", key.scaled ? "scaled " : "",
                tlmi_name(key.operand[0]), tlmi_name(key.operand[1]), key.tile[0], key.tile[1]);
+    if (key.accumulator)
+        tlmi_print(&message, " with sums in %s", tlmi_name(key.accumulator));
+    const tlmi_key asked = key;
     const char *reason = find_nearest(target, &key, choice);
     if (reason)
-        tlmi_print(&message, ": %s. The nearest alternative is %s x %s on %dx%d, by %s", reason,
-                   tlmi_name(key.operand[0]), tlmi_name(key.operand[1]), key.tile[0], key.tile[1],
-                   choice->use.instruction->name);
+        tlmi_print(
+            &message, ": %s. The nearest alternative is %s%s%s x %s on %dx%d%s%s, by %s", reason,
+            asked.scaled != key.scaled ? "unscaled " : "",
+            choice->use.instruction->flags & DOUBLE_RATE && asked.single_rate ? "double-rate " : "",
+            tlmi_name(key.operand[0]), tlmi_name(key.operand[1]), key.tile[0], key.tile[1],
+            asked.accumulator ? " with sums in " : "",
+            asked.accumulator ? tlmi_name(choice->use.instruction->accumulator) : "",
+            choice->use.instruction->name);
     else
         tlmi_print(&message, ". The nearest alternative is scalar arithmetic");
+    if (reason && key.scaled)
+        tlmi_print(&message, ", with an %s scale for each %d values",
+                   key.scale                            ? tlmi_name(key.scale)
+                   : tlmi_has_e4m3_scales(&choice->use) ? "e4m3"
+                                                        : "e8m0",
+                   tlmi_scale_block(choice->use.instruction));
     tlmi_text_fail(&message, TLM_REFUSED);
     return TLM_REFUSED;
 }

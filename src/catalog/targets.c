@@ -1,7 +1,8 @@
-/* Targets, and the cards that stand for them. */
+/* Targets. RDNA's multiprocessors are pairs of compute units, as HIP counts them. The counts for
+ * gfx117x and gfx125x are not those of any known card. */
 #include <string.h>
 
-#include "catalog/catalog.h"
+#include "catalog/cards.h"
 
 #define CPU(name, architecture, verified, cache)                                                   \
     {name, architecture, TLM_FAMILY_CPU, verified, 0, cache, 0}
@@ -36,32 +37,22 @@ static const tlmi_target targets[] = {
     CDNA("gfx90a", GFX90A, 104),
     CDNA("gfx942", GFX942, 304),
     CDNA("gfx950", GFX950, 256),
-    RDNA("gfx1100", GFX11, 96),
-    RDNA("gfx1101", GFX11, 60),
-    RDNA("gfx1102", GFX11, 32),
-    RDNA("gfx1103", GFX11, 12),
-    RDNA("gfx1150", GFX11, 16),
-    RDNA("gfx1151", GFX11, 40),
-    RDNA("gfx1152", GFX11, 8),
-    RDNA("gfx1153", GFX11, 2),
-    RDNA("gfx1200", GFX12, 32),
-    RDNA("gfx1201", GFX12, 64),
+    RDNA("gfx1100", GFX11, 48),
+    RDNA("gfx1101", GFX11, 30),
+    RDNA("gfx1102", GFX11, 16),
+    RDNA("gfx1103", GFX11, 6),
+    RDNA("gfx1150", GFX11, 8),
+    RDNA("gfx1151", GFX11, 20),
+    RDNA("gfx1152", GFX11, 4),
+    RDNA("gfx1153", GFX11, 1),
+    RDNA("gfx1170", GFX117, 4),
+    RDNA("gfx1171", GFX117, 4),
+    RDNA("gfx1172", GFX117, 4),
+    RDNA("gfx1200", GFX12, 16),
+    RDNA("gfx1201", GFX12, 32),
+    RDNA("gfx1250", GFX125, 256),
+    RDNA("gfx1251", GFX125, 256),
     {"metal", METAL, TLM_FAMILY_METAL, HOST_CHECKED, 10, 0, 0},
-};
-
-static const struct {
-    char name[12], target[8];
-    int multiprocessors;
-} cards[] = {
-    {"v100", "sm_70", 80},       {"t4", "sm_75", 40},         {"a100", "sm_80", 108},
-    {"a10", "sm_86", 72},        {"rtx3090", "sm_86", 82},    {"l4", "sm_89", 58},
-    {"l40s", "sm_89", 142},      {"rtx4090", "sm_89", 128},   {"h100", "sm_90", 132},
-    {"h100-pcie", "sm_90", 114}, {"h200", "sm_90", 132},      {"gh200", "sm_90", 132},
-    {"b200", "sm_100", 148},     {"rtx5090", "sm_120", 170},  {"mi100", "gfx908", 120},
-    {"mi210", "gfx90a", 104},    {"mi250", "gfx90a", 104},    {"mi250x", "gfx90a", 110},
-    {"mi300a", "gfx942", 228},   {"mi300x", "gfx942", 304},   {"mi325x", "gfx942", 304},
-    {"mi350x", "gfx950", 256},   {"mi355x", "gfx950", 256},   {"rx7900xtx", "gfx1100", 96},
-    {"w7900", "gfx1100", 96},    {"rx9070xt", "gfx1201", 64}, {"r9700", "gfx1201", 64},
 };
 
 const tlmi_target *tlmi_target_at(int index) {
@@ -72,18 +63,15 @@ const char *tlm_target_name(int32_t index) {
     return tlmi_target_at(index) ? targets[index].name : NULL;
 }
 
-const char *tlm_card_name(int32_t index) {
-    return index >= 0 && index < COUNT_OF(cards) ? cards[index].name : NULL;
-}
-
-static const tlmi_target *find(tlmi_word name) {
-    tlmi_word stem = {name.length - 1, name.start}; /* NVIDIA's "sm_90a" and "sm_100f" */
-    bool lettered = name.length > 1 && strchr("aAfF", name.start[stem.length]);
-    for (int i = 0; i < COUNT_OF(targets); i++)
-        if (tlmi_word_is(name, targets[i].name) ||
-            (lettered && targets[i].family == TLM_FAMILY_NVIDIA &&
-             tlmi_word_is(stem, targets[i].name)))
-            return &targets[i];
+static const tlmi_target *find(const char *name) {
+    for (int i = 0; i < COUNT_OF(targets); i++) {
+        const tlmi_target *row = &targets[i];
+        const char *rest = tlmi_skip_name(name, row->name);
+        /* NVIDIA's "sm_90a" and "sm_100f" */
+        if (rest &&
+            (!*rest || (row->family == TLM_FAMILY_NVIDIA && !rest[1] && strchr("af", *rest))))
+            return row;
+    }
     return NULL;
 }
 
@@ -106,23 +94,25 @@ static tlm_status apply_suffix(tlmi_word suffix, tlmi_target *target) {
 
 tlm_status tlmi_target_parse(const char *text, tlmi_target *target) {
     tlmi_word name = tlmi_next_word(&text, ":");
-    const tlmi_target *row = find(name);
-    int multiprocessors = row ? row->multiprocessors : 0;
-    for (int i = 0; !row && i < COUNT_OF(cards); i++)
-        if (tlmi_word_is(name, cards[i].name)) {
-            row = find(tlmi_whole_word(cards[i].target));
-            multiprocessors = cards[i].multiprocessors;
-        }
+    char plain[PLAIN_NAME_BYTES];
+    tlmi_plain_name(name, plain);
+    const tlmi_target *row = find(plain);
+    const tlmi_card *card = row ? NULL : tlmi_find_card(plain);
+    if (card)
+        row = find(card->target);
     if (!row) {
         tlmi_text message = {0};
         tlmi_print(&message, "unknown target '%.*s'; the targets are host", name.length,
                    name.start);
         for (int i = 0; i < COUNT_OF(targets); i++)
             tlmi_print(&message, " %s", targets[i].name);
+        tlmi_print(&message, ". A card that is not known by name is its target and its number of "
+                             "multiprocessors, as in sm_86:sms=68");
         return tlmi_text_fail(&message, TLM_REFUSED);
     }
     *target = *row;
-    target->multiprocessors = multiprocessors;
+    if (card)
+        target->multiprocessors = card->multiprocessors;
     while (text)
         TRY(apply_suffix(tlmi_next_word(&text, ":"), target));
     return TLM_OK;
@@ -140,7 +130,7 @@ int tlmi_usual_wave(const tlmi_target *target) {
 
 void tlmi_target_describe(const tlmi_target *target, tlm_target_info *info) {
     static const char labels[][16] = {"hardware", "emulated", "compiled", "host-checked"};
-    *info = (tlm_target_info){.name = find(tlmi_whole_word(target->name))->name,
+    *info = (tlm_target_info){.name = find(target->name)->name,
                               .verified = labels[target->verified],
                               .family = target->family,
                               .wave = tlmi_usual_wave(target),

@@ -1,10 +1,13 @@
 /* An instruction by name. */
+#include <string.h>
+
 #include "catalog/layout.h"
 
 tlm_status tlmi_settle_wave(const tlmi_target *target, int *wave) {
     if (!*wave)
         *wave = tlmi_usual_wave(target);
-    if (*wave == tlmi_usual_wave(target) || (*wave == 64 && target->family == TLM_FAMILY_RDNA))
+    if (*wave == tlmi_usual_wave(target) ||
+        (*wave == 64 && target->architecture & ANY_RDNA & ~GFX125))
         return TLM_OK;
     return FAIL(TLM_REFUSED, "%s has no waves of %d lanes", target->name, *wave);
 }
@@ -58,6 +61,33 @@ static tlm_status set_operand(tlmi_use *use, int side, tlm_type type) {
                 'A' + side);
 }
 
+/* The fewest letters to change, add or drop. */
+static int distance(tlmi_word word, const char *name) {
+    int row[NAME_BYTES], length = (int)strlen(name);
+    for (int j = 0; j <= length; j++)
+        row[j] = j;
+    for (int i = 0; i < word.length; i++)
+        for (int j = 1, diagonal = row[0]++; j <= length; j++) {
+            int changed = diagonal + ((word.start[i] | 32) != (name[j - 1] | 32));
+            diagonal = row[j];
+            row[j] = (int)min64(changed, min64(row[j], row[j - 1]) + 1);
+        }
+    return row[length];
+}
+
+static tlm_status refuse_name(const tlmi_target *target, tlmi_word name) {
+    const char *nearest = NULL;
+    int least = INT32_MAX;
+    for (int i = 0; i < tlmi_instruction_count; i++) {
+        const tlmi_instruction *row = &tlmi_instructions[i];
+        int apart = tlmi_is_listed(row, target) ? distance(name, row->name) : least;
+        nearest = apart < least ? row->name : nearest;
+        least = (int)min64(least, apart);
+    }
+    return FAIL(TLM_REFUSED, "%s has no instruction '%.*s'%s%s", target->name, name.length,
+                name.start, nearest ? "; the nearest is " : "", nearest ? nearest : "");
+}
+
 tlm_status tlmi_find_use(const tlmi_target *target, const tlm_instruction *given, tlmi_use *use) {
     REQUIRE(given->name);
     int wave = given->wave;
@@ -70,5 +100,5 @@ tlm_status tlmi_find_use(const tlmi_target *target, const tlm_instruction *given
             return set_operand(use, 1, given->b);
         }
     }
-    return FAIL(TLM_REFUSED, "%s has no instruction '%.*s'", target->name, name.length, name.start);
+    return refuse_name(target, name);
 }

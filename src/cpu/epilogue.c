@@ -1,5 +1,5 @@
-/* The one CPU epilogue, as passes over a line that stays in the first-level cache. Every pass is a
- * fused multiply-add: a product adds -0, and a sum multiplies by 1. */
+/* The one CPU epilogue, as passes over a strip of rows that stays in the first-level cache. Every
+ * pass is a fused multiply-add: a product adds -0, and a sum multiplies by 1. */
 #include <string.h>
 
 #include "cpu/task.h"
@@ -9,198 +9,276 @@ typedef union {
     double wide;
 } number;
 
-static tlmi_row repeated(tlm_type carrier, double value, number *room) {
+/* The first room takes converted sums, and the others what meets them. */
+static char *room_at(const tlmi_task *task, int index) {
+    return task->scratch + task->partition->rooms + index * task->partition->room_bytes;
+}
+
+static tlmi_values in_room(const tlmi_task *task, int index, tlm_type type,
+                           const tlmi_values *like) {
+    return (tlmi_values){type, room_at(task, index), tlmi_padded(like->columns) * tlmi_bytes(type),
+                         like->rows, like->columns};
+}
+
+/* A power of two, so that a store which turns them has whole vectors. */
+static int64_t strip_rows(const tlmi_task *task, const tlmi_values *values) {
+    const int64_t pitch = tlmi_padded(values->columns) * (int64_t)sizeof(double);
+    const int64_t room = task->partition->room_bytes;
+    return values->rows * pitch <= room
+               ? values->rows
+               : (int64_t)1 << (63 - __builtin_clzll((uint64_t)(room / pitch)));
+}
+
+static tlmi_values strip_of(const tlmi_values *values, int64_t row, int64_t rows) {
+    return (tlmi_values){values->type, values->data + row * values->pitch, values->pitch,
+                         min64(rows, values->rows - row), values->columns};
+}
+
+static tlmi_input repeated(tlm_type carrier, double value, number *room) {
     if (carrier == TLM_F32)
         room->narrow = (float)value;
     else
         room->wide = value;
-    return (tlmi_row){room, true};
+    return (tlmi_input){room, 0, true};
 }
 
-static tlmi_row whole(const void *values) {
-    return (tlmi_row){values, false};
+static tlmi_input whole(const tlmi_values *values) {
+    return (tlmi_input){values->data, values->pitch, false};
 }
 
-static double wide_at(tlmi_row row, int64_t i) {
-    return ((const double *)row.values)[row.repeats ? 0 : i];
+static double wide_at(tlmi_input input, int64_t i, int64_t j) {
+    return ((const double *)((const char *)input.values + i * input.pitch))[input.repeats ? 0 : j];
 }
 
-static void fuse(const tlmi_task *task, tlm_type rounding, int64_t count, void *result, tlmi_row x,
-                 tlmi_row y, tlmi_row z) {
-    if (rounding == tlmi_carrier(rounding))
-        task->isa->fuse(rounding, count, result, x, y, z);
-    else
-        for (int64_t i = 0; i < count; i++)
-            ((double *)result)[i] = tlmi_fma(rounding, wide_at(x, i), wide_at(y, i), wide_at(z, i));
-}
-
-static void widen(const tlmi_task *task, tlm_type type, const void *base, int64_t offset,
-                  int64_t stride, int64_t count, tlm_type carrier, void *room) {
-    task->isa->widen(&(tlmi_source){type, base, offset, {0, stride}, {1, count}},
-                     carrier == TLM_F32 ? WORD_F32 : WORD_F64, room, 0);
-}
-
-static void *in_carrier(const tlmi_task *task, tlm_type type, void *sums, int64_t count,
-                        tlm_type carrier) {
-    if (type == carrier)
-        return sums;
-    widen(task, type, sums, 0, 1, count, carrier, task->rows[0]);
-    return task->rows[0];
-}
-
-/* Where a line starts in C, the bias or D, and how it steps. */
-static int64_t locate(const tlmi_task *task, tlmi_view_id id, tlmi_line line, int64_t *stride) {
-    const int64_t *strides = task->plan->problem.view[id].stride;
-    int transposed = task->plan->schedule.transposed;
-    *stride = strides[!transposed];
-    return task->base[id] + line.row * strides[transposed] + line.column * *stride;
-}
-
-static tlmi_row fetch(const tlmi_task *task, tlmi_view_id id, int64_t offset, int64_t stride,
-                      int64_t count, tlm_type carrier, void *room) {
-    tlm_type type = task->plan->problem.view[id].type;
-    if (!stride)
-        return repeated(carrier, tlmi_load(type, task->call->data[id], offset), room);
-    widen(task, type, task->call->data[id], offset, stride, count, carrier, room);
-    return whole(room);
-}
-
-static tlmi_row fetch_addend(const tlmi_task *task, tlmi_view_id id, tlmi_line line,
-                             tlm_type carrier) {
-    int64_t stride, offset = locate(task, id, line, &stride);
-    return fetch(task, id, offset, stride, line.count, carrier, task->rows[1]);
-}
-
-static tlmi_row fetch_scales(const tlmi_task *task, int side, tlmi_line line, int64_t k,
-                             tlm_type carrier, void *room) {
-    tlmi_view_id id = VIEW_SCALE_A + side;
-    const tlmi_view *view = &task->plan->problem.view[id];
-    bool left = side == task->plan->schedule.transposed;
-    int64_t stride = left ? 0 : view->stride[OUTER];
-    if (!stride || view->block[OUTER] == 1)
-        return fetch(task, id, task->base[id] + tlmi_offset(view, left ? line.row : line.column, k),
-                     stride, line.count, carrier, room);
-    for (int64_t i = 0; i < line.count;) {
-        const double scale = tlmi_load(view->type, task->call->data[id],
-                                       task->base[id] + tlmi_offset(view, line.column + i, k));
-        const int64_t end =
-            min64(line.count, round_up(line.column + i + 1, view->block[OUTER]) - line.column);
-        for (; i < end; i++)
-            if (carrier == TLM_F32)
-                ((float *)room)[i] = (float)scale;
-            else
-                ((double *)room)[i] = scale;
-    }
-    return whole(room);
-}
-
-void tlmi_join_line(const tlmi_task *task, tlmi_line line, int64_t k, bool first, tlm_type type,
-                    void *sums, void *totals) {
-    const tlmi_arithmetic *arithmetic = &task->plan->arithmetic;
-    tlm_type carrier = tlmi_carrier(arithmetic->total);
-    number zero;
-    tlmi_row scales[2];
-    int count = 0;
-    for (int side = 0; side < 2; side++)
-        if (arithmetic->scaling[side] == SCALING_SEGMENT)
-            scales[count++] = fetch_scales(task, side, line, k, carrier, task->rows[1 + side]);
-    if (count == 2) {
-        fuse(task, carrier, line.count, task->rows[1], scales[0], scales[1],
-             repeated(carrier, -0.0, &zero));
-        scales[0] = whole(task->rows[1]);
-    }
-    if (count)
-        fuse(task, arithmetic->total, line.count, totals,
-             whole(in_carrier(task, type, sums, line.count, carrier)), scales[0],
-             first ? repeated(carrier, 0, &zero) : whole(totals));
-}
-
-static void activate(const tlmi_task *task, tlm_type rounding, int64_t count, void *values) {
-    tlm_activation activation = task->plan->problem.activation;
-    double *wide = values;
-    if (rounding == TLM_F32)
-        task->isa->activate(activation, count, values);
-    else
-        for (int64_t i = 0; i < count; i++)
-            wide[i] = tlmi_round(rounding, tlmi_activate(activation, wide[i]));
-}
-
-ALWAYS_INLINE void scatter(size_t bytes, const char *codes, int64_t count, char *to,
-                           int64_t stride) {
-    for (int64_t i = 0; i < count; i++)
-        memcpy(to + i * stride * (int64_t)bytes, codes + (size_t)i * bytes, bytes);
-}
-
-static void store(const tlmi_task *task, tlmi_line line, tlm_type carrier, const void *values) {
-    tlm_type type = task->plan->problem.view[VIEW_D].type;
-    bool saturate = task->plan->arithmetic.saturate;
-    int64_t stride, offset = locate(task, VIEW_D, line, &stride);
-    char *d = (char *)task->call->d + offset * tlmi_bytes(type);
-    char *codes = stride == 1 || line.count == 1 ? d : task->rows[1];
-    if (!task->isa->store(carrier, values, line.count, type, codes, saturate))
-        for (int64_t i = 0; i < line.count; i++)
-            tlmi_store(type, codes, i, tlmi_load(carrier, values, i), saturate);
-    switch (codes == d ? 0 : tlmi_bytes(type)) {
-    case 1: scatter(1, codes, line.count, d, stride); break;
-    case 2: scatter(2, codes, line.count, d, stride); break;
-    case 4: scatter(4, codes, line.count, d, stride); break;
-    case 8: scatter(8, codes, line.count, d, stride); break;
-    default: break;
-    }
-}
-
-static void finish_integers(const tlmi_task *task, tlmi_line line, uint32_t *sums) {
-    const uint32_t *c = task->call->data[VIEW_C];
-    uint32_t *d = task->call->d;
-    int64_t stride;
-    if (c) {
-        c += locate(task, VIEW_C, line, &stride);
-        for (int64_t i = 0; i < line.count; i++)
-            sums[i] += c[i * stride];
-    }
-    d += locate(task, VIEW_D, line, &stride);
-    if (stride == 1)
-        memcpy(d, sums, (size_t)line.count * sizeof *d);
-    else
-        for (int64_t i = 0; i < line.count; i++)
-            d[i * stride] = sums[i];
-}
-
-void tlmi_finish_line(const tlmi_task *task, tlmi_line line, tlm_type type, void *sums) {
-    const tlmi_arithmetic *arithmetic = &task->plan->arithmetic;
-    const tlmi_call *call = task->call;
-    if (call->stays_integer) {
-        finish_integers(task, line, sums);
+static void fuse(const tlmi_task *task, tlm_type rounding, const tlmi_values *result, tlmi_input x,
+                 tlmi_input y, tlmi_input z) {
+    if (rounding == result->type) {
+        task->isa->fuse(result, x, y, z);
         return;
     }
-    tlm_type rounding = arithmetic->epilogue, carrier = tlmi_carrier(rounding);
-    void *values;
-    if (type == TLM_F64 && carrier == TLM_F32) { /* a narrow sum that was held in f64 */
-        values = task->rows[0];
-        for (int64_t i = 0; i < line.count; i++)
-            ((float *)values)[i] = (float)((const double *)sums)[i];
-    } else {
-        values = in_carrier(task, type, sums, line.count, carrier);
+    for (int64_t i = 0; i < result->rows; i++)
+        for (int64_t j = 0; j < result->columns; j++)
+            ((double *)(result->data + i * result->pitch))[j] =
+                tlmi_fma(rounding, wide_at(x, i, j), wide_at(y, i, j), wide_at(z, i, j));
+}
+
+static tlmi_word_kind word_of(tlm_type carrier) {
+    return carrier == TLM_F32 ? WORD_F32 : WORD_F64;
+}
+
+static tlmi_values in_carrier(const tlmi_task *task, const tlmi_values *sums, tlm_type carrier) {
+    if (sums->type == carrier)
+        return *sums;
+    const tlmi_values copy = in_room(task, 0, carrier, sums);
+    const tlmi_source source = {sums->type,
+                                sums->data,
+                                0,
+                                {sums->pitch >> (sums->type == TLM_F64 ? 3 : 2), 1},
+                                {sums->rows, sums->columns}};
+    if (sums->type == TLM_F64) /* a narrow or integer sum, held in f64 */
+        task->isa->store(sums, &(tlmi_destination){carrier, false, copy.data, {copy.pitch / 4, 1}});
+    else
+        task->isa->widen(&source, word_of(carrier), copy.data, copy.pitch);
+    return copy;
+}
+
+/* Where the sums start in C, the bias or D, and how they step. */
+static tlmi_source locate(const tlmi_task *task, tlmi_view_id id, const tlmi_sums *sums) {
+    const tlmi_view *view = &task->plan->problem.view[id];
+    const int transposed = task->plan->schedule.transposed;
+    const int64_t down = view->stride[transposed], across = view->stride[!transposed];
+    return (tlmi_source){view->type,
+                         task->call->data[id],
+                         task->base[id] + sums->first[0] * down + sums->first[1] * across,
+                         {down, across},
+                         {sums->values.rows, sums->values.columns}};
+}
+
+static tlmi_input fetch_c(const tlmi_task *task, const tlmi_sums *sums) {
+    const tlmi_source source = locate(task, VIEW_C, sums);
+    const tlmi_values copy = in_room(task, 1, sums->values.type, &sums->values);
+    if (source.type == copy.type && source.stride[1] == 1 && copy.columns % PANEL_COLUMNS == 0)
+        return (tlmi_input){(const char *)source.base + source.offset * tlmi_bytes(copy.type),
+                            source.stride[0] * tlmi_bytes(copy.type), false};
+    task->isa->widen(&source, word_of(copy.type), copy.data, copy.pitch);
+    return whole(&copy);
+}
+
+/* Values that change along one axis only, as the bias and the scales do. Element `offset + i *
+ * stride` serves the `shared` rows or columns from `i * shared` on. */
+typedef struct {
+    tlmi_view_id id;
+    int axis;
+    int64_t offset, stride, shared;
+} vector_view;
+
+static tlmi_input fetch_vector(const tlmi_task *task, vector_view from, const tlmi_sums *sums,
+                               tlm_type carrier, char *room) {
+    const tlm_type type = task->plan->problem.view[from.id].type;
+    const void *base = task->call->data[from.id];
+    const int64_t first = sums->first[from.axis];
+    const int64_t count = from.axis ? sums->values.columns : sums->values.rows;
+    const int64_t offset = task->base[from.id] + from.offset;
+    if (from.stride && from.shared == 1)
+        task->isa->widen(
+            &(tlmi_source){type, base, offset + first * from.stride, {0, from.stride}, {1, count}},
+            word_of(carrier), room, 0);
+    else
+        for (int64_t i = 0; i < count;) {
+            const int64_t index = (first + i) / from.shared;
+            const int64_t end =
+                from.stride ? min64(count, (index + 1) * from.shared - first) : count;
+            const double value = tlmi_load(type, base, offset + index * from.stride);
+            for (; i < end; i++)
+                if (carrier == TLM_F32)
+                    ((float *)room)[i] = (float)value;
+                else
+                    ((double *)room)[i] = value;
+        }
+    return (tlmi_input){room, from.axis ? 0 : tlmi_bytes(carrier), !from.axis};
+}
+
+static tlmi_input fetch_bias(const tlmi_task *task, const tlmi_sums *sums) {
+    const vector_view bias = {VIEW_BIAS, !task->plan->schedule.transposed, 0,
+                              task->plan->problem.view[VIEW_BIAS].stride[1], 1};
+    return fetch_vector(task, bias, sums, sums->values.type, room_at(task, 1));
+}
+
+static tlmi_input fetch_scales(const tlmi_task *task, int side, const tlmi_sums *sums, int64_t k,
+                               tlm_type carrier, char *room) {
+    const tlmi_view *view = &task->plan->problem.view[VIEW_SCALE_A + side];
+    const vector_view scales = {VIEW_SCALE_A + side, side_of(task, side), tlmi_offset(view, 0, k),
+                                view->stride[OUTER], view->block[OUTER]};
+    return fetch_vector(task, scales, sums, carrier, room);
+}
+
+static tlmi_input segment_scales(const tlmi_task *task, const tlmi_sums *sums, int64_t k,
+                                 tlm_type carrier) {
+    const tlmi_scaling *scaling = task->plan->arithmetic.scaling;
+    if (scaling[0] != scaling[1])
+        return fetch_scales(task, scaling[1] == SCALING_SEGMENT, sums, k, carrier,
+                            room_at(task, 1));
+    const tlmi_values both = in_room(task, 1, carrier, &sums->values);
+    number zero;
+    task->isa->fuse(&both,
+                    fetch_scales(task, side_of(task, RIGHT), sums, k, carrier, room_at(task, 2)),
+                    fetch_scales(task, side_of(task, LEFT), sums, k, carrier, room_at(task, 0)),
+                    repeated(carrier, -0.0, &zero));
+    return whole(&both);
+}
+
+void tlmi_add_segment(const tlmi_task *task, const tlmi_sums *sums, int64_t k, bool first,
+                      const tlmi_values *totals) {
+    number zero;
+    for (int64_t row = 0, rows = strip_rows(task, totals); row < totals->rows; row += rows) {
+        const tlmi_sums strip = {strip_of(&sums->values, row, rows),
+                                 {sums->first[0] + row, sums->first[1]}};
+        const tlmi_input scales = segment_scales(task, &strip, k, totals->type);
+        const tlmi_values values = in_carrier(task, &strip.values, totals->type);
+        const tlmi_values total = strip_of(totals, row, rows);
+        fuse(task, task->plan->arithmetic.total, &total, whole(&values), scales,
+             first ? repeated(total.type, 0, &zero) : whole(&total));
     }
+}
+
+void tlmi_add_part(const tlmi_task *task, const tlmi_values *sums, bool first,
+                   const tlmi_values *total) {
+    number zero, one;
+    for (int64_t row = 0, rows = strip_rows(task, total); row < total->rows; row += rows) {
+        const tlmi_values strip = strip_of(sums, row, rows), own = strip_of(total, row, rows);
+        const tlmi_values values = in_carrier(task, &strip, own.type);
+        task->isa->fuse(&own, whole(&values), repeated(own.type, 1, &one),
+                        first ? repeated(own.type, 0, &zero) : whole(&own));
+    }
+}
+
+static void activate(const tlmi_task *task, tlmi_epilogue_step step, const tlmi_values *values) {
+    const tlm_type rounding = task->plan->arithmetic.epilogue;
+    task->isa->activate(step, values);
+    for (int64_t i = 0; rounding != values->type && i < values->rows; i++) {
+        double *row = (double *)(values->data + i * values->pitch);
+        for (int64_t j = 0; j < values->columns; j++)
+            row[j] = tlmi_round(rounding, row[j]);
+    }
+}
+
+static void take_step(const tlmi_task *task, tlmi_epilogue_step step, const tlmi_sums *sums) {
+    const tlmi_arithmetic *arithmetic = &task->plan->arithmetic;
+    const tlmi_call *call = task->call;
+    const tlmi_values *values = &sums->values;
+    const tlm_type rounding = arithmetic->epilogue, carrier = values->type;
     number zero, factor;
-    tlmi_row nothing = repeated(carrier, -0.0, &zero), self = whole(values);
-    if (tlmi_unfolding(arithmetic) != 1)
-        fuse(task, rounding, line.count, values, self,
-             repeated(carrier, tlmi_unfolding(arithmetic), &factor), nothing);
-    for (int side = 0; side < 2; side++)
-        if (call->k && arithmetic->scaling[side] == SCALING_EPILOGUE)
-            fuse(task, rounding, line.count, values, self,
-                 fetch_scales(task, side, line, 0, carrier, task->rows[1]), nothing);
-    if (call->alpha != 1 || rounding != carrier)
-        fuse(task, rounding, line.count, values, self, repeated(carrier, call->alpha, &factor),
+    const tlmi_input nothing = repeated(carrier, -0.0, &zero), self = whole(values);
+    switch (step) {
+    case EPILOGUE_UNFOLD:
+        fuse(task, rounding, values, self, repeated(carrier, tlmi_unfolding(arithmetic), &factor),
              nothing);
-    if (call->data[VIEW_C])
-        fuse(task, rounding, line.count, values, repeated(carrier, call->beta, &factor),
-             fetch_addend(task, VIEW_C, line, carrier), self);
-    if (call->data[VIEW_BIAS])
-        fuse(task, rounding, line.count, values, repeated(carrier, 1, &factor),
-             fetch_addend(task, VIEW_BIAS, line, carrier), self);
-    if (task->plan->problem.activation)
-        activate(task, rounding, line.count, values);
-    store(task, line, carrier, values);
+        break;
+    case EPILOGUE_SCALE_A:
+    case EPILOGUE_SCALE_B:
+        if (call->data[VIEW_A]) /* the run reads its operands, though a group may be empty */
+            fuse(task, rounding, values, self,
+                 fetch_scales(task, step == EPILOGUE_SCALE_B, sums, 0, carrier, room_at(task, 1)),
+                 nothing);
+        break;
+    case EPILOGUE_ALPHA:
+        if (call->alpha != 1 || rounding != carrier)
+            fuse(task, rounding, values, self, repeated(carrier, call->alpha, &factor), nothing);
+        break;
+    case EPILOGUE_C:
+        if (call->data[VIEW_C])
+            fuse(task, rounding, values, fetch_c(task, sums),
+                 repeated(carrier, call->beta, &factor), self);
+        break;
+    case EPILOGUE_BIAS:
+        fuse(task, rounding, values, self, repeated(carrier, 1, &factor), fetch_bias(task, sums));
+        break;
+    case EPILOGUE_GATE: /* the second factor is in C's place */
+        if (call->data[VIEW_C])
+            fuse(task, rounding, values, self, fetch_c(task, sums), nothing);
+        break;
+    default: activate(task, step, values);
+    }
+}
+
+static void store(const tlmi_task *task, const tlmi_sums *sums) {
+    const tlmi_source d = locate(task, VIEW_D, sums);
+    task->isa->store(&sums->values,
+                     &(tlmi_destination){d.type,
+                                         task->plan->arithmetic.saturate,
+                                         (char *)task->call->d + d.offset * tlmi_bytes(d.type),
+                                         {d.stride[0], d.stride[1]}});
+}
+
+/* The total of the parts, which is in f64, wraps here. So does the addition of C. */
+static void finish_integers(const tlmi_task *task, tlmi_sums sums) {
+    const tlmi_values given = sums.values;
+    const tlmi_source c = locate(task, VIEW_C, &sums);
+    if (given.type == TLM_F64)
+        sums.values = in_room(task, 0, TLM_I32, &given);
+    for (int64_t i = 0; (c.base || given.type == TLM_F64) && i < given.rows; i++) {
+        uint32_t *row = (uint32_t *)(sums.values.data + i * sums.values.pitch);
+        for (int64_t j = 0; given.type == TLM_F64 && j < given.columns; j++)
+            row[j] = (uint32_t)(int64_t)((const double *)(given.data + i * given.pitch))[j];
+        for (int64_t j = 0; c.base && j < given.columns; j++)
+            row[j] += ((const uint32_t *)c.base)[c.offset + i * c.stride[0] + j * c.stride[1]];
+    }
+    store(task, &sums);
+}
+
+void tlmi_finish(const tlmi_task *task, const tlmi_sums *sums) {
+    const tlmi_arithmetic *arithmetic = &task->plan->arithmetic;
+    for (int64_t row = 0, rows = strip_rows(task, &sums->values); row < sums->values.rows;
+         row += rows) {
+        tlmi_sums strip = {strip_of(&sums->values, row, rows),
+                           {sums->first[0] + row, sums->first[1]}};
+        if (task->call->stays_integer) {
+            finish_integers(task, strip);
+            continue;
+        }
+        strip.values = in_carrier(task, &strip.values, tlmi_carrier(arithmetic->epilogue));
+        for (int i = 0; i < arithmetic->steps.count; i++)
+            take_step(task, arithmetic->steps.at[i], &strip);
+        store(task, &strip);
+    }
 }

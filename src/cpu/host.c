@@ -1,6 +1,5 @@
 /* What this machine's CPU is. */
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -98,9 +97,4 @@ bool tlmi_host_runs(const tlmi_target *target) {
     uint32_t own = tlmi_host()->architecture;
     uint32_t group = GENERIC | (own & ANY_X86 ? ANY_X86 : ANY_ARM);
     return target->architecture & group && target->architecture <= own;
-}
-
-int tlmi_host_threads(void) {
-    cpu_set_t sets[8];
-    return sched_getaffinity(0, sizeof sets, sets) ? 1 : CPU_COUNT_S(sizeof sets, sets);
 }

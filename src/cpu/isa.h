@@ -1,4 +1,4 @@
-/* What the loop nest needs from an instruction set. Nothing here keeps state or allocates.
+/* What the CPU's families need from an instruction set. Nothing here keeps state or allocates.
  *
  * The left operand is held as rows of words along K. The right one is held in panels: a panel has
  * a 64-byte line for each word of K, with a word for each of its 16 columns (8 in f64). A stored
@@ -8,6 +8,9 @@
 #define TLMI_ISA_H
 
 #include "catalog/kernels.h"
+#include "cpu/fixed_routines.h"
+#include "cpu/weights.h"
+#include "epilogue_steps.h"
 #include "plan/schedule_cpu.h"
 
 /* A line of e2m1x2 is sorted for its decoder. This is the nibble of it that holds a column's
@@ -54,34 +57,88 @@ ALWAYS_INLINE int64_t tlmi_steps_between(const tlmi_ahead *ahead, int vectors, i
                : max64((int64_t)(ahead->between * LINE_BYTES / (unsigned)(vectors * bytes)), 1);
 }
 
-/* One call of a microkernel. Sums are written in whole panels, so their rows must be padded. */
+/* If `segment` is not 0, each so many values of K are summed from zero, and the sums are f32
+ * totals: total = fma(sum, left scale * right scale, total). Either may be null, for ones. */
+typedef struct {
+    int64_t segment;
+    const char *left, *right; /* f32 rows, or on the right panels, with a word for each segment */
+    int64_t left_pitch, right_pitch;
+} tlmi_segment_scales;
+
+/* Rows against panels. Sums are written in whole panels, so their rows must be padded. */
 typedef struct {
     const char *left, *right;
     char *sums;
     char *d; /* if not null, finished sums go here instead, with each NaN the canonical one */
     int64_t left_pitch, panel_pitch, line_pitch, sums_pitch, d_pitch;
-    int64_t rows, columns, depth; /* depth counts values of K */
-    tlm_type right_type;
-    bool stored;      /* the panels hold stored words that are not the kernel's */
-    bool first;       /* start from zero rather than from the sums */
-    bool skips_half;  /* of the first word, in f16 arithmetic, where a segment begins at an odd k */
-    bool left_signed; /* of 8-bit integers, as they were stored */
-    bool offset;      /* their top bits were then flipped, to suit the instruction */
-    /* With `runs`, `right` is the caller's memory, and sums start from zero. Along K, the right
-     * scales are rows, like the left ones. Along N there are no scales, and rows of sums are padded
-     * to 64 columns. */
-    tlmi_runs runs;
-    int64_t run_pitch;
-    bool scales_chains; /* for the dots: MX right scales join each chain, after every round */
-    bool lifted;        /* with runs: one or two rows of f32, times E4M3_LIFT, against e4m3 */
-    /* If `segment` is not 0, each so many values of K are summed from zero, and the sums are f32
-     * totals: total = fma(sum, left scale * right scale, total). Either may be null, for ones. */
-    int64_t segment;
-    const char *left_scales, *right_scales; /* f32 rows and panels, with a word for each segment */
-    int64_t left_scales_pitch, right_scales_pitch;
-    tlm_type rounding; /* for the software kernel */
+    int64_t rows, columns, depth;   /* depth counts values of K */
+    tlm_type left_type, right_type; /* as the caller stored them */
+    tlm_type rounding;              /* for the software kernel */
+    bool first;                     /* start from zero rather than from the sums */
+    bool to_bf16;                   /* `d` is bf16, which only a kernel with TILES writes */
+    bool sums_are_far;              /* they wait beyond the second-level cache */
+    bool skips_half; /* of the first word, in f16 arithmetic, where a segment begins at an odd k */
+    tlmi_segment_scales scales;
+    /* If `promotion` is not 0, segments of that length have no scales: total += sum. The first
+     * continues from the sums in `pending`, if that is not null. */
+    int64_t promotion;
+    char *pending;
     tlmi_ahead ahead;
-} tlmi_block;
+} tlmi_panel_block;
+
+/* A gemv has 1, 2 or CPU_FEW_ROWS rows, and reads the caller's right operand. Its sums start from
+ * zero. One or two rows of f32 that meet e4m3 have been multiplied by E4M3_LIFT. */
+typedef struct {
+    const char *left, *right;
+    char *sums;
+    int64_t left_pitch, run_pitch, sums_pitch;
+    int64_t rows, columns, depth, promotion;
+    tlm_type right_type;
+} tlmi_gemv;
+
+/* Each column is a run along K. Its scales are a row, like the left ones. */
+typedef struct {
+    tlmi_gemv gemv;
+    tlmi_segment_scales scales;
+} tlmi_gemv_k_block;
+
+/* Each k is a run along N. Rows of sums are padded to 64 columns. */
+typedef struct {
+    tlmi_gemv gemv;
+    char *pending; /* like the sums: room for a segment's, if there is a promotion */
+} tlmi_gemv_n_block;
+
+/* Batches of the kernel's words, wherever they lie. The direct kernel takes left words at any
+ * strides, and panels, and writes adjacent columns. Without MASKS it reads and writes whole
+ * vectors. With TILES its left words are runs along K. The dot kernel takes runs along K on both
+ * sides, and writes at any strides. */
+typedef struct {
+    tlmi_strides operand[2], to;
+    int64_t rows, columns, depth, batches, promotion;
+    int64_t ahead; /* the bytes from a result to one that is written later, and worth fetching */
+    int64_t left_ahead; /* likewise from a left row, if those are runs along K; or 0 */
+    bool resumes;       /* the results hold the totals of earlier segments */
+    bool to_bf16;       /* only from the direct kernel for pairs of bf16, with no promotion */
+    tlm_type left_type, right_type; /* as the caller stored them */
+    char *room; /* with TILES, perhaps: for a strip of left rows, each an odd number of lines */
+} tlmi_thin_block;
+
+typedef void tlmi_panel_kernel(tlmi_panel_block *block);
+typedef void tlmi_gemv_k_kernel(const tlmi_gemv_k_block *block);
+typedef void tlmi_gemv_n_kernel(const tlmi_gemv_n_block *block);
+
+/* True if a result is NaN, which need not be the canonical one. */
+typedef bool tlmi_thin_kernel(const tlmi_thin_block *block, const char *left, const char *right,
+                              char *to);
+
+/* What picks one of a microkernel's functions. */
+typedef struct {
+    tlmi_word_kind word;
+    tlm_type right;
+    bool offset;  /* see tlmi_offsets_left */
+    bool decodes; /* the panels hold stored words that are not the kernel's */
+    bool scaled;  /* panels: the block has scales. Along K: MX right scales, for each lane's sum */
+} tlmi_kernel_key;
 
 /* A kernel decodes only whole words: the zeros of a short one could turn a sum of -0 into +0. */
 static inline bool tlmi_fills_words(tlm_type type, int64_t depth) {
@@ -94,19 +151,6 @@ static inline void tlmi_offset_bytes(char *bytes, int64_t count) {
         // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): padding is never used
         bytes[i] = (char)(bytes[i] ^ 0x80);
 }
-
-/* Whether the kernels for runs take so many rows as CPU_FEW_ROWS, the others being zeros. */
-static inline bool tlmi_pads_rows(const tlmi_block *block, tlmi_word_kind word) {
-    return block->rows > 2 || (word == WORD_F32 && block->right_type == TLM_E4M3 && !block->lifted);
-}
-
-typedef void tlmi_microkernel(tlmi_block *block);
-
-/* All of a small product of the kernel's words, with pointers in place of the block's. It writes
- * whole vectors rather than whole panels, and if they are `finished` each NaN is the canonical one.
- */
-typedef void tlmi_small_kernel(const tlmi_block *block, const char *left, const char *right,
-                               char *sums, bool finished);
 
 /* Elements of any type in the caller's memory. Offsets and strides count elements. */
 typedef struct {
@@ -121,53 +165,76 @@ typedef struct {
     int64_t pitch, lines;
 } tlmi_panels;
 
-/* An array in scratch memory, or with `repeats` its first value throughout. */
+/* Rows in scratch memory, each padded to whole vectors. */
+typedef struct {
+    tlm_type type;
+    char *data;
+    int64_t pitch, rows, columns;
+} tlmi_values;
+
+/* Such rows as an input. With `repeats`, each row is its first value throughout. */
 typedef struct {
     const void *values;
+    int64_t pitch;
     bool repeats;
-} tlmi_row;
+} tlmi_input;
+
+/* Where values go in the caller's memory. Strides count elements. */
+typedef struct {
+    tlm_type type;
+    bool saturate;
+    char *data;
+    int64_t stride[2];
+} tlmi_destination;
 
 typedef struct {
     /* Writes rows of words. Zeros fill a row's last vector. */
     void (*widen)(const tlmi_source *source, tlmi_word_kind word, char *rows, int64_t pitch);
     /* Writes panels of stored words, up to a multiple of four lines. Zeros fill them both ways. */
     void (*gather)(const tlmi_source *source, tlmi_panels to, tlmi_ahead *ahead);
+    /* For a source of whole bytes that is contiguous across K: writes a line of stored words, for
+     * all its rows, for each word of K. Lines are padded to whole panels, and there are 4n. */
+    void (*interleave)(const tlmi_source *source, char *lines, int64_t pitch);
     /* Decodes the lines of `from`, for so many columns. */
     void (*expand)(tlm_type type, const tlmi_panels *from, int64_t columns, tlmi_word_kind word,
                    const tlmi_panels *to);
     /* Multiplies a block's panels of f32 by `factor` and the right scale of each `length` lines. */
-    void (*fold)(const tlmi_block *block, int64_t length, float factor);
-    /* result = fma(x, y, z) on f32 or f64, in whole vectors. The result may be an input. */
-    void (*fuse)(tlm_type carrier, int64_t count, void *result, tlmi_row x, tlmi_row y, tlmi_row z);
-    /* On f32, in whole vectors. */
-    void (*activate)(tlm_activation activation, int64_t count, void *values);
-    /* Rounds f32 or f64 values into `count` adjacent elements. False if it has no fast way to. */
-    bool (*store)(tlm_type carrier, const void *values, int64_t count, tlm_type type, void *to,
-                  bool saturate);
+    void (*fold)(const tlmi_panel_block *block, int64_t length, float factor);
+    /* result = fma(x, y, z) on f32 or f64. The result may be an input, and x does not repeat. */
+    void (*fuse)(const tlmi_values *result, tlmi_input x, tlmi_input y, tlmi_input z);
+    /* On f32 or f64. */
+    void (*activate)(tlmi_epilogue_step step, const tlmi_values *values);
+    /* Rounds f64 to any type of whole bytes and f32 to any such float, or copies i32. It may
+     * overwrite the values. */
+    void (*store)(const tlmi_values *values, const tlmi_destination *to);
+    /* For f32 in blocks of `length` columns, each with a number; rows of those are `pitch` apart.
+     * The first raises each number to its block's largest magnitude. The second divides by it,
+     * ready for `store` to round once, to a float or to i8. A NaN divisor gives zeros. */
+    void (*find_largest)(const tlmi_values *values, int64_t length, float *largest, int64_t pitch);
+    void (*divide)(const tlmi_values *values, int64_t length, const float *scales, int64_t pitch,
+                   bool to_integers);
+
+    /* These give the functions that a microkernel's traits promise. */
+    tlmi_panel_kernel *(*panel_kernel)(tlmi_kernel_key key);
+    tlmi_gemv_k_kernel *(*gemv_k_kernel)(tlmi_kernel_key key);
+    tlmi_gemv_n_kernel *(*gemv_n_kernel)(tlmi_kernel_key key);
+    tlmi_thin_kernel *(*direct_kernel)(tlmi_word_kind word);
+    tlmi_thin_kernel *(*dot_kernel)(tlmi_word_kind word);
+
+    const tlmi_weight_routines *weights;
+    const tlmi_fixed_routines *fixed;
 } tlmi_isa;
 
 extern const tlmi_isa tlmi_generic, tlmi_avx2, tlmi_avx512, tlmi_neon;
 
-tlmi_microkernel tlmi_scalar_f32, tlmi_scalar_f64, tlmi_scalar_i32, tlmi_software;
-tlmi_microkernel tlmi_avx2_f32, tlmi_avx2_f64, tlmi_avx2_i16;
-tlmi_microkernel tlmi_avx512_f32, tlmi_avx512_f64, tlmi_avx512_i16, tlmi_avx512_bf16;
-tlmi_microkernel tlmi_avx512_i8, tlmi_avx512_f16, tlmi_amx_bf16, tlmi_amx_i8;
-tlmi_microkernel tlmi_neon_f32, tlmi_neon_f64, tlmi_neon_i32, tlmi_neon_i8, tlmi_neon_f16;
-tlmi_microkernel tlmi_mmla_bf16, tlmi_mmla_i8;
+/* The microkernels that are not made from cpu/vector/. */
+tlmi_panel_kernel tlmi_software, tlmi_amx_bf16, tlmi_amx_i8, tlmi_mmla_bf16, tlmi_mmla_i8;
+tlmi_thin_kernel tlmi_amx_direct_bf16, tlmi_amx_direct_i8;
 
-tlmi_small_kernel tlmi_avx2_f32_small, tlmi_avx2_f64_small, tlmi_avx2_i16_small;
-tlmi_small_kernel tlmi_avx512_f32_small, tlmi_avx512_f64_small, tlmi_avx512_i16_small;
-tlmi_small_kernel tlmi_avx512_bf16_small;
-tlmi_small_kernel tlmi_neon_f32_small, tlmi_neon_f64_small, tlmi_neon_i32_small;
-
-/* A kernel's code. All are null if this build is for another architecture. */
-typedef struct {
-    tlmi_microkernel *multiply;
-    const tlmi_isa *isa;
-    tlmi_small_kernel *small; /* may be null */
-} tlmi_routines;
-
-extern const tlmi_routines tlmi_cpu_routines[KERNEL_COUNT];
+/* Null if this build is for another architecture. */
+const tlmi_isa *tlmi_isa_of(const tlmi_kernel_row *kernel);
+tlmi_panel_kernel *tlmi_panel_kernel_for(const tlmi_kernel_row *kernel, tlmi_kernel_key key);
+tlmi_thin_kernel *tlmi_thin_kernel_for(const tlmi_kernel_row *kernel, bool dots);
 
 /* The routines of the best instruction set that this CPU has. */
 const tlmi_isa *tlmi_host_isa(void);

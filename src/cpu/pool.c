@@ -3,6 +3,9 @@
 #include <signal.h>
 #include <time.h>
 
+#include "base/watch.h"
+#include "cpu/affinity.h"
+
 /* Long enough to bridge the gap between a model's layers, since a wake-up costs about as much. */
 enum { SPIN_NANOSECONDS = 100000 };
 
@@ -32,6 +35,23 @@ static void relax(void) {
 #endif
 }
 
+/* With the lock held. A watched caller keeps polling while the other threads finish. */
+static void sleep_on(tlmi_pool *pool, pthread_cond_t *signal) {
+    enum { NAP_NANOSECONDS = 20000000, SECOND = 1000000000 };
+    if (!tlmi_current_watch()) {
+        pthread_cond_wait(signal, &pool->lock);
+        return;
+    }
+    struct timespec end;
+    clock_gettime(CLOCK_REALTIME, &end);
+    end.tv_sec += (end.tv_nsec + NAP_NANOSECONDS) / SECOND;
+    end.tv_nsec = (end.tv_nsec + NAP_NANOSECONDS) % SECOND;
+    pthread_cond_timedwait(signal, &pool->lock, &end);
+    pthread_mutex_unlock(&pool->lock);
+    tlmi_stopped();
+    pthread_mutex_lock(&pool->lock);
+}
+
 static void await(tlmi_pool *pool, bool (*ready)(tlmi_pool *), pthread_cond_t *signal) {
     for (int64_t deadline = now() + SPIN_NANOSECONDS; now() < deadline; relax())
         if (ready(pool))
@@ -39,18 +59,25 @@ static void await(tlmi_pool *pool, bool (*ready)(tlmi_pool *), pthread_cond_t *s
     pthread_mutex_lock(&pool->lock);
     pool->sleepers++;
     while (!ready(pool))
-        pthread_cond_wait(signal, &pool->lock);
+        sleep_on(pool, signal);
     pool->sleepers--;
     pthread_mutex_unlock(&pool->lock);
 }
 
+/* Once the lock has been free, a sleeper that missed the news is waiting. Signals are system calls,
+ * so they are sent without it. */
 static void wake(tlmi_pool *pool, pthread_cond_t *signal, int count) {
-    if (!pool->sleepers)
+    if (count <= 0 || !pool->sleepers)
         return;
     pthread_mutex_lock(&pool->lock);
+    pthread_mutex_unlock(&pool->lock);
     while (count--)
         pthread_cond_signal(signal);
-    pthread_mutex_unlock(&pool->lock);
+}
+
+/* Each thread that starts a task wakes two more, so all are up after log2(threads) wake-ups. */
+static void wake_others(tlmi_pool *pool, int unclaimed) {
+    wake(pool, &pool->work, unclaimed < 2 ? unclaimed : 2);
 }
 
 static bool has_work(tlmi_pool *pool) {
@@ -63,9 +90,11 @@ static bool is_finished(tlmi_pool *pool) {
 
 /* A claim keeps the job alive, so its fields are read only after one. */
 static void do_tasks(tlmi_pool *pool) {
-    for (int left = pool->unclaimed; left > 0; left = pool->unclaimed) {
-        if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1))
-            continue;
+    while (pool->unclaimed > 0) {
+        const int left = pool->unclaimed--;
+        if (left <= 0)
+            return;
+        wake_others(pool, left - 1);
         pool->task(pool->job, pool->count - left);
         if (--pool->unfinished == 0)
             wake(pool, &pool->done, 1);
@@ -94,6 +123,7 @@ static void start_threads(tlmi_pool *pool, int threads) {
            pthread_create(&pool->threads[pool->started], NULL, serve, pool) == 0)
         pool->started++;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    tlmi_spread_workers(pool->threads, pool->started);
 }
 
 void tlmi_pool_reserve(tlmi_pool *pool, int threads) {
@@ -115,7 +145,7 @@ void tlmi_pool_run(void *owner, int32_t count, tlm_task *task, void *job) {
     pool->count = count;
     pool->unfinished = count;
     pool->unclaimed = count - 1;
-    wake(pool, &pool->work, count - 1);
+    wake_others(pool, count - 1);
     task(job, 0);
     pool->unfinished--;
     do_tasks(pool);

@@ -2,39 +2,54 @@
 #include "cpu/cpu.h"
 #include "cpu/isa.h"
 
-const tlmi_routines tlmi_cpu_routines[KERNEL_COUNT] = {
-    [KERNEL_SCALAR_F32] = {tlmi_scalar_f32, &tlmi_generic},
-    [KERNEL_SCALAR_F64] = {tlmi_scalar_f64, &tlmi_generic},
-    [KERNEL_SCALAR_I32] = {tlmi_scalar_i32, &tlmi_generic},
-    [KERNEL_SOFTWARE] = {tlmi_software, &tlmi_generic},
+static const tlmi_isa *isa_of(tlmi_form form) {
+    switch (form) {
 #if defined(__x86_64__)
-    [KERNEL_AVX2_F32] = {tlmi_avx2_f32, &tlmi_avx2, tlmi_avx2_f32_small},
-    [KERNEL_AVX2_F64] = {tlmi_avx2_f64, &tlmi_avx2, tlmi_avx2_f64_small},
-    [KERNEL_AVX2_I16] = {tlmi_avx2_i16, &tlmi_avx2, tlmi_avx2_i16_small},
-    [KERNEL_AVX512_F32] = {tlmi_avx512_f32, &tlmi_avx512, tlmi_avx512_f32_small},
-    [KERNEL_AVX512_F64] = {tlmi_avx512_f64, &tlmi_avx512, tlmi_avx512_f64_small},
-    [KERNEL_AVX512_I16] = {tlmi_avx512_i16, &tlmi_avx512, tlmi_avx512_i16_small},
-    [KERNEL_AVX512_BF16] = {tlmi_avx512_bf16, &tlmi_avx512, tlmi_avx512_bf16_small},
-    [KERNEL_AVX512_I8] = {tlmi_avx512_i8, &tlmi_avx512},
-    [KERNEL_AVX512_F16] = {tlmi_avx512_f16, &tlmi_avx512},
-    [KERNEL_AMX_BF16] = {tlmi_amx_bf16, &tlmi_avx512},
-    [KERNEL_AMX_I8] = {tlmi_amx_i8, &tlmi_avx512},
+    case FORM_AVX2: return &tlmi_avx2;
+    case FORM_AVX512:
+    case FORM_AMX: return &tlmi_avx512;
 #elif defined(__aarch64__)
-    [KERNEL_NEON_F32] = {tlmi_neon_f32, &tlmi_neon, tlmi_neon_f32_small},
-    [KERNEL_NEON_F64] = {tlmi_neon_f64, &tlmi_neon, tlmi_neon_f64_small},
-    [KERNEL_NEON_I32] = {tlmi_neon_i32, &tlmi_neon, tlmi_neon_i32_small},
-    [KERNEL_NEON_I8] = {tlmi_neon_i8, &tlmi_neon},
-    [KERNEL_NEON_F16] = {tlmi_neon_f16, &tlmi_neon},
-    [KERNEL_MMLA_BF16] = {tlmi_mmla_bf16, &tlmi_neon},
-    [KERNEL_MMLA_I8] = {tlmi_mmla_i8, &tlmi_neon},
+    case FORM_NEON:
+    case FORM_MMLA: return &tlmi_neon;
 #endif
-};
+    case FORM_SCALAR:
+    case FORM_SOFTWARE: return &tlmi_generic;
+    default: return NULL;
+    }
+}
+
+const tlmi_isa *tlmi_isa_of(const tlmi_kernel_row *kernel) {
+    return isa_of(kernel->form);
+}
+
+tlmi_panel_kernel *tlmi_panel_kernel_for(const tlmi_kernel_row *kernel, tlmi_kernel_key key) {
+    static tlmi_panel_kernel *const own[KERNEL_COUNT] = {
+        [KERNEL_SOFTWARE] = tlmi_software,
+#if defined(__x86_64__)
+        [KERNEL_AMX_BF16] = tlmi_amx_bf16,
+        [KERNEL_AMX_I8] = tlmi_amx_i8,
+#elif defined(__aarch64__)
+        [KERNEL_MMLA_BF16] = tlmi_mmla_bf16,
+        [KERNEL_MMLA_I8] = tlmi_mmla_i8,
+#endif
+    };
+    tlmi_panel_kernel *special = own[kernel - tlmi_kernels];
+    return special ? special : tlmi_isa_of(kernel)->panel_kernel(key);
+}
+
+tlmi_thin_kernel *tlmi_thin_kernel_for(const tlmi_kernel_row *kernel, bool dots) {
+#if defined(__x86_64__)
+    if (kernel->form == FORM_AMX)
+        return kernel->word == WORD_BF16_PAIR ? tlmi_amx_direct_bf16 : tlmi_amx_direct_i8;
+#endif
+    const tlmi_isa *isa = tlmi_isa_of(kernel);
+    return (dots ? isa->dot_kernel : isa->direct_kernel)(kernel->word);
+}
 
 const tlmi_isa *tlmi_host_isa(void) {
-    uint32_t own = tlmi_host()->architecture;
-    return tlmi_cpu_routines[own & ANY_ARM    ? KERNEL_NEON_F32
-                             : own == AVX2    ? KERNEL_AVX2_F32
-                             : own == GENERIC ? KERNEL_SCALAR_F32
-                                              : KERNEL_AVX512_F32]
-        .isa;
+    const uint32_t own = tlmi_host()->architecture;
+    return isa_of(own & ANY_ARM    ? FORM_NEON
+                  : own == AVX2    ? FORM_AVX2
+                  : own == GENERIC ? FORM_SCALAR
+                                   : FORM_AVX512);
 }

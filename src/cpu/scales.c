@@ -46,20 +46,29 @@ static char *write_scale_rows(const tlmi_task *task, int which, tlmi_piece piece
     return scales;
 }
 
-void tlmi_prepare_right_scales(const tlmi_task *task, tlmi_piece piece, tlmi_block *block) {
-    const int side = side_of(task, RIGHT), id = VIEW_SCALE_A + side;
-    if (!task->plan->schedule.cpu.scale_depth ||
-        task->plan->arithmetic.scaling[side] < SCALING_SEGMENT)
+static bool has_scales(const tlmi_task *task, int which) {
+    return task->plan->schedule.cpu.scale_depth &&
+           task->plan->arithmetic.scaling[side_of(task, which)] >= SCALING_SEGMENT;
+}
+
+void tlmi_prepare_scale_rows(const tlmi_task *task, int which, tlmi_piece piece,
+                             tlmi_segment_scales *scales) {
+    if (!has_scales(task, which))
         return;
-    if (task->plan->schedule.cpu.runs) {
-        block->right_scales = write_scale_rows(task, RIGHT, piece);
-        block->right_scales_pitch = task->partition->scales_pitch[LEFT];
+    *(which == LEFT ? &scales->left : &scales->right) = write_scale_rows(task, which, piece);
+    *(which == LEFT ? &scales->left_pitch : &scales->right_pitch) =
+        task->partition->scales_pitch[LEFT];
+}
+
+void tlmi_prepare_scale_panels(const tlmi_task *task, tlmi_piece piece,
+                               tlmi_segment_scales *given) {
+    const int id = VIEW_SCALE_A + side_of(task, RIGHT);
+    if (!has_scales(task, RIGHT))
         return;
-    }
     const int64_t pitch = task->partition->scales_pitch[RIGHT];
     char *scales = task->scratch + task->partition->scales[RIGHT];
-    block->right_scales = scales;
-    block->right_scales_pitch = pitch;
+    given->right = scales;
+    given->right_pitch = pitch;
     if (has_own_scales(task, id)) {
         tlmi_source source = scales_of(task, id, piece);
         tlmi_panels stored = {task->scratch + task->partition->stored_scales, pitch,
@@ -86,10 +95,4 @@ void tlmi_prepare_right_scales(const tlmi_task *task, tlmi_piece piece, tlmi_blo
                       scales + j / PANEL_COLUMNS * pitch + j % PANEL_COLUMNS * 4, LINE_BYTES,
                       copies);
     }
-}
-
-void tlmi_prepare_left_scales(const tlmi_task *task, tlmi_piece piece, tlmi_block *block) {
-    if (block->segment && task->plan->arithmetic.scaling[side_of(task, LEFT)] == SCALING_SEGMENT)
-        block->left_scales = write_scale_rows(task, LEFT, piece);
-    block->left_scales_pitch = task->partition->scales_pitch[LEFT];
 }

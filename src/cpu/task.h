@@ -2,18 +2,31 @@
 #ifndef TLMI_TASK_H
 #define TLMI_TASK_H
 
-#include "cpu/isa.h"
-#include "plan/plan.h"
+#include "cpu/cpu.h"
 
 typedef struct {
     const tlm_plan *plan;
     const tlmi_cpu_partition *partition;
     const tlmi_call *call;
+    const tlmi_kernel_row *kernel;
     const tlmi_isa *isa;
     char *scratch;
     int64_t base[VIEW_COUNT]; /* the batch's offset in each view */
-    char *rows[3];            /* scratch, each as long as a line of f64 */
 } tlmi_task;
+
+static inline tlmi_task tlmi_begin_task(const tlmi_cpu_job *job, int worker) {
+    const tlmi_cpu_kernel *prepared = job->prepared;
+    return (tlmi_task){job->plan,     &prepared->partition,
+                       job->call,     prepared->microkernel,
+                       prepared->isa, job->scratch + (size_t)worker * prepared->partition.bytes};
+}
+
+static inline void tlmi_enter_batch(tlmi_task *task, int64_t batch) {
+    for (tlmi_view_id id = 0; id < VIEW_COUNT; id++)
+        task->base[id] = task->plan->problem.view[id].type
+                             ? tlmi_batch_offset(&task->plan->problem, id, batch)
+                             : 0;
+}
 
 /* A piece of an operand: rows of the left one or columns of the right, and values of K. */
 typedef struct {
@@ -33,31 +46,56 @@ static inline tlmi_source source_of(const tlmi_task *task, int id, tlmi_piece pi
                          .extent = {piece.count, piece.depth}};
 }
 
-/* ---- scales.c and operands.c: each of these sets its own fields of the block ---- */
+/* ---- scales.c: each sets its side of the scales, if the microkernel applies any there ---- */
 
-void tlmi_prepare_left_scales(const tlmi_task *task, tlmi_piece piece, tlmi_block *block);
-void tlmi_prepare_right_scales(const tlmi_task *task, tlmi_piece piece, tlmi_block *block);
+/* A row of scales for each row, or on the right for each column. */
+void tlmi_prepare_scale_rows(const tlmi_task *task, int which, tlmi_piece piece,
+                             tlmi_segment_scales *scales);
+void tlmi_prepare_scale_panels(const tlmi_task *task, tlmi_piece piece, tlmi_segment_scales *given);
 
-/* Widens the rows, and their scales. */
-void tlmi_prepare_left(const tlmi_task *task, tlmi_piece piece, tlmi_block *block);
+/* ---- operands.c ---- */
+
+/* Widens the rows into the partition's `left`, and returns that. */
+char *tlmi_prepare_left(const tlmi_task *task, tlmi_piece piece);
+
+/* A piece of a packed B, where it lies. */
+tlmi_panels tlmi_packed_panels(const tlmi_task *task, tlmi_piece piece);
+
+/* thin_copy.c: returns the kernel's words for a piece of the left or the right operand, in so many
+ * batches from the task's on. They have the strides of the thin schedule. */
+const char *tlmi_thin_operand(const tlmi_task *task, int which, tlmi_piece piece, int64_t batches);
+
+/* Prefetches such a piece, whose batches start so many after the task's. Its strides are positive.
+ */
+void tlmi_fetch_thin_operand(const tlmi_task *task, int which, tlmi_piece piece,
+                             int64_t first_batch, int64_t batches);
 
 /* Makes the panels, unless they can be read where they lie, and aims the prefetch at `next`. The
- * block has its extents and scales already. */
-void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next,
-                        tlmi_block *block);
+ * block has its extents and scales already. With `decodes`, the panels keep their stored words. */
+void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next, bool decodes,
+                        tlmi_panel_block *block);
+
+/* weights.c: writes a piece of an encoded B as panels of f32, or of bf16 pairs for a kernel that
+ * reads those. `to.lines` counts values. */
+void tlmi_decode_panels(const tlmi_task *task, tlmi_piece piece, tlmi_panels to);
 
 /* ---- epilogue.c ---- */
 
-/* A stretch of one of the kernel's rows. */
+/* Sums, and the row and column of D at which they start. */
 typedef struct {
-    int64_t row, column, count;
-} tlmi_line;
+    tlmi_values values;
+    int64_t first[2];
+} tlmi_sums;
 
 /* total = fma(sum, scales, total) for the segment that contains k. The first starts from zero. */
-void tlmi_join_line(const tlmi_task *task, tlmi_line line, int64_t k, bool first, tlm_type type,
-                    void *sums, void *totals);
+void tlmi_add_segment(const tlmi_task *task, const tlmi_sums *sums, int64_t k, bool first,
+                      const tlmi_values *totals);
 
-/* The epilogue, from sums of `type` to D. It may overwrite the sums. */
-void tlmi_finish_line(const tlmi_task *task, tlmi_line line, tlm_type type, void *sums);
+/* Adds a part's sums to the total of the parts. The first starts from zero. */
+void tlmi_add_part(const tlmi_task *task, const tlmi_values *sums, bool first,
+                   const tlmi_values *total);
+
+/* The epilogue, from sums to D. It may overwrite the sums. */
+void tlmi_finish(const tlmi_task *task, const tlmi_sums *sums);
 
 #endif

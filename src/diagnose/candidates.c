@@ -19,18 +19,31 @@ tlmi_candidate tlmi_plain_candidate(const tlmi_case *self) {
                             .policy = {.size = sizeof(tlm_policy)}};
 }
 
-tlm_plan tlmi_plan_of(const tlmi_case *self, const tlmi_candidate *candidate) {
-    tlm_plan plan = *self->plan;
+/* No plan has a detour's operands, so their f64 product stands for the replay. */
+void tlmi_replay_candidate(const tlmi_candidate *candidate, tlmi_patch patch, tlmi_bench *bench) {
+    patch.reading = candidate->reading;
+    if (candidate->detour.operands) {
+        tlmi_expect(&patch, &candidate->detour, bench, bench->expected);
+        for (int i = 0; i < patch.extent[0]; i++)
+            for (int j = 0; j < patch.extent[1]; j++)
+                bench->replay.value[i][j] = bench->expected[i * patch.extent[1] + j].value;
+        return;
+    }
+    tlm_plan plan = *patch.plan;
     plan.arithmetic = candidate->arithmetic;
-    return plan;
+    patch.plan = &plan;
+    if (candidate->detour.held)
+        tlmi_replay_on_detour(&patch, &candidate->detour, &bench->replay);
+    else
+        tlmi_replay_patch(&patch, &bench->replay);
 }
 
 void tlmi_replay_sample(const tlmi_case *self, const tlmi_candidate *candidate, tlmi_bench *bench,
                         double *values) {
-    tlm_plan plan = tlmi_plan_of(self, candidate);
     for (int item = 0; item < self->patches; item++) {
-        tlmi_patch patch = tlmi_sample_patch(self, &plan, self->call, candidate->reading, item);
-        tlmi_replay_patch(&patch, &bench->replay);
+        tlmi_patch patch =
+            tlmi_sample_patch(self, self->plan, self->call, candidate->reading, item);
+        tlmi_replay_candidate(candidate, patch, bench);
         for (int i = 0; i < patch.extent[0]; i++)
             for (int j = 0; j < patch.extent[1]; j++)
                 *values++ = bench->replay.value[i][j];
@@ -80,6 +93,10 @@ tlm_status tlmi_add_plan(const tlmi_case *self, const tlmi_candidate *plain,
     tlmi_view *view = plan.problem.view;
     tlmi_reading reading = plain->reading;
     view[VIEW_D].type = plain->store;
+    if (plain->detour.held && plain->store == TLM_F64)
+        view[VIEW_D].type = TLM_F32;
+    if (plain->detour.held) /* the detour adds the bias */
+        view[VIEW_BIAS].type = TLM_TYPE_NONE;
     for (int side = 0; side < 2; side++)
         if (reading.type && reading.type != TLM_TF32 && !tlmi_holds(reading.type, view[side].type))
             view[side].type = reading.type;
@@ -101,11 +118,12 @@ tlm_status tlmi_add_plan(const tlmi_case *self, const tlmi_candidate *plain,
 /* What other libraries do to a 16-bit D: round it before the epilogue, or add parts of K in it. */
 static void add_habits(const tlmi_case *self, const tlmi_candidate *plain, tlmi_candidates *list) {
     const tlmi_call *call = self->call;
-    if (plain->store != TLM_F16 && plain->store != TLM_BF16)
+    if ((plain->store != TLM_F16 && plain->store != TLM_BF16) || plain->detour.held)
         return;
     tlmi_candidate early = *plain, parts = *plain;
     early.arithmetic.epilogue = parts.arithmetic.total = plain->store;
-    parts.arithmetic.split = divide_up(call->k, 4);
+    parts.arithmetic.promotion = 0;
+    parts.arithmetic.part_length = divide_up(call->k, 4);
     if (call->alpha != 1 || call->data[VIEW_C] || call->data[VIEW_BIAS] ||
         tlmi_has_scaling(&plain->arithmetic, SCALING_EPILOGUE) || self->plan->problem.activation)
         add(&early, list);
@@ -122,10 +140,18 @@ void tlmi_add_candidates(const tlmi_case *self, const tlmi_candidate *plain,
                                           {.fp8_arithmetic = TLM_WIDE},
                                           {.batch_invariant = TLM_ON},
                                           {.keep_subnormals = TLM_ON},
+                                          {.keep_subnormals = TLM_OFF},
                                           {.f32_split = TLM_ON},
-                                          {.narrow_compute_f32 = TLM_OFF}};
+                                          {.narrow_compute_f32 = TLM_OFF},
+                                          {.weight_arithmetic = TLM_WIDE},
+                                          {.quantize_a = TLM_TO_INT8}};
+    enum { FOR_ENCODED = 2 /* the last ones */ };
+    const int count =
+        COUNT_OF(variants) - (tlmi_is_encoded(&self->plan->problem, VIEW_B) ? 0 : FOR_ENCODED);
     add(plain, list);
-    for (int variant = 0; variant < COUNT_OF(variants); variant++) {
+    if (plain->detour.operands)
+        return;
+    for (int variant = 0; variant < count; variant++) {
         tlm_policy policy = variants[variant];
         policy.size = sizeof policy;
         policy.saturate = plain->policy.saturate;
@@ -152,21 +178,49 @@ static void print_reading(tlmi_reading reading, tlmi_text *text) {
                    reading.how == READ_TRUNCATED ? ", truncated" : "");
 }
 
+static void print_operands(const tlmi_detour *detour, tlmi_text *text) {
+    if (detour->planes)
+        tlmi_print(text, "f32 as %s %s products",
+                   detour->planes == 3    ? "six"
+                   : detour->all_products ? "four"
+                                          : "three",
+                   tlmi_name(detour->operands));
+    else
+        tlmi_print(text, "operands dequantised to %s", tlmi_name(detour->operands));
+}
+
+static void print_pauses(const tlmi_candidate *candidate, tlmi_text *text) {
+    const tlmi_detour *detour = &candidate->detour;
+    bool pauses = detour->pauses && detour->held != TLM_F32;
+    if (pauses || tlmi_sums_of(candidate) == SUMS_ROUNDED_EARLY)
+        tlmi_print(text, "; rounded before the epilogue");
+    if (pauses && detour->held != candidate->store)
+        tlmi_print(text, ", to %s", tlmi_name(detour->held));
+    if (detour->narrows_bias)
+        tlmi_print(text, "; bias rounded to %s", tlmi_name(detour->held));
+}
+
 void tlmi_print_name(const tlmi_candidate *candidate, tlmi_text *text) {
     const tlmi_arithmetic *arithmetic = &candidate->arithmetic;
     tlmi_sums sums = tlmi_sums_of(candidate);
     const char *join = candidate->reading.how == READ_AS_STORED ? "" : "; ";
     print_reading(candidate->reading, text);
-    if (sums == SUMS_NARROW)
+    if (candidate->detour.operands)
+        print_operands(&candidate->detour, text);
+    else if (arithmetic->quantized_segment)
+        tlmi_print(text, "%sA quantised to int8", join);
+    else if (sums == SUMS_NARROW)
         tlmi_print(text, "%snarrow accumulator, %s", join, tlmi_name(narrowest_sum(arithmetic)));
     else if (sums == SUMS_PROMOTED || sums == SUMS_FAST)
         tlmi_print(text, "%s%s fp8", join, sums == SUMS_FAST ? "fast" : "promoted");
     else if (sums == SUMS_IN_PLANES)
         tlmi_print(text, "%sf32 in three planes", join);
     else if (!*join)
-        tlmi_print(text, "plain %s", tlmi_name(arithmetic->accumulator));
-    if (sums == SUMS_ROUNDED_EARLY)
-        tlmi_print(text, "; rounded before the epilogue");
+        tlmi_print(text, "plain %s",
+                   tlmi_name(candidate->detour.held && arithmetic->accumulator == TLM_F64
+                                 ? TLM_F32
+                                 : arithmetic->accumulator));
+    print_pauses(candidate, text);
 }
 
 tlm_policy tlmi_nearest_policy(const tlmi_candidate *candidate) {
@@ -183,6 +237,8 @@ tlm_policy tlmi_nearest_policy(const tlmi_candidate *candidate) {
         policy.narrow_compute_f32 = TLM_OFF;
     else if (sums == SUMS_FAST)
         policy.fp8_arithmetic = TLM_NARROW;
+    if (candidate->detour.planes)
+        policy.f32_split = TLM_ON;
     if (candidate->reading.type) /* the one field that lets an operand be narrowed */
         policy.tf32_matmuls = TLM_ON;
     return policy;

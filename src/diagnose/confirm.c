@@ -15,19 +15,17 @@ typedef struct {
 static void confirm_patch(void *job, int64_t item, int worker) {
     confirmation *self = job;
     const tlmi_case *evidence = self->evidence;
-    tlmi_replay *replay = &evidence->benches[worker].replay;
-    tlm_plan plan = tlmi_plan_of(evidence, self->candidate);
-    tlmi_patch patch =
-        tlmi_patch_at(&plan, evidence->call,
-                      tlmi_sampled_patch(tlmi_patch_count(&plan.problem), self->patches, item));
-    patch.reading = self->candidate->reading;
+    tlmi_bench *bench = &evidence->benches[worker];
+    tlmi_patch patch = tlmi_patch_at(
+        evidence->plan, evidence->call,
+        tlmi_sampled_patch(tlmi_patch_count(&evidence->plan->problem), self->patches, item));
     self->elements += patch.extent[0] * patch.extent[1];
     if (self->differences)
         return;
-    tlmi_replay_patch(&patch, replay);
+    tlmi_replay_candidate(self->candidate, patch, bench);
     for (int i = 0; i < patch.extent[0]; i++)
         for (int j = 0; j < patch.extent[1]; j++)
-            if (!tlmi_stores(self->candidate, replay->value[i][j],
+            if (!tlmi_stores(self->candidate, bench->replay.value[i][j],
                              tlmi_patch_value(&patch, VIEW_D, i, j)))
                 self->differences++;
 }

@@ -24,7 +24,8 @@ static tlm_status judge_all(tlmi_inquiry *self, tlmi_tolerance tolerance) {
     self->judge = *choose_judge(self);
     TRY(look_behind_noise(self));
     /* The tolerance and the largest error are against the product of the operands as stored. */
-    bool as_stored = self->judge.reading.how == READ_AS_STORED;
+    bool as_stored =
+        self->judge.reading.how == READ_AS_STORED && !tlmi_is_detour(&self->judge.detour);
     tlmi_candidate lenient = self->ranking.plain;
     lenient.noise = INFINITY;
     TRY(tlmi_run_survey(&self->evidence, as_stored ? &self->judge : &lenient, tolerance,
@@ -60,7 +61,7 @@ static tlm_status inquire(tlmi_inquiry *self, const tlm_policy *policy, const tl
     tlmi_tolerance tolerance = {0};
     tlmi_take_sample(evidence, NULL);
     tlmi_expect_sample(evidence, evidence->plan, evidence->call, (tlmi_reading){0},
-                       evidence->benches, expected);
+                       &(tlmi_detour){0}, evidence->benches, expected);
     TRY(tlmi_find_tolerance(evidence, policy, target, expected, &self->ranking.list, &tolerance));
     tlmi_rank(evidence, &self->ranking);
     TRY(judge_all(self, tolerance));
@@ -71,7 +72,7 @@ static tlm_status inquire(tlmi_inquiry *self, const tlm_policy *policy, const tl
     if (!self->survey.wrong_count || self->hints.length)
         return TLM_OK;
     tlmi_expect_sample(evidence, evidence->plan, evidence->call, self->judge.reading,
-                       evidence->benches, expected);
+                       &self->judge.detour, evidence->benches, expected);
     self->judge.expected = expected;
     return tlmi_print_faults(evidence, &self->judge, NULL, &self->hints);
 }

@@ -11,6 +11,40 @@
 
 enum { MOST_SAMPLED = 64, MOST_ELEMENTS = 8192, MOST_CANDIDATES = 512, MAP_SIDE = 128 };
 
+/* ---- What other programs do around full-width sums, and no plan does (detours.c) ---- */
+
+enum { AFTER_SUM = 1, BETWEEN_SCALES = 2, AFTER_SCALES = 4, AFTER_C = 8, AFTER_BIAS = 16 };
+
+typedef struct {
+    /* If there is this type, each operand is split into `planes` of it, or without planes is
+     * multiplied by its scales and rounded to it. */
+    tlm_type operands;
+    int planes;
+    int truncated;     /* a bit for each plane that is cut, and not rounded */
+    bool all_products; /* otherwise the least ones are dropped */
+    bool narrows_scales;
+
+    /* If there is this type, the result is stored in it at each of the `pauses` of the epilogue,
+     * and all else is f32. */
+    tlm_type held;
+    int pauses;
+    bool narrows_bias;
+} tlmi_detour;
+
+static inline bool tlmi_is_detour(const tlmi_detour *detour) {
+    return detour->operands || detour->held;
+}
+
+/* Replaces the sums of an evaluated patch, for a detour with `operands`. */
+void tlmi_sum_on_detour(const tlmi_patch *patch, const tlmi_detour *detour, tlmi_evaluation *work);
+
+/* The rest are for a detour with `held`. The first keeps its result's plan and call in those given.
+ */
+tlmi_patch tlmi_without_epilogue(const tlmi_patch *patch, tlm_plan *plan, tlmi_call *call);
+tlmi_estimate tlmi_finish_on_detour(const tlmi_patch *patch, const tlmi_detour *detour,
+                                    const tlmi_element *element, tlmi_estimate estimate);
+void tlmi_replay_on_detour(const tlmi_patch *patch, const tlmi_detour *detour, tlmi_replay *work);
+
 /* ---- What an element should be (expected.c) ---- */
 
 typedef struct {
@@ -29,7 +63,12 @@ typedef struct {
 } tlmi_bench;
 
 /* Fills `expected` row by row. The patch's plan is one of full-width sums. */
-void tlmi_expect(const tlmi_patch *patch, tlmi_bench *bench, tlmi_expected *expected);
+void tlmi_expect(const tlmi_patch *patch, const tlmi_detour *detour, tlmi_bench *bench,
+                 tlmi_expected *expected);
+
+/* The same, from the sums that are in the bench's `exact`. */
+void tlmi_expect_evaluated(const tlmi_patch *patch, const tlmi_detour *detour,
+                           const tlmi_bench *bench, tlmi_expected *expected);
 
 /* The spacing of a type's values at x. */
 double tlmi_quantum(tlm_type type, double x);
@@ -46,6 +85,12 @@ static inline double tlmi_excess(tlm_type type, double stored, const tlmi_expect
 /* The bits that it takes to give a distance, in a type's spacings. */
 static inline double tlmi_bits_for(double distance, double quantum) {
     return fmin(log2(1 + 2 * distance / quantum), 32);
+}
+
+/* The bits that are saved when a distance falls from `before` to `after`. */
+static inline double tlmi_bits_gained(double before, double after, double allowed, double quantum) {
+    return after < before ? fmin(log2((before + quantum) / (fmax(after, allowed) + quantum)), 32)
+                          : 0;
 }
 
 /* ---- The case, and its sample (sample.c) ---- */
@@ -70,7 +115,8 @@ tlmi_patch tlmi_sample_patch(const tlmi_case *self, const tlm_plan *plan, const 
                              tlmi_reading reading, int item);
 
 void tlmi_expect_sample(const tlmi_case *self, const tlm_plan *plan, const tlmi_call *call,
-                        tlmi_reading reading, tlmi_bench *bench, tlmi_expected *expected);
+                        tlmi_reading reading, const tlmi_detour *detour, tlmi_bench *bench,
+                        tlmi_expected *expected);
 
 /* Sorts the values, and gives the one that a `share` of them are below, or 0 if there are none. */
 double tlmi_quantile(double *values, int count, double share);
@@ -90,6 +136,7 @@ typedef enum {
 typedef struct {
     tlmi_arithmetic arithmetic;
     tlmi_reading reading;
+    tlmi_detour detour;
     tlm_type store; /* what the result was rounded to, which D's type holds */
     tlm_policy policy;
     uint64_t targets;   /* a bit for each whose plan under the policy is this */
@@ -123,7 +170,8 @@ tlm_status tlmi_add_plan(const tlmi_case *self, const tlmi_candidate *plain,
                          const tlm_policy *policy, const tlmi_target *target, uint64_t bit,
                          tlmi_candidates *list);
 
-tlm_plan tlmi_plan_of(const tlmi_case *self, const tlmi_candidate *candidate);
+/* Leaves the candidate's result for a patch of the case in the bench's replay. */
+void tlmi_replay_candidate(const tlmi_candidate *candidate, tlmi_patch patch, tlmi_bench *bench);
 
 /* The candidate's result for every element of the sample, before the store. */
 void tlmi_replay_sample(const tlmi_case *self, const tlmi_candidate *candidate, tlmi_bench *bench,
@@ -140,15 +188,30 @@ static inline double tlmi_allowed(const tlmi_candidate *candidate, const tlmi_ex
     return expected->floor + (candidate->noise > 0 ? candidate->noise * expected->scale : 0);
 }
 
-/* ---- Ranking (fit.c, rank.c, variations.c, confirm.c) ---- */
+static inline bool tlmi_is_wrong(const tlmi_candidate *judge, double stored,
+                                 const tlmi_expected *expected) {
+    return tlmi_excess(judge->store, stored, expected) > tlmi_allowed(judge, expected);
+}
+
+/* Whether a fault that leaves `miss` bits comes clearly nearer than the rival, if there is one. */
+static inline bool tlmi_beats(const tlmi_candidate *rival, double miss, int wrong) {
+    return !rival || miss + 0.7 * wrong + 3 * sqrt(wrong) <= rival->miss;
+}
+
+/* ---- Ranking (fit.c, rank.c, find_detour.c, variations.c, confirm.c) ---- */
 
 /* Fills the candidate's figures, given its `expected`. */
 void tlmi_fit(const tlmi_case *self, tlmi_candidate *candidate, tlmi_bench *bench);
+
+/* Gives `plain` the detour that the sample shows under its reading, or none. Returns the bits of D
+ * that are then unexplained. */
+double tlmi_find_detour(const tlmi_case *evidence, tlmi_candidate *plain);
 
 enum { READINGS = 9 };
 
 typedef struct {
     tlmi_expected expected[READINGS][MOST_ELEMENTS]; /* the first is for operands as stored */
+    tlmi_expected on_detour[MOST_ELEMENTS];
     tlmi_candidate plain;
     tlmi_candidates list; /* best first */
 } tlmi_ranking;
@@ -186,7 +249,7 @@ typedef struct {
 tlm_status tlmi_run_survey(const tlmi_case *self, const tlmi_candidate *judge,
                            tlmi_tolerance tolerance, tlmi_survey *survey);
 
-/* ---- The tolerance (tolerance.c), faults (faults.c) and places (where.c) ---- */
+/* ---- The tolerance (tolerance.c), faults (faults.c, slips.c) and places (where.c) ---- */
 
 /* A null target means any. `list` is scratch memory. */
 tlm_status tlmi_find_tolerance(const tlmi_case *self, const tlm_policy *policy,
@@ -198,6 +261,10 @@ tlm_status tlmi_find_tolerance(const tlmi_case *self, const tlm_policy *policy,
  */
 tlm_status tlmi_print_faults(const tlmi_case *self, const tlmi_candidate *judge,
                              const tlmi_candidate *rival, tlmi_text *text);
+
+/* Likewise, but replaces the text by the best slip, if that gains more bits than `least_gain`. */
+tlm_status tlmi_print_slip(const tlmi_case *evidence, const tlmi_candidate *judge,
+                           const tlmi_candidate *rival, double least_gain, tlmi_text *text);
 
 /* `shape` is the caller's batches, M and N. */
 tlm_status tlmi_print_where(const uint8_t *wrong, const int64_t shape[3], tlmi_text *text);

@@ -5,10 +5,24 @@
  * magnitudes, K roundings to nearest err by about u sqrt(K) Q, and by at most u (K Q + P). */
 #include "diagnose/diagnose.h"
 
-static tlmi_expected expect_element(const tlmi_patch *patch, tlmi_element element, double peak) {
+/* `bare` is the patch without its epilogue, if the detour has its own. */
+static tlmi_estimate estimate_element(const tlmi_patch *patch, const tlmi_patch *bare,
+                                      const tlmi_detour *detour, const tlmi_sum_error *error,
+                                      const tlmi_element *element) {
+    if (!detour->held)
+        return tlmi_estimate_of(patch->plan, patch->call, error, element);
+    tlmi_element sum = *element;
+    sum.scale_a = sum.scale_b = 1;
+    return tlmi_finish_on_detour(patch, detour, element,
+                                 tlmi_estimate_of(bare->plan, bare->call, error, &sum));
+}
+
+static tlmi_expected expect_element(const tlmi_patch *patch, const tlmi_patch *bare,
+                                    const tlmi_detour *detour, tlmi_element element, double peak) {
     const tlmi_call *call = patch->call;
     const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
-    tlm_type sum = arithmetic->accumulator == TLM_F64 && !patch->reading.type ? TLM_F64 : TLM_F32;
+    bool is_narrowed = patch->reading.type || tlmi_is_detour(detour);
+    tlm_type sum = arithmetic->accumulator == TLM_F64 && !is_narrowed ? TLM_F64 : TLM_F32;
     bool flushes = patch->reading.how == READ_FLUSHED;
     /* Twice f64's, since the reference has as much. */
     double roundoff = call->stays_integer ? 0 : sum == TLM_F64 ? 0x1p-52 : 0x1p-24;
@@ -18,9 +32,11 @@ static tlmi_expected expect_element(const tlmi_patch *patch, tlmi_element elemen
     double addends = fabs(call->beta * element.c) + fabs(element.bias), lost = element.lost;
     element.lost = 0;
     double underflow = flushes ? 3 * tlmi_smallest_normal(sum) : tlmi_smallest(sum);
-    tlmi_sum_error error = {.relative = fmin(share * size / element.magnitude, 3 * k * roundoff),
+    /* Planes have more products than K, and their ties may round either way. */
+    double most = detour->planes ? 1 : 3 * k * roundoff;
+    tlmi_sum_error error = {.relative = fmin(share * size / element.magnitude, most),
                             .absolute = k * underflow * tlmi_unfolding(arithmetic)};
-    tlmi_estimate estimate = tlmi_estimate_of(patch->plan, call, &error, &element);
+    tlmi_estimate estimate = estimate_element(patch, bare, detour, &error, &element);
     tlmi_expected expected = {.value = estimate.value, .may_overflow = estimate.may_overflow};
     if (!isfinite(estimate.value) || !isfinite(size * gain + addends))
         return expected;
@@ -34,7 +50,8 @@ static tlmi_expected expect_element(const tlmi_patch *patch, tlmi_element elemen
     return expected;
 }
 
-void tlmi_expect(const tlmi_patch *patch, tlmi_bench *bench, tlmi_expected *expected) {
+void tlmi_expect(const tlmi_patch *patch, const tlmi_detour *detour, tlmi_bench *bench,
+                 tlmi_expected *expected) {
     tlmi_sum_error flushing = {0};
     for (int side = 0; side < 2; side++) {
         tlm_type type = patch->plan->problem.view[side].type;
@@ -44,10 +61,20 @@ void tlmi_expect(const tlmi_patch *patch, tlmi_bench *bench, tlmi_expected *expe
                 tlmi_smallest_normal(tlmi_formats[type].bits < 16 ? TLM_F16 : type);
     }
     tlmi_evaluate_patch(patch, &flushing, &bench->exact);
+    if (detour->operands)
+        tlmi_sum_on_detour(patch, detour, &bench->exact);
+    tlmi_expect_evaluated(patch, detour, bench, expected);
+}
+
+void tlmi_expect_evaluated(const tlmi_patch *patch, const tlmi_detour *detour,
+                           const tlmi_bench *bench, tlmi_expected *expected) {
+    tlm_plan plan;
+    tlmi_call call;
+    tlmi_patch bare = detour->held ? tlmi_without_epilogue(patch, &plan, &call) : *patch;
     for (int i = 0; i < patch->extent[0]; i++)
         for (int j = 0; j < patch->extent[1]; j++)
-            *expected++ =
-                expect_element(patch, bench->exact.element[i][j], bench->exact.peak[i][j]);
+            *expected++ = expect_element(patch, &bare, detour, bench->exact.element[i][j],
+                                         bench->exact.peak[i][j]);
 }
 
 double tlmi_quantum(tlm_type type, double x) {

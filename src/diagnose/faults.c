@@ -8,7 +8,8 @@ typedef struct {
     const tlmi_case *evidence;
     const tlmi_candidate *judge, *rival;
     bool everywhere; /* a fault must not spoil the elements that are right */
-    tlm_plan plan;   /* these two are what a fault changes */
+    double best_gain;
+    tlm_plan plan; /* these two are what a fault changes */
     tlmi_call call;
     tlmi_expected faulty[MOST_ELEMENTS];
     double stored[MOST_ELEMENTS];
@@ -20,9 +21,7 @@ static void reset(trial *self) {
 }
 
 static bool is_troubled(const trial *self, int at) {
-    const tlmi_expected *expected = &self->judge->expected[at];
-    return tlmi_excess(self->judge->store, self->evidence->stored[at], expected) >
-           tlmi_allowed(self->judge, expected);
+    return tlmi_is_wrong(self->judge, self->evidence->stored[at], &self->judge->expected[at]);
 }
 
 /* Sums over the wrong elements, of errors as shares of their scales. */
@@ -54,7 +53,7 @@ static bool shows_through_noise(const regression *self) {
 
 /* Zero unless `faulty` accounts for most of what is wrong, and otherwise the bits that it gains. A
  * few elements can come near by chance, so they must come very near. */
-static double score(const trial *self) {
+static double score(trial *self) {
     tlm_type type = self->judge->store;
     int troubled = 0, hits = 0, spoiled = 0;
     double gain = 0, miss = 0;
@@ -71,22 +70,22 @@ static double score(const trial *self) {
         }
         troubled++;
         hits += after <= allowed || (isfinite(before) && after + grain < before / 4);
-        if (after < before)
-            gain += fmin(log2((before + grain) / (fmax(after, allowed) + grain)), 32);
+        gain += tlmi_bits_gained(before, after, allowed, grain);
         add_point(&line, stored, right->value, faulty->value, right->scale);
     }
-    if ((self->everywhere && 2 * spoiled > troubled) ||
-        (self->rival && miss + 0.7 * troubled + 3 * sqrt(troubled) > self->rival->miss))
+    if ((self->everywhere && 2 * spoiled > troubled) || !tlmi_beats(self->rival, miss, troubled))
         return 0;
     bool explains = 5 * hits >= 3 * troubled && (hits >= 16 || gain >= 12);
-    return explains || shows_through_noise(&line) ? fmax(gain, 0) + 1 : 0;
+    gain = explains || shows_through_noise(&line) ? fmax(gain, 0) + 1 : 0;
+    self->best_gain = fmax(self->best_gain, gain);
+    return gain;
 }
 
 /* Scores the changed problem, and changes it back. */
 static double try_change(trial *self) {
     const tlmi_case *evidence = self->evidence;
-    tlmi_expect_sample(evidence, &self->plan, &self->call, self->judge->reading, evidence->benches,
-                       self->faulty);
+    tlmi_expect_sample(evidence, &self->plan, &self->call, self->judge->reading,
+                       &self->judge->detour, evidence->benches, self->faulty);
     for (int item = 0, at = 0; item < evidence->patches; item++) {
         tlmi_patch patch =
             tlmi_sample_patch(evidence, &self->plan, &self->call, self->judge->reading, item);
@@ -185,13 +184,10 @@ static void try_dialects(trial *self, tlmi_text *text) {
                tlmi_name(type), tlmi_name(tlmi_other_dialect(type)));
 }
 
-/* `faulty` holds the values before the activation. */
-static double try_tanh_gelu(trial *self) {
-    for (tlmi_expected *at = self->faulty; at < self->faulty + self->evidence->elements; at++) {
-        double x = at->value;
-        at->value = x / 2 * (1 + tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x)));
-    }
-    return score(self);
+static double try_activation(trial *self, tlm_activation activation) {
+    self->plan.problem.activation = activation;
+    tlmi_choose_steps(&self->plan.problem, &self->plan.arithmetic);
+    return try_change(self);
 }
 
 static void try_omissions(trial *self, tlmi_text *text) {
@@ -200,11 +196,18 @@ static void try_omissions(trial *self, tlmi_text *text) {
         if (self->evidence->call->data[id] && try_change(self) > 0)
             tlmi_print(text, "\n%s was left out", tlmi_view_names[id]);
     }
-    self->plan.problem.activation = TLM_ACTIVATION_NONE;
-    if (self->evidence->plan->problem.activation && try_change(self) > 0)
+    const tlm_activation asked = self->evidence->plan->problem.activation;
+    const double without = asked ? try_activation(self, TLM_ACTIVATION_NONE) : 0;
+    /* Where t is positive, relu is no activation at all, so it gains as much. */
+    const double unsquared = asked == TLM_RELU2 ? try_activation(self, TLM_RELU) : 0;
+    if (unsquared > 0 && unsquared >= without)
+        tlmi_print(text, "\nrelu was not squared");
+    else if (without > 0)
         tlmi_print(text, "\nthe activation was left out");
-    else if (self->evidence->plan->problem.activation == TLM_GELU && try_tanh_gelu(self) > 0)
+    else if (asked == TLM_GELU && try_activation(self, TLM_GELU_TANH) > 0)
         tlmi_print(text, "\ngelu was approximated by tanh, and not computed by erf");
+    else if (asked == TLM_GELU_TANH && try_activation(self, TLM_GELU) > 0)
+        tlmi_print(text, "\ngelu was computed by erf, and not approximated by tanh");
 }
 
 /* Scores the right values times a factor, and moved toward zero by a share of D's spacing. */
@@ -261,6 +264,8 @@ tlm_status tlmi_print_faults(const tlmi_case *evidence, const tlmi_candidate *ju
     try_omissions(self, text);
     if (text->length == length)
         try_stores(self, text);
+    /* A slip may resemble one of those, and is told in its place if it is clearly nearer. */
+    const double least_gain = 1.1 * self->best_gain;
     free(self);
-    return TLM_OK;
+    return tlmi_print_slip(evidence, judge, rival, least_gain, text);
 }

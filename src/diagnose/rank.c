@@ -20,6 +20,7 @@ static const struct {
 typedef struct {
     const tlmi_case *evidence;
     tlmi_ranking *ranking;
+    int fitted;              /* candidates */
     double misfit[READINGS]; /* mean bits beyond the floor; infinite if it does not apply */
 } ranker;
 
@@ -38,7 +39,8 @@ static void expect_reading(void *job, int64_t index, int worker) {
     const tlmi_case *evidence = self->evidence;
     if (applies(evidence, readings[index].reading))
         tlmi_expect_sample(evidence, evidence->plan, evidence->call, readings[index].reading,
-                           &evidence->benches[worker], self->ranking->expected[index]);
+                           &(tlmi_detour){0}, &evidence->benches[worker],
+                           self->ranking->expected[index]);
 }
 
 static double misfit_of(const ranker *self, int index) {
@@ -84,14 +86,56 @@ static void observe_store(const tlmi_case *self, tlmi_candidate *plain) {
 
 static void fit_candidate(void *job, int64_t index, int worker) {
     const ranker *self = job;
-    tlmi_fit(self->evidence, &self->ranking->list.at[index], &self->evidence->benches[worker]);
+    tlmi_fit(self->evidence, &self->ranking->list.at[self->fitted + index],
+             &self->evidence->benches[worker]);
+}
+
+static void fit_new_candidates(ranker *self) {
+    int count = self->ranking->list.count;
+    tlmi_share(self->evidence->workers, count - self->fitted, fit_candidate, self);
+    self->fitted = count;
+}
+
+/* Adds the best detour from any reading that fits about as well as the best, whose misfit is
+ * `least`. A narrowed operand is likeliest beside a result of its own type. */
+static void add_detour(ranker *self, tlmi_candidate plain, double least) {
+    const tlmi_case *evidence = self->evidence;
+    tlmi_candidate best = plain;
+    double fewest = INFINITY;
+    for (int index = 0; index < READINGS; index++) {
+        plain.reading = readings[index].reading;
+        if (index && self->misfit[index] > least + 16 / sqrt(evidence->elements))
+            continue;
+        double bits = tlmi_find_detour(evidence, &plain);
+        if (index)
+            bits = 1.1 * bits + (plain.reading.type == plain.detour.held ? 8 : 16);
+        if (bits < fewest) {
+            fewest = bits;
+            best = plain;
+        }
+    }
+    if (!tlmi_is_detour(&best.detour))
+        return;
+    tlmi_expect_sample(evidence, evidence->plan, evidence->call, best.reading, &best.detour,
+                       evidence->benches, self->ranking->on_detour);
+    best.expected = self->ranking->on_detour;
+    tlmi_add_candidates(evidence, &best, &self->ranking->list);
+    fit_new_candidates(self);
+}
+
+static bool has_exact(const tlmi_candidates *list) {
+    for (int i = 0; i < list->count; i++)
+        if (list->at[i].exact && isfinite(list->at[i].cost))
+            return true;
+    return false;
 }
 
 /* Bits that a candidate must save to pass a simpler one. */
 static double handicap(const tlmi_candidate *candidate) {
     return 4.0 * (tlmi_sums_of(candidate) != SUMS_WIDE) + (double)tlmi_sums_of(candidate) +
            8.0 * (candidate->reading.how != READ_AS_STORED) +
-           2.0 * (candidate->foreign_split || candidate->reading.joins_scales);
+           8.0 * tlmi_is_detour(&candidate->detour) +
+           2.0 * (candidate->foreign_split || candidate->reading.merges_scales);
 }
 
 static bool is_better(const tlmi_candidate *one, const tlmi_candidate *other) {
@@ -153,7 +197,9 @@ void tlmi_rank(const tlmi_case *self, tlmi_ranking *ranking) {
         if (index == 0 || job.misfit[index] <= least + 0.5)
             tlmi_add_candidates(self, &plain, list);
     }
-    tlmi_share(self->workers, list->count, fit_candidate, &job);
+    fit_new_candidates(&job);
+    if (!has_exact(list) && !tlmi_is_integer(ranking->plain.store))
+        add_detour(&job, ranking->plain, least);
     ranking->plain = list->at[0];
     if (fabs(job.misfit[AS_TF32] - job.misfit[AS_F16]) < 0.01)
         break_tie(list, ranking->plain.store == TLM_F16 ? TLM_F16 : TLM_TF32);

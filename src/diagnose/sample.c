@@ -56,10 +56,11 @@ void tlmi_take_sample(tlmi_case *self, const uint8_t *wrong) {
 }
 
 void tlmi_expect_sample(const tlmi_case *self, const tlm_plan *plan, const tlmi_call *call,
-                        tlmi_reading reading, tlmi_bench *bench, tlmi_expected *expected) {
+                        tlmi_reading reading, const tlmi_detour *detour, tlmi_bench *bench,
+                        tlmi_expected *expected) {
     for (int item = 0; item < self->patches; item++) {
         tlmi_patch patch = tlmi_sample_patch(self, plan, call, reading, item);
-        tlmi_expect(&patch, bench, expected + self->first[item]);
+        tlmi_expect(&patch, detour, bench, expected + self->first[item]);
     }
 }
 

@@ -1,6 +1,7 @@
 /* Every element of D, judged by one candidate. */
 #include <stdlib.h>
 
+#include "base/watch.h"
 #include "diagnose/diagnose.h"
 
 /* Products up to which a strict judge replays all of D. */
@@ -64,11 +65,9 @@ static void survey_patch(void *job, int64_t index, int worker) {
     const tlmi_case *evidence = self->evidence;
     const tlmi_candidate *judge = self->judge;
     tlmi_bench *bench = &evidence->benches[worker];
-    tlm_plan plan = tlmi_plan_of(evidence, judge);
     tlmi_patch patch = tlmi_patch_at(evidence->plan, evidence->call, index);
     patch.reading = judge->reading;
-    tlmi_expect(&patch, bench, bench->expected);
-    patch.plan = &plan;
+    tlmi_expect(&patch, &judge->detour, bench, bench->expected);
     bool replayed = false;
     for (int i = 0; i < patch.extent[0]; i++)
         for (int j = 0; j < patch.extent[1]; j++) {
@@ -77,7 +76,7 @@ static void survey_patch(void *job, int64_t index, int worker) {
             bool wrong = self->strict || tlmi_excess(judge->store, stored, expected) >
                                              tlmi_allowed(judge, expected);
             if (wrong && !replayed)
-                tlmi_replay_patch(&patch, &bench->replay);
+                tlmi_replay_candidate(judge, patch, bench);
             replayed |= wrong;
             wrong = wrong && is_wrong(self, expected, bench->replay.value[i][j], stored);
             record(self, expected, tlmi_patch_index(&patch, i, j), stored, wrong,
@@ -114,5 +113,5 @@ tlm_status tlmi_run_survey(const tlmi_case *self, const tlmi_candidate *judge,
     for (int worker = 0; worker < self->workers->threads; worker++)
         merge(survey, &job.parts[worker]);
     free(job.parts);
-    return TLM_OK;
+    return tlmi_stopped() ? TLM_STOPPED : TLM_OK;
 }

@@ -10,8 +10,26 @@ const char *tlmi_file_text(const char *name) {
     return file->text;
 }
 
+/* The next line of `source` that includes another of the files, or null. */
+static const char *find_include(const char *source) {
+    const char *found = strstr(source, "\n#include \"");
+    return found ? found + 1 : NULL;
+}
+
+/* A file's #line directive shows that it has been printed. Its #include lines are left blank. */
 void tlmi_print_file(const char *name, tlmi_text *text) {
-    tlmi_print(text, "\n#line 1 \"kernels/%s\"\n%s", name, tlmi_file_text(name));
+    const char *source = tlmi_file_text(name);
+    char directive[80], included[48];
+    snprintf(directive, sizeof directive, "\n#line 1 \"kernels/%s\"\n", name);
+    if (text->failed || (text->bytes && strstr(text->bytes, directive)))
+        return;
+    for (const char *line = find_include(source); line; line = find_include(line))
+        if (sscanf(line, "#include \"%47[^\"]", included) == 1)
+            tlmi_print_file(included, text);
+    tlmi_print(text, "%s", directive);
+    for (const char *line; (line = find_include(source)); source = line + strcspn(line, "\n"))
+        tlmi_print(text, "%.*s", (int)(line - source), source);
+    tlmi_print(text, "%s", source);
 }
 
 static const tlmi_instruction *find_wgmma(const tlmi_wgmma *wgmma) {
@@ -55,45 +73,80 @@ void tlmi_print_wgmma(const tlmi_wgmma *wgmma, tlmi_text *text) {
                held ? "\"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3])" : "\"l\"(a)");
 }
 
-/* Volta's four blocks are shown as the quarters of one 16x16 product. */
-static void print_coordinate(const tlmi_layout *layout, tlmi_axis axis, bool quartered,
-                             tlmi_text *text) {
+static void print_coordinate(const tlmi_layout *layout, tlmi_axis axis, tlmi_text *text) {
+    static const char names[][8] = {"row", "column", "block"};
     tlmi_print(
         text,
         "    static TLM_FUNCTION int %s(int lane, int slot) { return (void)lane, (void)slot, 0",
-        axis == AXIS_ROW ? "row" : "column");
+        names[axis]);
     for (const tlmi_digit *digit = layout->digits; digit < layout->digits + layout->count; digit++)
         if (digit->axis == axis)
             tlmi_print(text, " + (unsigned)%s / %d %% %d * %d", digit->of_lane ? "lane" : "slot",
                        digit->unit, digit->size, digit->step);
-    if (quartered)
-        tlmi_print(text, " + (unsigned)lane / %d %% 2 * 8", axis == AXIS_ROW ? 4 : 8);
     tlmi_print(text, "; }\n");
 }
 
-/* Prints the type, and returns its number of words. */
-static int print_fragment(const tlmi_use *use, tlm_operand matrix, tlmi_text *text) {
+tlmi_layout tlmi_wrapper_layout(const tlmi_use *use, tlm_operand matrix) {
     tlmi_layout layout = tlmi_layout_of(use, matrix);
-    bool wide = layout.bits == 64,
-         quads = use->instruction->form == FORM_MMA && use->instruction->blocks > 1;
-    int words = tlmi_registers(&layout) / (wide ? 2 : 1);
+    if (use->instruction->form != FORM_MMA || use->instruction->blocks == 1)
+        return layout;
+    layout.count--; /* the blocks' digit */
+    if (matrix != TLM_OPERAND_B)
+        layout.digits[layout.count++] = (tlmi_digit){AXIS_ROW, true, 4, 2, 8};
+    if (matrix != TLM_OPERAND_A)
+        layout.digits[layout.count++] = (tlmi_digit){AXIS_COLUMN, true, 8, 2, 8};
+    layout.extent[AXIS_BLOCK] = 1;
+    return layout;
+}
+
+static int words_of(const tlmi_use *use, tlm_operand matrix, const tlmi_layout *layout) {
     if (matrix != TLM_OPERAND_D && tlmi_is_f8f6f4(use->instruction))
-        words = 8; /* the builtin takes the widest format's */
+        return use->instruction->form == FORM_WMMA ? 16
+                                                   : 8; /* the builtin takes the widest format's */
+    return tlmi_registers(layout) / (layout->bits == 64 ? 2 : 1);
+}
+
+/* An MFMA takes a scale from each lane, for its line and its group's block. A WMMA takes all of a
+ * line's from one of the first 16 lanes. mma.sync takes them from the first lane of the line's
+ * group of four, and those of A's lower rows from the second. */
+static void print_scale_layout(const tlmi_use *use, bool is_a, tlmi_text *text) {
+    const tlmi_instruction *instruction = use->instruction;
+    const int block = tlmi_scale_block(instruction);
+    const int count = instruction->form == FORM_MFMA ? 1 : instruction->k / block;
+    tlmi_print(text,
+               "    typedef unsigned%s Scales;\n"
+               "    enum { SCALES = %d, SCALE_BLOCK = %d, E4M3_SCALES = %d };\n"
+               "    static TLM_FUNCTION int scale_line(int lane) { return ",
+               count > 4 ? " long long" : "", count, block, tlmi_has_e4m3_scales(use));
+    if (instruction->form == FORM_MMA)
+        tlmi_print(text, "lane / 4%s; }\n", is_a ? " + lane % 2 * 8" : "");
+    else
+        tlmi_print(text, "lane %% %d; }\n", instruction->m);
+    tlmi_print(text, "    static TLM_FUNCTION int scale_block(int lane) { return lane / %d; }\n",
+               instruction->form == FORM_MFMA ? instruction->m : use->wave);
+}
+
+void tlmi_open_fragment(const tlmi_use *use, tlm_operand matrix, const tlmi_layout *layout,
+                        tlmi_text *text) {
+    bool wide = layout->bits == 64;
+    int words = words_of(use, matrix, layout);
     tlmi_digit run = {.axis = matrix == TLM_OPERAND_A ? AXIS_COLUMN : AXIS_ROW, .size = 1};
-    for (int i = 0; i < layout.count; i++)
-        if (!layout.digits[i].of_lane && layout.digits[i].unit == 1 && layout.digits[i].step == 1 &&
-            layout.digits[i].axis <= AXIS_COLUMN)
-            run = layout.digits[i];
+    for (int i = 0; i < layout->count; i++)
+        if (!layout->digits[i].of_lane && layout->digits[i].unit == 1 &&
+            layout->digits[i].step == 1 && layout->digits[i].axis <= AXIS_COLUMN)
+            run = layout->digits[i];
     tlmi_print(text,
                "struct %c {\n    typedef unsigned%s Word;\n    Word r[%d];\n"
                "    enum { SLOTS = %d, BITS = %d, SLOT_BITS = %d, FIRST_BIT = %d, RUN = %d, "
                "RUN_AXIS = %d };\n",
-               "ABD"[matrix], wide ? " long long" : "", words, layout.slots, layout.bits,
-               layout.slot_bits, layout.first_bit, run.size, run.axis);
-    print_coordinate(&layout, AXIS_ROW, quads && matrix != TLM_OPERAND_B, text);
-    print_coordinate(&layout, AXIS_COLUMN, quads && matrix != TLM_OPERAND_A, text);
-    tlmi_print(text, "};\n");
-    return words;
+               "ABD"[matrix], wide ? " long long" : "", words, layout->slots, layout->bits,
+               layout->slot_bits, layout->first_bit, run.size, run.axis);
+    print_coordinate(layout, AXIS_ROW, text);
+    print_coordinate(layout, AXIS_COLUMN, text);
+    if (layout->extent[AXIS_BLOCK] > 1)
+        print_coordinate(layout, AXIS_BLOCK, text);
+    if (matrix != TLM_OPERAND_D && use->instruction->flags & SCALED)
+        print_scale_layout(use, matrix == TLM_OPERAND_A, text);
 }
 
 static void print_mma(const tlmi_use *use, const int words[3], tlmi_text *text) {
@@ -126,9 +179,8 @@ static void print_vector(const tlmi_use *use, tlm_operand matrix, int words, tlm
     const char *element = "int";
     int count = words;
     if (tlmi_formats[type].bits == 16) {
-        element = type == TLM_F16                    ? "_Float16"
-                  : instruction->flags & DOUBLE_RATE ? "__bf16"
-                                                     : "short";
+        const bool has_bf16 = instruction->flags & DOUBLE_RATE || use->architecture == GFX125;
+        element = type == TLM_F16 ? "_Float16" : has_bf16 ? "__bf16" : "short";
         count = 2 * words;
     } else if (tlmi_formats[type].bits >= 32 && type != TLM_I32) {
         element = type == TLM_F64 ? "double" : "float";
@@ -142,6 +194,11 @@ static void print_vector(const tlmi_use *use, tlm_operand matrix, int words, tlm
     tlmi_print(text, ";\n");
 }
 
+/* Tells gfx12's layouts from gfx11's, under the same mnemonics. */
+static const char *wmma_suffix(const tlmi_use *use) {
+    return use->architecture & (GFX117 | GFX12) ? "_gfx12" : "";
+}
+
 /* The builtins keep the names that the instructions had on gfx90a. */
 static void print_builtin_name(const tlmi_use *use, tlmi_text *text) {
     const tlmi_instruction *instruction = use->instruction;
@@ -150,9 +207,9 @@ static void print_builtin_name(const tlmi_use *use, tlmi_text *text) {
     bool renamed = use->architecture & (GFX942 | GFX950) && !(instruction->flags & DOUBLE_RATE) &&
                    a != TLM_TF32 && (tlmi_formats[a].bits >= 16 || instruction->blocks > 1);
     tlmi_print(text, "__builtin_amdgcn_");
-    if (instruction->form == FORM_WMMA)
-        tlmi_print(text, "%s_w%d%s", stem, use->wave, use->architecture == GFX12 ? "_gfx12" : "");
-    else if (tlmi_is_f8f6f4(instruction))
+    if (instruction->form == FORM_WMMA && use->architecture != GFX125)
+        tlmi_print(text, "%s_w%d%s", stem, use->wave, wmma_suffix(use));
+    else if (instruction->form == FORM_MFMA && tlmi_is_f8f6f4(instruction))
         tlmi_print(text, "mfma_scale_f32_%dx%dx%d_f8f6f4", instruction->m, instruction->n,
                    instruction->k);
     else if (renamed)
@@ -162,28 +219,52 @@ static void print_builtin_name(const tlmi_use *use, tlmi_text *text) {
         tlmi_print(text, "%s", stem);
 }
 
-static void print_builtin(const tlmi_use *use, const int words[3], tlmi_text *text) {
+/* What a WMMA takes before an operand: its sign or its format, or gfx125x's flag to negate it. -1
+ * for nothing. */
+static int operand_modifier(const tlmi_use *use, tlm_type type) {
+    if (use->instruction->form != FORM_WMMA)
+        return -1;
+    if (tlmi_is_integer(type))
+        return tlmi_formats[type].kind == KIND_SIGNED;
+    if (tlmi_is_f8f6f4(use->instruction))
+        return tlmi_f8f6f4_code(type);
+    return use->architecture == GFX125 && !tlmi_is_fp8(type) ? 0 : -1;
+}
+
+/* gfx125x's last two are hints that an operand is used again. */
+static void print_last_modifiers(const tlmi_use *use, tlmi_text *text) {
     const tlmi_instruction *instruction = use->instruction;
-    bool signs = instruction->form == FORM_WMMA && instruction->accumulator == TLM_I32;
+    const int scale_format = tlmi_has_e4m3_scales(use) ? 2 : 0;
+    if (instruction->form == FORM_MFMA && tlmi_is_f8f6f4(instruction))
+        tlmi_print(text, ", %d, %d, %s", tlmi_f8f6f4_code(use->operand[0]),
+                   tlmi_f8f6f4_code(use->operand[1]), /* constant scales of 0 mean none */
+                   instruction->flags & SCALED ? "0, scale_a, 0, scale_b" : "0, 0, 0, 0");
+    else if (instruction->form == FORM_MFMA)
+        tlmi_print(text, ", CBSZ, ABID, BLGP");
+    else if (instruction->flags & SCALED)
+        tlmi_print(text, ", 0, %d, scale_a, 0, %d, scale_b, 0, 0", scale_format, scale_format);
+    else if (use->architecture == GFX125)
+        tlmi_print(text, "%s", tlmi_is_f8f6f4(instruction) ? "" : ", 0, 0");
+    else if (instruction->accumulator == TLM_I32 ||
+             (use->architecture == GFX11 && instruction->accumulator != TLM_F32))
+        tlmi_print(text, ", 0"); /* no clamping, or the low halves */
+}
+
+static void print_builtin(const tlmi_use *use, const int words[3], tlmi_text *text) {
     for (tlm_operand matrix = TLM_OPERAND_A; matrix <= TLM_OPERAND_D; matrix++)
         print_vector(use, matrix, words[matrix], text);
     tlmi_print(text, "    d = __builtin_bit_cast(D, ");
     print_builtin_name(use, text);
     tlmi_print(text, "(\n        ");
     for (int side = 0; side < 2; side++) {
-        if (signs)
-            tlmi_print(text, "%d, ", tlmi_formats[use->operand[side]].kind == KIND_SIGNED);
+        if (operand_modifier(use, use->operand[side]) >= 0)
+            tlmi_print(text, "%d, ", operand_modifier(use, use->operand[side]));
         tlmi_print(text, "__builtin_bit_cast(%cVector, %c), ", 'A' + side, 'a' + side);
     }
+    if (use->architecture == GFX125 && use->instruction->accumulator != TLM_I32)
+        tlmi_print(text, "0, "); /* the sums come in as they are */
     tlmi_print(text, "__builtin_bit_cast(DVector, d)");
-    if (tlmi_is_f8f6f4(instruction)) /* constant scales of 0 select the unscaled instruction */
-        tlmi_print(text, ", %d, %d, %s", tlmi_f8f6f4_code(use->operand[0]),
-                   tlmi_f8f6f4_code(use->operand[1]),
-                   instruction->flags & SCALED ? "0, scale_a, 0, scale_b" : "0, 0, 0, 0");
-    else if (instruction->form == FORM_MFMA)
-        tlmi_print(text, ", CBSZ, ABID, BLGP");
-    else if (signs || (use->architecture == GFX11 && instruction->accumulator != TLM_F32))
-        tlmi_print(text, ", 0"); /* no clamping, or the low halves */
+    print_last_modifiers(use, text);
     tlmi_print(text, "));\n");
 }
 
@@ -222,12 +303,36 @@ void tlmi_wrapper_name(const tlmi_use *use, char name[IDENTIFIER_BYTES]) {
         snprintf(name, IDENTIFIER_BYTES, "tlm_%s", mnemonic);
     else
         snprintf(name, IDENTIFIER_BYTES, "tlm_%s_%s_%s_w%d%s", mnemonic, tlmi_name(use->operand[0]),
-                 tlmi_name(use->operand[1]), use->wave, use->architecture == GFX12 ? "_gfx12" : "");
+                 tlmi_name(use->operand[1]), use->wave,
+                 tlmi_has_e4m3_scales(use) ? "_e4m3_scales" : wmma_suffix(use));
     char *to = name;
     for (const char *from = name; *from; from++)
         if (*from != ':' || from[1] != ':')
             *to++ = (char)(*from == '.' || *from == ':' ? '_' : *from);
     *to = 0;
+}
+
+void tlmi_print_issue(const tlmi_use *use, bool exchanged, tlmi_text *text) {
+    const tlmi_instruction *instruction = use->instruction;
+    int words[3];
+    for (tlm_operand matrix = TLM_OPERAND_A; matrix <= TLM_OPERAND_D; matrix++) {
+        tlmi_layout layout = tlmi_layout_of(use, matrix);
+        words[matrix] = words_of(use, matrix, &layout);
+    }
+    if (instruction->form == FORM_MFMA && !tlmi_is_f8f6f4(instruction))
+        tlmi_print(text, "template <int CBSZ = 0, int ABID = 0, int BLGP = 0>\n");
+    const char *own = instruction->form == FORM_SIMDGROUP ? "thread " : "";
+    const int first = 'a' + exchanged, second = 'b' - exchanged;
+    tlmi_print(text, "TLM_FUNCTION void multiply_accumulate(%sD &d, %sconst A &%c, %sconst B &%c",
+               own, own, first, own, second);
+    if (instruction->flags & SCALED)
+        tlmi_print(text, ", A::Scales scale_%c, B::Scales scale_%c", first, second);
+    tlmi_print(text, ") {\n");
+    if (instruction->form == FORM_SIMDGROUP)
+        print_simdgroup(use, text);
+    else
+        (instruction->form == FORM_MMA ? print_mma : print_builtin)(use, words, text);
+    tlmi_print(text, "}\n");
 }
 
 void tlmi_print_wrapper(const tlmi_use *use, tlmi_text *text) {
@@ -241,21 +346,12 @@ void tlmi_print_wrapper(const tlmi_use *use, tlmi_text *text) {
                 {use->operand[0], use->operand[1]}, instruction->accumulator, {true, true}, use->n},
             text);
     } else {
-        int words[3];
-        for (tlm_operand matrix = TLM_OPERAND_A; matrix <= TLM_OPERAND_D; matrix++)
-            words[matrix] = print_fragment(use, matrix, text);
-        if (instruction->form == FORM_MFMA && !tlmi_is_f8f6f4(instruction))
-            tlmi_print(text, "template <int CBSZ = 0, int ABID = 0, int BLGP = 0>\n");
-        const char *own = instruction->form == FORM_SIMDGROUP ? "thread " : "";
-        tlmi_print(
-            text, "TLM_FUNCTION void multiply_accumulate(%sD &d, %sconst A &a, %sconst B &b%s) {\n",
-            own, own, own,
-            instruction->flags & SCALED ? ", unsigned scale_a, unsigned scale_b" : "");
-        if (instruction->form == FORM_SIMDGROUP)
-            print_simdgroup(use, text);
-        else
-            (instruction->form == FORM_MMA ? print_mma : print_builtin)(use, words, text);
-        tlmi_print(text, "}\n");
+        for (tlm_operand matrix = TLM_OPERAND_A; matrix <= TLM_OPERAND_D; matrix++) {
+            tlmi_layout layout = tlmi_wrapper_layout(use, matrix);
+            tlmi_open_fragment(use, matrix, &layout, text);
+            tlmi_print(text, "};\n");
+        }
+        tlmi_print_issue(use, false, text);
     }
     tlmi_print(text, "}\n#endif\n");
 }

@@ -13,7 +13,8 @@ extern const tlmi_kernel_file tlmi_kernel_files[];
 
 const char *tlmi_file_text(const char *name);
 
-/* After a #line, so that the compiler's messages point at the real file. */
+/* Prints a file of kernels/ unless the text has it already, after the files that it includes. A
+ * #line makes the compiler's messages point at the real file. */
 void tlmi_print_file(const char *name, tlmi_text *text);
 
 enum { IDENTIFIER_BYTES = NAME_BYTES + 48 };
@@ -23,6 +24,14 @@ void tlmi_wrapper_name(const tlmi_use *use, char name[IDENTIFIER_BYTES]);
 /* Prints a guarded namespace of that name, for a GPU's matrix instruction. It needs codes.hpp,
  * and has the fragment types A, B and D (see fragments.hpp) and multiply_accumulate(d, a, b). */
 void tlmi_print_wrapper(const tlmi_use *use, tlmi_text *text);
+
+/* Its parts. The layout shows Volta's four blocks as the quarters of one 16x16 product. A
+ * fragment's struct is left open. With `exchanged`, the instruction takes B first, and so gives D
+ * transposed. */
+tlmi_layout tlmi_wrapper_layout(const tlmi_use *use, tlm_operand matrix);
+void tlmi_open_fragment(const tlmi_use *use, tlm_operand matrix, const tlmi_layout *layout,
+                        tlmi_text *text);
+void tlmi_print_issue(const tlmi_use *use, bool exchanged, tlmi_text *text);
 
 /* That wrapper, as the namespace `unit`. */
 void tlmi_print_unit(const tlmi_use *use, tlmi_text *text);

@@ -1,5 +1,6 @@
 /* The table of element types, and what follows from it. */
 #include <math.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "format/format.h"
@@ -9,12 +10,11 @@ enum { MATRIX = ROLE_OPERAND | ROLE_RESULT, ANY = MATRIX | ROLE_SCALE | ROLE_BIA
 /* name, long name, kind, bits, exponent bits, fraction bits, bias, roles, largest */
 const tlmi_format tlmi_formats[TYPE_COUNT] = {
     [TLM_TYPE_NONE] = {"none", "", KIND_IEEE, 0, 0, 0, 0, 0, 0},
-    [TLM_F64] = {"f64", "float64", KIND_IEEE, 64, 11, 52, 1023, MATRIX | ROLE_BIAS,
-                 0x1.fffffffffffffp1023},
+    [TLM_F64] = {"f64", "float64", KIND_IEEE, 64, 11, 52, 1023, ANY, 0x1.fffffffffffffp1023},
     [TLM_F32] = {"f32", "float32", KIND_IEEE, 32, 8, 23, 127, ANY, 0x1.fffffep127},
     [TLM_F16] = {"f16", "float16", KIND_IEEE, 16, 5, 10, 15, ANY, 65504},
     [TLM_BF16] = {"bf16", "bfloat16", KIND_IEEE, 16, 8, 7, 127, ANY, 0x1.fep127},
-    [TLM_E4M3] = {"e4m3", "float8_e4m3fn", KIND_FINITE, 8, 4, 3, 7, MATRIX, 448},
+    [TLM_E4M3] = {"e4m3", "float8_e4m3fn", KIND_FINITE, 8, 4, 3, 7, MATRIX | ROLE_SCALE, 448},
     [TLM_E5M2] = {"e5m2", "float8_e5m2", KIND_IEEE, 8, 5, 2, 15, MATRIX, 57344},
     [TLM_E4M3FNUZ] = {"e4m3fnuz", "float8_e4m3fnuz", KIND_FNUZ, 8, 4, 3, 8, MATRIX, 240},
     [TLM_E5M2FNUZ] = {"e5m2fnuz", "float8_e5m2fnuz", KIND_FNUZ, 8, 5, 2, 16, MATRIX, 57344},
@@ -46,22 +46,58 @@ static void list_types(tlmi_text *text, int roles) {
             tlmi_print(text, " %s", tlmi_formats[type].name);
 }
 
-tlm_status tlm_type_parse(const char *text, tlm_type *type) {
+/* Drops a prefix that only says whose name follows, or how wide the type is. */
+static bool drop_prefix(tlmi_word *word, const char *prefix) {
+    const int length = (int)strlen(prefix);
+    if (word->length <= length || !tlmi_word_is((tlmi_word){length, word->start}, prefix))
+        return false;
+    *word = (tlmi_word){word->length - length, word->start + length};
+    return true;
+}
+
+static tlm_type find_type(tlmi_word word) {
     static const struct {
-        char name[8];
+        char name[12];
         tlm_type type;
-    } aliases[] = {{"fp64", TLM_F64}, {"fp32", TLM_F32}, {"fp16", TLM_F16}, {"e4m3fn", TLM_E4M3}};
-    REQUIRE(text);
-    REQUIRE(type);
-    tlmi_word word = tlmi_whole_word(text);
-    *type = TLM_TYPE_NONE;
+    } aliases[] = {
+        {"fp64", TLM_F64},     {"double", TLM_F64},  {"fp32", TLM_F32},    {"float", TLM_F32},
+        {"single", TLM_F32},   {"fp16", TLM_F16},    {"half", TLM_F16},    {"bfloat", TLM_BF16},
+        {"e4m3fn", TLM_E4M3},  {"e2m3fn", TLM_E2M3}, {"e3m2fn", TLM_E3M2}, {"e2m1fn", TLM_E2M1},
+        {"e8m0fnu", TLM_E8M0}, {"ue8m0", TLM_E8M0},  {"s8", TLM_I8},       {"s32", TLM_I32},
+        {"int8_t", TLM_I8},    {"uint8_t", TLM_U8},  {"int32_t", TLM_I32}};
     for (int i = 1; i < TYPE_COUNT; i++)
         if (tlmi_word_is(word, tlmi_formats[i].name) ||
             tlmi_word_is(word, tlmi_formats[i].long_name))
-            *type = (tlm_type)i;
+            return (tlm_type)i;
     for (int i = 0; i < COUNT_OF(aliases); i++)
         if (tlmi_word_is(word, aliases[i].name))
-            *type = aliases[i].type;
+            return aliases[i].type;
+    return TLM_TYPE_NONE;
+}
+
+/* As "fp8_e4m3", "F6_E2M3" or "fp8e5m2". The width must be the type's. "float8_e4m3" is not among
+ * them, since in ml_dtypes that is another format. */
+static tlm_type find_sized_type(tlmi_word word) {
+    if (!drop_prefix(&word, "fp") && !drop_prefix(&word, "f"))
+        return TLM_TYPE_NONE;
+    const int width = *word.start - '0';
+    word = (tlmi_word){word.length - 1, word.start + 1};
+    drop_prefix(&word, "_");
+    const tlm_type type = find_type(word);
+    return type && !tlmi_is_integer(type) && tlmi_width(type) == width ? type : TLM_TYPE_NONE;
+}
+
+tlm_status tlm_type_parse(const char *text, tlm_type *type) {
+    static const char modules[][12] = {"torch.", "numpy.",     "np.", "jax.numpy.",
+                                       "jnp.",   "ml_dtypes.", "tl."};
+    REQUIRE(text);
+    REQUIRE(type);
+    const tlmi_word word = tlmi_whole_word(text);
+    tlmi_word name = word;
+    for (int i = 0; i < COUNT_OF(modules) && !drop_prefix(&name, modules[i]);)
+        i++;
+    if (!(*type = find_type(name)))
+        *type = find_sized_type(name);
     if (*type)
         return TLM_OK;
     tlmi_text message = {0};

@@ -1,43 +1,12 @@
-/* The vendors' run-time compilers. */
-#include "gpu/compiler.h"
-
+/* Calling a vendor's run-time compiler, and finding AMD's. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/library.h"
+#include "gpu/compiler_calls.h"
 
-typedef struct {
-    const char *name;
-    char problem[PROBLEM_BYTES];
-    const char *(*describe)(int result);
-    int (*version)(int *major, int *minor);
-    int (*create)(void **program, const char *source, const char *name, int headers,
-                  const char *const *texts, const char *const *names);
-    int (*destroy)(void **program);
-    int (*compile)(void *program, int count, const char *const *options);
-    int (*log_size)(void *program, size_t *size);
-    int (*log)(void *program, char *log);
-    int (*code_size)(void *program, size_t *size);
-    int (*code)(void *program, char *code);
-} compiler;
-
-/* clang-format off */
-#define SYMBOLS(prefix, binary) { \
-    {prefix "GetErrorString", offsetof(compiler, describe)}, \
-    {prefix "Version", offsetof(compiler, version)}, \
-    {prefix "CreateProgram", offsetof(compiler, create)}, \
-    {prefix "DestroyProgram", offsetof(compiler, destroy)}, \
-    {prefix "CompileProgram", offsetof(compiler, compile)}, \
-    {prefix "GetProgramLogSize", offsetof(compiler, log_size)}, \
-    {prefix "GetProgramLog", offsetof(compiler, log)}, \
-    {prefix "Get" binary "Size", offsetof(compiler, code_size)}, \
-    {prefix "Get" binary, offsetof(compiler, code)}, \
-    {NULL, 0}}
-/* clang-format on */
-
-static tlm_status fetch(const compiler *self, void *program, int (*get_size)(void *, size_t *),
+static tlm_status fetch(const tlmi_compiler *self, void *program, int (*get_size)(void *, size_t *),
                         int (*get)(void *, char *), char **bytes, size_t *size) {
     int result = get_size(program, size);
     if (!result && !(*bytes = calloc(*size + 1, 1)))
@@ -47,8 +16,8 @@ static tlm_status fetch(const compiler *self, void *program, int (*get_size)(voi
     return TLM_OK;
 }
 
-static tlm_status compile(const compiler *self, const char *source, const char *target,
-                          const char *const options[3], tlmi_binary *binary) {
+tlm_status tlmi_compile(const tlmi_compiler *self, const char *source, const char *target,
+                        const char *const options[3], tlmi_binary *binary) {
     void *program;
     int result = self->create(&program, source, "tilemma.cu", 0, NULL, NULL);
     if (result)
@@ -65,61 +34,17 @@ static tlm_status compile(const compiler *self, const char *source, const char *
     return status;
 }
 
-/* ---- NVRTC ---- */
-
-#define NVRTC_OPTIONS "--std=c++17", "--ptxas-options=-v"
-
-static compiler nvrtc = {.name = "NVRTC"};
-static bool driver_is_12;
-
-/* A driver loads the binaries of its own major release, and of earlier ones. */
-static void open_nvrtc(void) {
-    static const tlmi_symbol symbols[] = SYMBOLS("nvrtc", "CUBIN");
-    static const char *const files[] = {"libnvrtc.so.13", "libnvrtc.so.12", NULL};
-    driver_is_12 = tlmi_cuda_release() == 12;
-    tlmi_open_library(files + driver_is_12, symbols, &nvrtc, nvrtc.problem);
-}
-
-static tlm_status require_nvrtc(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, open_nvrtc);
-    if (nvrtc.problem[0])
-        return FAIL(TLM_UNAVAILABLE,
-                    "cuda needs NVRTC%s on the library path, from the CUDA toolkit or "
-                    "nvidia-cuda-nvrtc%s: %s",
-                    driver_is_12 ? " 12, like the driver," : " 13 or 12",
-                    driver_is_12 ? "-cu12" : "", nvrtc.problem);
-    return TLM_OK;
-}
-
-tlm_status tlmi_nvrtc_identify(const char *target, tlmi_text *text) {
-    int major = 0, minor = 0;
-    TRY(require_nvrtc());
-    nvrtc.version(&major, &minor);
-    tlmi_print(text, "// NVRTC %d.%d %s %s %s\n", major, minor, target, NVRTC_OPTIONS);
-    return TLM_OK;
-}
-
-tlm_status tlmi_nvrtc_compile(const char *source, const char *target, tlmi_binary *binary) {
-    *binary = (tlmi_binary){0};
-    TRY(require_nvrtc());
-    char architecture[64];
-    snprintf(architecture, sizeof architecture, "--gpu-architecture=%s", target);
-    return compile(&nvrtc, source, target, (const char *const[]){architecture, NVRTC_OPTIONS},
-                   binary);
-}
-
 /* ---- hipRTC. hiprtcVersion is 9.0 in every release, so the runtime is asked instead. ---- */
 
 #define HIPRTC_OPTIONS "-std=c++17", "-O3"
 
 enum { MAJOR = 10000000, MINOR = 100000 };
 
-static compiler hiprtc = {.name = "hipRTC"};
+static tlmi_compiler hiprtc = {.name = "hipRTC"};
 static int hip_version;
 
 static void open_hiprtc(void) {
-    static const tlmi_symbol symbols[] = SYMBOLS("hiprtc", "Code");
+    static const tlmi_symbol symbols[] = COMPILER_SYMBOLS("hiprtc", "Code");
     char file[32];
     tlmi_hip_version(&hip_version);
     snprintf(file, sizeof file, "libhiprtc.so.%d", hip_version / MAJOR);
@@ -133,6 +58,8 @@ static int first_release_for(const char *target) {
         int version;
     } releases[] = {{"gfx950", 7 * MAJOR},
                     {"gfx1153", 7 * MAJOR},
+                    {"gfx117", 7 * MAJOR + 3 * MINOR},
+                    {"gfx125", 7 * MAJOR + 2 * MINOR},
                     {"gfx115", 6 * MAJOR + 3 * MINOR},
                     {"gfx12", 6 * MAJOR + 3 * MINOR},
                     {"", 6 * MAJOR}};
@@ -168,6 +95,6 @@ tlm_status tlmi_hiprtc_compile(const char *source, const char *target, tlmi_bina
     TRY(require_hiprtc(target));
     char architecture[64];
     snprintf(architecture, sizeof architecture, "--offload-arch=%s", target);
-    return compile(&hiprtc, source, target, (const char *const[]){architecture, HIPRTC_OPTIONS},
-                   binary);
+    return tlmi_compile(&hiprtc, source, target,
+                        (const char *const[]){architecture, HIPRTC_OPTIONS}, binary);
 }

@@ -1,10 +1,11 @@
-/* NVRTC and hipRTC, whose interfaces differ only in their names. */
+/* NVRTC and hipRTC. */
 #ifndef TLMI_COMPILER_H
 #define TLMI_COMPILER_H
 
 #include "gpu/runtime.h"
 
-/* For a target such as "sm_90a". The log has the assembler's resource report. */
+/* For a target such as "sm_90a". The log has the assembler's resource report. Both take the first
+ * installed release that can serve, and otherwise say which is needed. */
 tlm_status tlmi_nvrtc_identify(const char *target, tlmi_text *text);
 tlm_status tlmi_nvrtc_compile(const char *source, const char *target, tlmi_binary *binary);
 

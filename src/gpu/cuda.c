@@ -82,12 +82,14 @@ static tlm_status count_devices(int *count) {
 }
 
 static tlm_status open_device(tlmi_gpu *gpu, int ordinal) {
-    int major, minor, multiprocessors;
+    int major, minor, multiprocessors, has_pools;
     TRY(CUDA(cuDeviceGet, &gpu->handle, ordinal));
     TRY(CUDA(cuDeviceGetName, gpu->description, sizeof gpu->description, gpu->handle));
     TRY(CUDA(cuDeviceGetAttribute, &major, CUDA_CAPABILITY_MAJOR, gpu->handle));
     TRY(CUDA(cuDeviceGetAttribute, &minor, CUDA_CAPABILITY_MINOR, gpu->handle));
     TRY(CUDA(cuDeviceGetAttribute, &multiprocessors, CUDA_MULTIPROCESSOR_COUNT, gpu->handle));
+    TRY(CUDA(cuDeviceGetAttribute, &has_pools, CUDA_HAS_MEMORY_POOLS, gpu->handle));
+    gpu->has_pools = has_pools;
     char name[48];
     snprintf(name, sizeof name, "sm_%d%d:sms=%d", major, minor, multiprocessors);
     return tlmi_target_parse(name, &gpu->target);
@@ -123,15 +125,17 @@ static void leave(int pushed) {
 static tlm_status load(const tlmi_gpu *gpu, const tlmi_binary *binary, tlmi_module *module) {
     void *function;
     TRY(CUDA(cuLibraryLoadData, &module->library, binary->code, NULL, NULL, 0, NULL, NULL, 0));
-    for (tlmi_entry entry = 0; entry < ENTRY_COUNT; entry++) {
-        if (!tlmi_has_entry(&module->variant, entry))
+    for (tlmi_pass_kind entry = 0; entry < PASS_KINDS; entry++) {
+        if (!tlmi_module_has(module, entry))
             continue;
         TRY(CUDA(cuLibraryGetKernel, &module->kernels[entry], module->library,
                  tlmi_entry_names[entry]));
         TRY(CUDA(cuKernelGetFunction, &function, module->kernels[entry]));
+        if (module->variant.conversion) /* its one kernel needs little shared memory */
+            return TLM_OK;
     }
     return CUDA(cuKernelSetAttribute, CUDA_MAX_DYNAMIC_SHARED_BYTES, module->variant.shared_bytes,
-                module->kernels[ENTRY_MATMUL], gpu->handle);
+                module->kernels[tlmi_main_pass(&module->variant)], gpu->handle);
 }
 
 static tlm_status copy(void *to, const void *from, size_t bytes, void *stream) {

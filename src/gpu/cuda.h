@@ -10,15 +10,10 @@ enum {
     CUDA_MULTIPROCESSOR_COUNT = 16,
     CUDA_CAPABILITY_MAJOR = 75,
     CUDA_CAPABILITY_MINOR = 76,
+    CUDA_HAS_MEMORY_POOLS = 115,
     CUDA_MAX_DYNAMIC_SHARED_BYTES = 8,
     CUDA_LAUNCH_CLUSTER_DIMENSION = 4,
-    CUDA_LAUNCH_PROGRAMMATIC_SERIALIZATION = 6,
-    CUDA_MAP_U8 = 0,
-    CUDA_MAP_U16 = 1,
-    CUDA_MAP_U32 = 2,
-    CUDA_MAP_U64 = 4,
-    CUDA_MAP_TF32 = 11,
-    CUDA_MAP_PROMOTE_256 = 3
+    CUDA_LAUNCH_PROGRAMMATIC_SERIALIZATION = 6
 };
 
 typedef struct {
@@ -78,7 +73,7 @@ extern cuda_driver tlmi_cuda_driver;
     tlmi_driver_status(&tlmi_cuda, offsetof(cuda_driver, function),                                \
                        tlmi_cuda_driver.function(__VA_ARGS__))
 
-tlm_status tlmi_cuda_launch(const tlmi_module *module, const tlm_plan *plan,
-                            const tlmi_launch *launch, Arguments *arguments, void *stream);
+tlm_status tlmi_cuda_launch(const tlmi_module *module, const tlm_plan *plan, const tlmi_pass *pass,
+                            void *arguments, void *stream);
 
 #endif

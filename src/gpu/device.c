@@ -29,13 +29,14 @@ tlm_status tlmi_gpu_open(const tlmi_runtime *runtime, int ordinal, tlmi_gpu **gp
 }
 
 void tlmi_gpu_close(tlmi_gpu *gpu) {
+    int mode = tlmi_relax_capture(gpu);
     for (tlmi_module *module = gpu->modules, *next; module; module = next) {
         next = module->next;
-        gpu->runtime->calls->unload(module->library);
-        free(module);
+        tlmi_gpu_unload(gpu, module);
     }
     if (gpu->pool)
         gpu->runtime->calls->destroy_pool(gpu->pool);
+    tlmi_restore_capture(gpu, mode);
     if (gpu->runtime->close)
         gpu->runtime->close(gpu);
     pthread_mutex_destroy(&gpu->lock);

@@ -84,6 +84,11 @@ static tlm_status open_device(tlmi_gpu *gpu, int ordinal) {
     if (tlmi_target_parse(name, &gpu->target) != TLM_OK)
         return FAIL(TLM_REFUSED, "hip:%d (%s) is a %.255s, which is not one of Tilemma's targets",
                     ordinal, gpu->description, found.architecture);
+    /* HIP counts RDNA's pairs of compute units, of 2048 threads, unless GPU_ENABLE_WGP_MODE is 0.
+     */
+    if (gpu->target.family == TLM_FAMILY_RDNA && found.threads == 1024)
+        gpu->target.multiprocessors = (int)divide_up(found.multiprocessors, 2);
+    gpu->has_pools = found.has_pools;
     return TLM_OK;
 }
 
@@ -101,17 +106,18 @@ static void leave(int before) {
 static tlm_status load(const tlmi_gpu *gpu, const tlmi_binary *binary, tlmi_module *module) {
     (void)gpu;
     TRY(HIP(hipModuleLoadData, &module->library, binary->code));
-    for (tlmi_entry entry = 0; entry < ENTRY_COUNT; entry++)
-        if (tlmi_has_entry(&module->variant, entry))
+    for (tlmi_pass_kind entry = 0; entry < PASS_KINDS; entry++)
+        if (tlmi_module_has(module, entry))
             TRY(HIP(hipModuleGetFunction, &module->kernels[entry], module->library,
                     tlmi_entry_names[entry]));
     return TLM_OK;
 }
 
-static tlm_status launch(const tlmi_module *module, const tlm_plan *plan, const tlmi_launch *of,
-                         Arguments *arguments, void *stream) {
+static tlm_status launch(const tlmi_module *module, const tlm_plan *plan, const tlmi_pass *pass,
+                         void *arguments, void *stream) {
     (void)plan;
-    return HIP(hipModuleLaunchKernel, module->kernels[of->entry], (unsigned)of->blocks, 1, 1,
+    const tlmi_launch *of = &pass->launch;
+    return HIP(hipModuleLaunchKernel, module->kernels[pass->kind], (unsigned)of->blocks, 1, 1,
                (unsigned)of->threads, 1, 1, (unsigned)of->shared_bytes, stream,
                (void *[]){arguments}, NULL);
 }

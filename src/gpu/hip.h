@@ -11,7 +11,11 @@ typedef struct {
     _Alignas(8) char name[256];
     char before_count[132];
     int multiprocessors;
-    char before_architecture[768];
+    char before_threads[232];
+    int threads; /* that one multiprocessor holds */
+    char before_pools[116];
+    int has_pools;
+    char before_architecture[412];
     char architecture[256]; /* "gfx942:sramecc+:xnack-" */
     char rest[56];
 } hip_properties;

@@ -14,7 +14,7 @@ tlm_status tlmi_gpu_compile(const tlmi_variant *variant, bool cached, tlmi_binar
     *binary = (tlmi_binary){0};
     tlmi_compiler_target(variant, target);
     TRY(runtime->identify_compiler(target, &text));
-    tlmi_emit_source(variant, &text);
+    tlmi_emit_source(variant, NULL, &text);
     TRY(tlmi_text_finish(&text, &source));
     tlm_status status = TLM_OK;
     if (!cached || !tlmi_cache_find(source, binary)) {
@@ -33,6 +33,15 @@ static const tlmi_module *find_module(const tlmi_gpu *gpu, const tlmi_variant *v
     return module;
 }
 
+void tlmi_gpu_unload(const tlmi_gpu *gpu, tlmi_module *module) {
+    if (!module)
+        return;
+    if (module->library)
+        gpu->runtime->calls->unload(module->library);
+    free(module->code);
+    free(module);
+}
+
 /* Threads compile side by side. If two make the same variant, the later copy is dropped. */
 tlm_status tlmi_gpu_load(tlmi_gpu *gpu, const tlmi_variant *variant, const tlmi_module **result) {
     if ((*result = find_module(gpu, variant)))
@@ -43,8 +52,8 @@ tlm_status tlmi_gpu_load(tlmi_gpu *gpu, const tlmi_variant *variant, const tlmi_
     memcpy(&module->variant, variant, sizeof *variant);
     tlmi_binary binary;
     tlm_status status = tlmi_gpu_compile(variant, true, &binary);
-    int mode = CAPTURE_RELAXED; /* a first call may come while a graph is being captured */
-    gpu->runtime->calls->swap_capture_mode(&mode);
+    module->code = binary.code;
+    int mode = tlmi_relax_capture(gpu);
     if (status == TLM_OK)
         status = gpu->runtime->load(gpu, &binary, module);
     pthread_mutex_lock(&gpu->lock);
@@ -54,11 +63,8 @@ tlm_status tlmi_gpu_load(tlmi_gpu *gpu, const tlmi_variant *variant, const tlmi_
         module = NULL;
     }
     pthread_mutex_unlock(&gpu->lock);
-    if (module && module->library)
-        gpu->runtime->calls->unload(module->library);
-    gpu->runtime->calls->swap_capture_mode(&mode);
-    free(module);
-    free(binary.code);
+    tlmi_gpu_unload(gpu, module);
+    tlmi_restore_capture(gpu, mode);
     free(binary.log);
     return status;
 }

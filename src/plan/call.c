@@ -2,8 +2,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "plan/packed.h"
-#include "plan/plan.h"
+#include "plan/pieces.h"
+#include "plan/quantized_a.h"
+#include "problem/packed.h"
 
 static bool is_d_itself(const tlm_plan *plan, const tlmi_call *call) {
     const tlmi_view *c = &plan->problem.view[VIEW_C], *d = &plan->problem.view[VIEW_D];
@@ -12,9 +13,8 @@ static bool is_d_itself(const tlm_plan *plan, const tlmi_call *call) {
 }
 
 static tlm_status check_pointer(const tlm_plan *plan, const tlmi_call *call, tlmi_view_id id,
-                                tlmi_call_use use) {
+                                const char *name, tlmi_call_use use) {
     const tlmi_view *view = &plan->problem.view[id];
-    const char *name = tlmi_view_names[id];
     int alignment = use == CALL_RUNS ? view->alignment : tlmi_bytes(view->type);
     if (!call->data[id])
         return FAIL(TLM_INVALID, "the pointer to %s is null", name);
@@ -68,21 +68,66 @@ static tlm_status take_packed(const tlm_plan *plan, const tlm_arguments *given, 
     return TLM_OK;
 }
 
-tlm_status tlmi_call_settle(const tlm_plan *plan, const tlm_arguments *arguments, tlmi_call_use use,
-                            tlmi_call *call) {
+/* `up` and its scales are held to what B and its scales are. */
+static tlm_status take_up(const tlm_plan *plan, const tlm_arguments *given, tlmi_call_use use,
+                          tlmi_call *call) {
+    if (!plan->problem.gated && (given->up || given->scale_up || given->packed_up))
+        return FAIL(TLM_INVALID, "the arguments have up, but the problem does not describe it");
+    if (!plan->problem.gated || !call->k)
+        return TLM_OK;
+    tlmi_call own = *call;
+    const tlm_arguments as_b = {
+        .b = given->up, .scale_b = given->scale_up, .packed_b = given->packed_up};
+    own.data[VIEW_B] = given->up;
+    own.data[VIEW_SCALE_B] = given->scale_up;
+    if (plan->problem.packed || given->packed_up)
+        TRY(take_packed(plan, &as_b, use, &own));
+    TRY(check_pointer(plan, &own, VIEW_B, "up", use));
+    if (plan->problem.view[VIEW_SCALE_B].type)
+        TRY(check_pointer(plan, &own, VIEW_SCALE_B, "scale_up", use));
+    else if (given->scale_up)
+        return FAIL(TLM_INVALID,
+                    "the arguments have scale_up, but the problem does not describe it");
+    call->up = own.data[VIEW_B];
+    call->scale_up = own.data[VIEW_SCALE_B];
+    return TLM_OK;
+}
+
+/* A GPU's offsets may be in its own memory, so their values are left to its kernels. */
+static tlm_status check_offsets(const tlm_plan *plan, const tlmi_call *call, tlmi_call_use use) {
+    const tlmi_problem *problem = &plan->problem;
+    const uintptr_t start = (uintptr_t)call->offsets;
+    if (!problem->grouping)
+        return start
+                   ? FAIL(TLM_INVALID, "the arguments have offsets, but the problem has no groups")
+                   : TLM_OK;
+    if (!start || start % (uintptr_t)problem->offset_bytes)
+        return FAIL(TLM_INVALID, "the pointer to the offsets is null or misaligned");
+    tlmi_problem with_offsets = *problem;
+    with_offsets.view[VIEW_BIAS] =
+        (tlmi_view){.type = problem->offset_bytes == 8 ? TLM_F64 : TLM_I32, .batch_stride = {1}};
+    if (use != CALL_WITHOUT_D &&
+        tlmi_may_overlap(&with_offsets, VIEW_BIAS, call->offsets, VIEW_D, call->d))
+        return FAIL(TLM_INVALID, "D overlaps the offsets");
+    return plan->target.family == TLM_FAMILY_CPU ? tlmi_check_offsets(problem, call) : TLM_OK;
+}
+
+static tlm_status settle(const tlm_plan *plan, const tlm_arguments *arguments, tlmi_call_use use,
+                         tlmi_call *call) {
     const tlmi_problem *problem = &plan->problem;
     tlm_arguments given;
     TRY(tlmi_import("the arguments", &given, sizeof given, arguments));
     bool product = problem->k && given.alpha != 0;
-    *call = (tlmi_call){
-        .data = {given.a, given.b, given.scale_a, given.scale_b, given.c, given.bias, given.d},
-        .d = given.d,
-        .k = product ? problem->k : 0,
-        .alpha = product ? rounded_factor(plan, given.alpha) : 1,
-        .beta = rounded_factor(plan, given.beta),
-        .stream = given.stream,
-        .workspace = given.workspace,
-        .workspace_size = given.workspace_size};
+    *call = (tlmi_call){.data = {given.a, given.b, given.scale_a, given.scale_b, given.c,
+                                 given.bias, given.d, given.up_bias},
+                        .offsets = given.offsets,
+                        .d = given.d,
+                        .k = product ? problem->k : 0,
+                        .alpha = product ? rounded_factor(plan, given.alpha) : 1,
+                        .beta = rounded_factor(plan, given.beta),
+                        .stream = given.stream,
+                        .workspace = given.workspace,
+                        .workspace_size = given.workspace_size};
     call->stays_integer = plan->arithmetic.may_stay_integer && call->alpha == 1 &&
                           (call->beta == 0 || call->beta == 1);
     if (tlmi_is_empty(problem))
@@ -91,17 +136,34 @@ tlm_status tlmi_call_settle(const tlm_plan *plan, const tlm_arguments *arguments
         return FAIL(TLM_INVALID, "beta is %g, but the problem has no C", given.beta);
     if (product && (problem->packed || given.packed_b))
         TRY(take_packed(plan, &given, use, call));
-    for (int id = VIEW_D; id >= 0; id--) {
+    for (int id = VIEW_COUNT - 1; id >= 0; id--) {
         bool used = id < VIEW_C    ? product
                     : id == VIEW_C ? call->beta != 0
                                    : id != VIEW_D || use != CALL_WITHOUT_D;
         if (!used)
             call->data[id] = NULL;
         else if (problem->view[id].type)
-            TRY(check_pointer(plan, call, (tlmi_view_id)id, use));
+            TRY(check_pointer(plan, call, (tlmi_view_id)id, tlmi_view_names[id], use));
         else if (call->data[id])
             return FAIL(TLM_INVALID, "the arguments have %s, but the problem does not describe it",
                         tlmi_view_names[id]);
     }
+    TRY(take_up(plan, &given, use, call));
+    return check_offsets(plan, call, use);
+}
+
+/* The arguments are those of the caller's own problem. */
+__attribute__((noinline)) static tlm_status settle_unquantized(const tlm_plan *plan,
+                                                               const tlm_arguments *arguments,
+                                                               tlmi_call_use use, tlmi_call *call) {
+    tlm_plan given = *plan;
+    given.problem = tlmi_given_problem(plan);
+    TRY(settle(&given, arguments, use, call));
+    call->given_a = call->data[VIEW_A];
     return TLM_OK;
+}
+
+tlm_status tlmi_call_settle(const tlm_plan *plan, const tlm_arguments *arguments, tlmi_call_use use,
+                            tlmi_call *call) {
+    return (tlmi_quantizes_first(plan) ? settle_unquantized : settle)(plan, arguments, use, call);
 }

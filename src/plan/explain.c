@@ -3,56 +3,66 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plan/portable.h"
+#include "plan/family.h"
+#include "plan/quantized_a.h"
 
 /* The printers below begin each sentence with a newline. */
 
 static bool changes_arithmetic(const tlm_plan *plan, tlmi_field field) {
     tlm_plan other = *plan;
+    if (field == FIELD_QUANTIZE_A && tlmi_quantizes_first(plan))
+        return true;
     tlmi_policy_set(&other.policy, field, 0);
-    memset(&other.arithmetic, 0, sizeof other.arithmetic);
     return tlmi_choose_arithmetic(&other) != TLM_OK ||
            !tlmi_same_arithmetic(&other.arithmetic, &plan->arithmetic);
 }
 
 /* The fields that are guarantees hold in every plan that is made, so they are never ignored. */
-static void print_ignored(const tlm_plan *plan, tlmi_text *text) {
-    tlmi_triple types = tlmi_plan_types(plan);
-    for (tlmi_field field = 0; field <= FIELD_F32_SPLIT; field++)
-        if (tlmi_policy_get(&plan->policy, field) && !changes_arithmetic(plan, field))
-            tlmi_print(text, "\n%s=%s has no effect on %s for %s x %s -> %s",
-                       tlmi_field_name(field), tlmi_field_value(&plan->policy, field),
-                       plan->target.name, tlmi_name(types.a), tlmi_name(types.b),
-                       tlmi_name(types.d));
+static bool is_permission(const tlm_policy *policy, tlmi_field field) {
+    return field == FIELD_KEEP_SUBNORMALS
+               ? policy->keep_subnormals == TLM_OFF
+               : (field <= FIELD_F32_SPLIT || field >= FIELD_WEIGHT_ARITHMETIC) &&
+                     tlmi_policy_get(policy, field);
 }
 
-static void print_schedule(const tlm_plan *plan, tlmi_text *text) {
-    const tlmi_schedule *schedule = &plan->schedule;
-    if (plan->target.family == TLM_FAMILY_CPU) {
-        tlmi_print_cpu_schedule(plan, text);
-        return;
+static void print_ignored(const tlm_plan *plan, tlmi_text *text) {
+    tlmi_triple types = tlmi_plan_types(plan);
+    for (tlmi_field field = 0; field < FIELD_COUNT; field++)
+        if (is_permission(&plan->policy, field) && !changes_arithmetic(plan, field)) {
+            tlmi_print(text, "\n");
+            tlmi_print_field(&plan->policy, field, text);
+            tlmi_print(text, " has no effect on %s for %s x %s -> %s", plan->target.name,
+                       tlmi_name(types.a), tlmi_name(types.b), tlmi_name(types.d));
+        }
+}
+
+static void print_copies(const tlmi_passes *passes, const tlmi_pass *pass, tlmi_text *text) {
+    for (uint32_t rest = pass->writes >> VIEW_COUNT; rest; rest &= rest - 1) {
+        const tlmi_buffer *copy = &passes->buffers[__builtin_ctz(rest)];
+        tlmi_print(text,
+                   "\n%s is first copied to the workspace as %s: the main loop cannot load its "
+                   "type, strides or alignment",
+                   tlmi_view_names[copy->source], tlmi_name(copy->view.type));
     }
-    if (schedule->gpu.variant.widens)
-        tlmi_print(text, "\n%s is the left operand, and widens in registers",
-                   tlmi_view_names[schedule->transposed]);
-    else if (schedule->transposed)
-        tlmi_print(text, "\nD is column-major, so the transposed product is computed");
-    const tlmi_variant *variant = &schedule->gpu.variant;
-    tlmi_print(text, "\ntiles of %dx%dx%d, on %d threads", variant->tile[0], variant->tile[1],
-               variant->tile_depth, variant->threads);
-    if (variant->portable.stages)
-        tlmi_portable_explain(plan, text);
-    if (schedule->gpu.tiling.pairing)
-        tlmi_print(text, ", in pairs that share a tile of %s",
-                   tlmi_view_names[(schedule->gpu.tiling.pairing - 1) ^ schedule->transposed]);
-    for (int side = 0; side < 2; side++)
-        if (variant->converted[side])
-            tlmi_print(text,
-                       "\n%s is first copied to the workspace as %s: the main loop cannot load "
-                       "its type, strides or alignment",
-                       tlmi_view_names[side], tlmi_name(variant->loaded[side]));
-    if (schedule->gpu.workspace_bytes)
-        tlmi_print(text, "\n%zu bytes of workspace", schedule->gpu.workspace_bytes);
+}
+
+/* The product comes first. What combines the parts of K is among the roundings. */
+static void print_schedule(const tlm_plan *plan, tlmi_text *text) {
+    const tlmi_passes *passes = &plan->schedule.passes;
+    tlmi_family_of(plan)->explain(plan, text);
+    for (const tlmi_pass *pass = passes->at; pass < passes->at + passes->count; pass++)
+        if (pass->kind == PASS_CONVERT)
+            print_copies(passes, pass, text);
+        else if (pass->kind == PASS_QUANTIZE)
+            tlmi_print(text, "\nA is first quantised into the workspace");
+        else if (pass->kind == PASS_GATE)
+            tlmi_print(text, "\nthe gate's two products go to the workspace in turn, and a last "
+                             "pass multiplies them");
+        else if (pass->kind == PASS_DECODE)
+            tlmi_print(text, "\nB is first decoded to the workspace, as %s",
+                       tlmi_name(tlmi_loaded_view(plan, VIEW_B)->type));
+    if (tlmi_workspace_bytes(passes))
+        tlmi_print(text, "\n%zu bytes of workspace", tlmi_workspace_bytes(passes));
 }
 
 enum { LISTS = 4 };
@@ -85,7 +95,7 @@ static tlm_status assemble(const tlm_plan *plan, const tlmi_text *text, const si
         (tlm_explanation){.size = sizeof *explanation,
                           .target = target.name,
                           .instruction = bytes,
-                          .kernel = tlmi_kernels[plan->schedule.kernel].name,
+                          .kernel = tlmi_kernel_name(plan),
                           .accumulator = plan->arithmetic.accumulator,
                           .matrix_unit = tlmi_is_matrix_unit(tlmi_plan_instruction(plan)),
                           .roundings = lists[0],
@@ -100,10 +110,7 @@ tlm_status tlmi_explain(const tlm_plan *plan, tlm_explanation **explanation) {
     void (*const printers[LISTS])(const tlm_plan *, tlmi_text *) = {
         tlmi_print_roundings, tlmi_print_refusals, print_ignored, print_schedule};
     char mnemonic[NAME_BYTES];
-    tlmi_mnemonic(
-        tlmi_plan_instruction(plan),
-        plan->schedule.kernel == KERNEL_HOPPER ? plan->schedule.gpu.variant.instruction_width : 0,
-        mnemonic);
+    tlmi_mnemonic(tlmi_plan_instruction(plan), plan->schedule.instruction_width, mnemonic);
     tlmi_text text = {0};
     size_t end[LISTS];
     tlmi_print(&text, "%s", mnemonic);

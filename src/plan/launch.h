@@ -3,23 +3,40 @@
 #define TLMI_LAUNCH_H
 
 #include "arguments.h"
-#include "plan/plan.h"
+#include "plan/family.h"
 
 /* Everything but the pointers, alpha, beta and stays_integer, which belong to a run. */
 void tlmi_kernel_arguments(const tlm_plan *plan, Arguments *arguments);
 
-typedef enum { ENTRY_CONVERT, ENTRY_MATMUL, ENTRY_FINISH, ENTRY_COUNT } tlmi_entry;
+/* ---- fixed_point with residues. Its passes run once for each panel. ---- */
 
-extern const char tlmi_entry_names[ENTRY_COUNT][16];
+static inline int64_t tlmi_panel_turns(const tlm_plan *plan) {
+    return plan->arithmetic.fixed_bits ? max64(plan->schedule.gpu.panels.count, 1) : 1;
+}
 
+/* The batch of int8 products in a panel. Its A is the side `left`, and `k` is the whole K. */
+void tlmi_int8_problem(const tlmi_fixed_panels *panels, int left, int64_t k, tlmi_problem *problem);
+
+/* As much of that product's plan as launching it takes. */
+void tlmi_int8_plan(const tlm_plan *plan, tlm_plan *int8);
+
+/* The buffer of `plan` that is one of that product's arrays. */
+const tlmi_buffer *tlmi_int8_buffer(const tlm_plan *plan, tlmi_view_id id);
+
+/* The pass whose kernel may need more than the usual shared memory. */
+static inline tlmi_pass_kind tlmi_main_pass(const tlmi_variant *variant) {
+    return variant->moduli ? PASS_INT8 : PASS_PRODUCT;
+}
+
+/* A tensor map's enumerations, as cuTensorMapEncodeTiled numbers them. */
 typedef struct {
-    tlmi_entry entry;
-    int64_t blocks;
-    int threads, shared_bytes, cluster;
-    int maps; /* of the three tensor maps that follow the arguments, how many are used */
-} tlmi_launch;
+    int data_type, interleave, swizzle, l2_promotion, oob_fill;
+} tlmi_map_codes;
 
-/* The launches of one run, in order, and their count. Without a product, alpha or K is 0. */
-int tlmi_launches(const tlm_plan *plan, bool has_product, tlmi_launch launches[ENTRY_COUNT]);
+tlmi_map_codes tlmi_codes_of_map(const tlmi_tensor_map *map);
+
+/* The kernel that runs each kind of pass. Each name starts with the prefix and an underscore. */
+#define ENTRY_PREFIX "tilemma"
+extern const char tlmi_entry_names[PASS_KINDS][24];
 
 #endif

@@ -1,9 +1,60 @@
 /* A plan's arithmetic in words. Each sentence begins with a newline. */
 #include <inttypes.h>
 
-#include "plan/plan.h"
+#include "plan/pieces.h"
+#include "plan/quantized_a.h"
+
+static void print_decoding(const tlm_plan *plan, tlmi_text *text) {
+    const tlm_encoding *encoding = &plan->problem.encoding;
+    const tlm_type used = plan->arithmetic.operand[1];
+    const bool has_zero = encoding->has_zeros || encoding->zero_point;
+    tlmi_print(text, "\nB's %d-bit codes decode in f32, in groups of %d, as %sscale * %s%s%s%s",
+               encoding->code_bits, encoding->group, encoding->outer ? "outer scale * " : "",
+               has_zero ? "(" : "", encoding->has_table ? "table[code]" : "code",
+               has_zero ? " - zero)" : "", encoding->minimum ? " + minimum" : "");
+    if (!tlmi_widens_exactly(plan, VIEW_B))
+        tlmi_print(text,
+                   "\neach decoded weight rounds once to %s, to nearest even "
+                   "(weight_arithmetic=wide avoids it)",
+                   tlmi_name(used));
+    else if (used != TLM_F32)
+        tlmi_print(text, "\n%s holds each decoded weight exactly", tlmi_name(used));
+}
+
+static void print_quantizing(const tlm_plan *plan, tlmi_text *text) {
+    const tlm_encoding *encoding = &plan->problem.encoding;
+    tlmi_print(
+        text,
+        "\nA is quantised to i8 in blocks of %d: scale = max(largest magnitude / %d, 2^-126), "
+        "or NaN if a value is not finite, and code = value / scale in f32, to nearest even"
+        "\nB's %d-bit codes are read as integers, exactly"
+        "\nthe product of A's scale and B's multiplies the sum of each %d values of K, fused "
+        "into the f32 total%s",
+        QUANTIZED_BLOCK, LARGEST_CODE, encoding->code_bits, plan->arithmetic.quantized_segment,
+        encoding->minimum ? "; then B's minimum multiplies A's scaled sum, likewise" : "");
+}
+
+static void print_first_quantizing(const tlm_plan *plan, tlmi_text *text) {
+    const tlm_type type = plan->problem.view[VIEW_A].type;
+    tlmi_print(text, "\nA is quantised from %s to %s, ", tlmi_name(plan->given_a.type),
+               tlmi_name(type));
+    if (plan->arithmetic.scaling[VIEW_A] == SCALING_SEGMENT)
+        tlmi_print(text, "in blocks of %" PRId64, plan->problem.view[VIEW_SCALE_A].block[DEPTH]);
+    else
+        tlmi_print(text, "by row");
+    tlmi_print(text,
+               ", as quantize does: scale_a = largest magnitude / %d in f32, or 1 for zeros, and "
+               "code = value / scale_a, to nearest even",
+               (int)tlmi_formats[type].largest);
+}
 
 static void print_operands(const tlm_plan *plan, tlmi_text *text) {
+    if (tlmi_quantizes_first(plan))
+        print_first_quantizing(plan, text);
+    if (plan->arithmetic.quantized_segment) {
+        print_quantizing(plan, text);
+        return;
+    }
     if (plan->arithmetic.in_planes) {
         tlmi_print(text,
                    "\nA and B are each split, exactly, into %d %s planes; the %d largest products "
@@ -15,8 +66,10 @@ static void print_operands(const tlm_plan *plan, tlmi_text *text) {
     }
     for (int side = 0; side < 2; side++) {
         tlm_type stored = plan->problem.view[side].type, used = plan->arithmetic.operand[side];
-        if (stored != used && (stored != TLM_E2M1X2 || used != TLM_E2M1) &&
-            tlmi_plan_instruction(plan)->form != FORM_SOFTWARE)
+        if (tlmi_is_encoded(&plan->problem, side))
+            print_decoding(plan, text);
+        else if (stored != used && (stored != TLM_E2M1X2 || used != TLM_E2M1) &&
+                 tlmi_plan_instruction(plan)->form != FORM_SOFTWARE)
             tlmi_print(text, "\n%s %s from %s to %s, %s", tlmi_view_names[side],
                        tlmi_holds(used, stored) ? "widens" : "rounds", tlmi_name(stored),
                        tlmi_name(used), tlmi_holds(used, stored) ? "exactly" : "to nearest even");
@@ -28,25 +81,31 @@ static void print_operands(const tlm_plan *plan, tlmi_text *text) {
         else
             tlmi_print(text,
                        "\n%s and 2^-%d multiply the values of %s, exactly; the epilogue first "
-                       "undoes the power of two",
+                       "undoes the power of two, so a sum below 2^%d rounds as a subnormal does",
                        tlmi_view_names[VIEW_SCALE_A + side], plan->arithmetic.fold_shift[side],
-                       tlmi_view_names[side]);
+                       tlmi_view_names[side],
+                       plan->arithmetic.fold_shift[0] + plan->arithmetic.fold_shift[1] - 126);
     }
 }
 
 static void print_cuts(const tlmi_model *model, tlm_type sum, tlmi_text *text) {
+    if (model->step == STEP_GROUPED)
+        tlmi_print(text,
+                   "\neach %d products are summed and scaled exactly, and count as one term with "
+                   "the exponent of their scales",
+                   GROUP_PRODUCTS);
     tlmi_print(text,
                "\neach step of %d exact products and the sum is cut %s %d bits below the largest "
                "exponent, and added exactly",
                model->products,
-               model->step == STEP_ALIGNED ? "toward zero"
-               : model->step == STEP_CDNA3 ? "(products toward zero, the sum downward)"
-               : model->step == STEP_RDNA3 ? "in ones' complement"
-                                           : "downward",
+               tlmi_cuts_toward_zero(model) ? "toward zero"
+               : model->step == STEP_CDNA3  ? "(products toward zero, the sum downward)"
+               : model->step == STEP_RDNA3  ? "in ones' complement"
+                                            : "downward",
                model->kept_bits);
     if (model->step == STEP_RDNA3)
         tlmi_print(text, ", so even sums of small integers can be off in the last bit");
-    if (model->step == STEP_ALIGNED && sum == TLM_F32)
+    if (tlmi_cuts_toward_zero(model) && sum == TLM_F32)
         tlmi_print(text, "\neach step's result is cut toward zero to f32, keeping %d fraction bits",
                    model->result_bits);
     else if (sum == TLM_BF16)
@@ -64,7 +123,7 @@ static void print_step(const tlmi_model *model, tlm_type accumulator, tlmi_text 
                    "and the error bound assumes truncation at every addition",
                    sum);
         break;
-    case STEP_INTEGER: tlmi_print(text, "\nproducts are summed exactly in i32, wrapping"); break;
+    case STEP_INTEGER: tlmi_print(text, "\nproducts are summed exactly, in i32"); break;
     case STEP_FMA:
     case STEP_ODD_FIRST:
         tlmi_print(text,
@@ -114,6 +173,9 @@ static void print_step(const tlmi_model *model, tlm_type accumulator, tlmi_text 
 static void print_model(const tlm_plan *plan, tlmi_text *text) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
     const tlmi_model *model = &arithmetic->model;
+    if (tlmi_plan_instruction(plan)->flags & SCALED &&
+        !tlmi_has_scaling(arithmetic, SCALING_FOLDED))
+        tlmi_print(text, "\nthe instruction is given scales of 1, since its scaled form is faster");
     print_step(model, arithmetic->accumulator, text);
     if (tlmi_flushes(model, arithmetic->accumulator))
         tlmi_print(text,
@@ -129,22 +191,16 @@ static void print_model(const tlm_plan *plan, tlmi_text *text) {
 
 static void print_segments(const tlm_plan *plan, tlmi_text *text) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
-    if (arithmetic->run)
+    if (arithmetic->interleave)
         tlmi_print(text,
                    "\neach step takes its products from four runs of %d adjacent values of K, "
                    "which suits few rows (batch_invariant=on avoids it)",
-                   arithmetic->run);
-    if (arithmetic->chains)
+                   arithmetic->interleave);
+    if (arithmetic->lane_sums)
         tlmi_print(text,
                    "\nK is dealt out to %d such sums, %d at a time, which are added pairwise, to "
                    "nearest even (batch_invariant=on avoids it)",
-                   arithmetic->chains, arithmetic->chain_depth);
-    if (arithmetic->split)
-        tlmi_print(text,
-                   "\nK is split into parts of %" PRId64
-                   ", whose sums are added in order, in f32, to nearest even "
-                   "(batch_invariant=on avoids it)",
-                   arithmetic->split);
+                   arithmetic->lane_sums, arithmetic->lane_depth);
     if (arithmetic->promotion)
         tlmi_print(text,
                    "\nevery %" PRId64 " values of K the sum is added into a true %s, to "
@@ -156,26 +212,55 @@ static void print_segments(const tlm_plan *plan, tlmi_text *text) {
                        "\n%s multiplies %s of each %" PRId64 " values of K, fused into "
                        "%s %s total",
                        tlmi_view_names[VIEW_SCALE_A + side],
-                       arithmetic->chain_span ? "each such sum's share" : "the sum",
+                       arithmetic->lane_span ? "each such sum's share" : "the sum",
                        plan->problem.view[VIEW_SCALE_A + side].block[DEPTH],
-                       arithmetic->chain_span ? "its own" : "the", tlmi_name(arithmetic->total));
+                       arithmetic->lane_span ? "its own" : "the", tlmi_name(arithmetic->total));
+    if (!arithmetic->part_length)
+        return;
+    tlmi_print(text,
+               "\nK is split into parts of %" PRId64 ", each summed so from zero; these are added ",
+               arithmetic->part_length);
+    if (tlmi_sums_exactly(arithmetic))
+        tlmi_print(text, "exactly");
+    else
+        tlmi_print(text, "in order, in %s, to nearest even", tlmi_name(arithmetic->total));
+}
+
+static void print_steps(const tlmi_steps *steps, tlmi_text *text) {
+    for (int i = 0, told = 0; i < steps->count; i++) {
+        const char *words = tlmi_names_of_steps[steps->at[i]].words;
+        if (*words)
+            tlmi_print(text, "%s %s", told++ ? "," : ":", words);
+    }
+}
+
+static void print_pieces(const tlm_plan *plan, tlmi_text *text) {
+    if (tlmi_groups_rows(&plan->problem))
+        tlmi_print(text,
+                   "\neach group of rows meets its own B; rows past the last group are zeros");
+    else if (plan->problem.grouping)
+        tlmi_print(text, "\neach group of K is summed so from its own first value, into its own D");
+    if (!plan->problem.gated)
+        return;
+    tlmi_product up = {.plan = *plan};
+    tlmi_take_up(&up);
+    tlmi_print(text,
+               "\nthe gate's second factor is summed so too, with up and up_bias for B and bias. "
+               "Each of its operations rounds to %s",
+               tlmi_name(plan->arithmetic.epilogue));
+    print_steps(&up.plan.arithmetic.steps, text);
 }
 
 static void print_epilogue(const tlm_plan *plan, tlmi_text *text) {
-    static const char activations[][8] = {"", ", relu", ", gelu", ", silu"};
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
-    const tlmi_view *view = plan->problem.view;
-    tlm_type d = view[VIEW_D].type;
+    tlm_type d = plan->problem.view[VIEW_D].type;
     if (arithmetic->may_stay_integer)
-        tlmi_print(text, "\nwith alpha 1 and beta 0 or 1 the result stays integer, and nothing "
-                         "below applies");
-    tlmi_print(text,
-               "\neach operation of the epilogue rounds to %s, to nearest even: %s%s* alpha%s%s%s",
-               tlmi_name(arithmetic->epilogue),
-               arithmetic->scaling[0] == SCALING_EPILOGUE ? "* scale_a, " : "",
-               arithmetic->scaling[1] == SCALING_EPILOGUE ? "* scale_b, " : "",
-               view[VIEW_C].type ? ", fma with beta * C" : "",
-               view[VIEW_BIAS].type ? ", + bias" : "", activations[plan->problem.activation]);
+        tlmi_print(text,
+                   "\nwith alpha 1 and beta 0 or 1 the result stays integer and wraps to i32, and "
+                   "nothing below applies");
+    tlmi_print(text, "\neach operation of the epilogue rounds to %s, to nearest even",
+               tlmi_name(arithmetic->epilogue));
+    print_steps(&arithmetic->steps, text);
     if (d != arithmetic->epilogue && !tlmi_holds(d, arithmetic->epilogue))
         tlmi_print(text, "\nthe store rounds to %s, to nearest even; overflow gives %s",
                    tlmi_name(d),
@@ -184,9 +269,37 @@ static void print_epilogue(const tlm_plan *plan, tlmi_text *text) {
                                                               : "NaN");
 }
 
+static void print_fixed(const tlm_plan *plan, tlmi_text *text) {
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    if (tlmi_is_encoded(&plan->problem, VIEW_B))
+        print_decoding(plan, text);
+    for (int side = 0; side < 2; side++)
+        if (arithmetic->scaling[side] == SCALING_OPERAND)
+            tlmi_print(text, "\n%s multiplies the values of %s in f64, %s",
+                       tlmi_view_names[VIEW_SCALE_A + side], tlmi_view_names[side],
+                       plan->problem.view[side].type == TLM_F64 ||
+                               plan->problem.view[VIEW_SCALE_A + side].type == TLM_F64
+                           ? "to nearest even"
+                           : "exactly");
+    tlmi_print(
+        text,
+        "\neach row of A and column of B rounds to fixed point, to nearest even, with %d bits "
+        "for its 2-norm"
+        "\na value below 2^-%d of its row's or column's norm vanishes, and small ones lose "
+        "bits (fixed_point_bits keeps more)"
+        "\nthe products are summed exactly, and the sum rounds once to %s, to nearest even"
+        "\nthese bits are the same on every target",
+        arithmetic->fixed_bits, arithmetic->fixed_bits + 1, tlmi_name(arithmetic->accumulator));
+}
+
 void tlmi_print_roundings(const tlm_plan *plan, tlmi_text *text) {
-    print_operands(plan, text);
-    print_model(plan, text);
-    print_segments(plan, text);
+    if (plan->arithmetic.fixed_bits) {
+        print_fixed(plan, text);
+    } else {
+        print_operands(plan, text);
+        print_model(plan, text);
+        print_segments(plan, text);
+    }
+    print_pieces(plan, text);
     print_epilogue(plan, text);
 }

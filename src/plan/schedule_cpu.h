@@ -2,8 +2,10 @@
 #ifndef TLMI_SCHEDULE_CPU_H
 #define TLMI_SCHEDULE_CPU_H
 
-#include "base/text.h"
-#include "plan/problem.h"
+#include "catalog/kernels.h"
+#include "problem/problem.h"
+
+enum { LEFT = 0, RIGHT = 1 }; /* the operands, as a kernel sees them */
 
 /* A line of a panel (cpu/isa.h), and its columns in any type but f64. */
 enum { LINE_BYTES = 64, PANEL_COLUMNS = 16 };
@@ -11,59 +13,76 @@ enum { LINE_BYTES = 64, PANEL_COLUMNS = 16 };
 /* The values of K that share an MX scale. */
 enum { MX_BLOCK = 32 };
 
-/* A few rows read a plain right operand where it lies: by dots along K, or by a sweep along N. */
+/* A few rows read a plain right operand where it lies: a gemv along K or along N. */
 typedef enum { RUNS_NONE, RUNS_ALONG_K, RUNS_ALONG_N } tlmi_runs;
 
 /* The right operand is taken a block at a time, small enough for the first-level cache. */
 typedef struct {
     int64_t depth, columns; /* of a block */
+    int64_t grain;          /* of a task's columns, if that is less than a block's; else 0 */
     int64_t segment;        /* of K, if the microkernel applies the block scales; else 0 */
+    int64_t promotion;      /* likewise, if it adds up segments that have no scales */
+    bool scales_in_nest;    /* the loop nest scales the segments instead */
     int64_t scale_depth;    /* that, or the block of the scales that fold into the right operand */
     bool decodes;           /* the microkernel reads stored words, and decodes them in registers */
     tlmi_runs runs;
-    int64_t round; /* of K, for the dots */
+    int64_t step;  /* the values of K in a vector, for a gemv along K */
     bool streams;  /* a few rows read a packed operand where it lies, and prefetch as they go */
     bool across;   /* few rows, and memory runs along the columns: blocks follow it */
+    bool in_place; /* and its rows serve as the lines of panels */
 } tlmi_cpu_schedule;
+
+/* The bytes to the next row (or panel), to the next word along it, and to the next batch. */
+typedef struct {
+    int64_t pitch, step, batch;
+} tlmi_strides;
+
+/* How a thin kernel gets an operand: where it lies, or copied an element or a vector at a time. A
+ * left operand that is contiguous across K may be copied as lines, and so need not be turned. */
+typedef enum { COPY_NONE, COPY_ELEMENTS, COPY_VECTORS, COPY_LINES } tlmi_copy;
+
+/* The direct and dots families take D a block at a time, each with all of a part of K. */
+typedef struct {
+    bool dots;
+    tlmi_copy copy[2];       /* left and right */
+    tlmi_strides operand[2]; /* as the kernel reads them */
+    bool streams_left;       /* long rows pass by once, against all of the right operand */
+    bool has_room;           /* in which a matrix unit's kernel may copy a strip of the left one */
+    bool fetches[2]; /* the operand comes from beyond the second-level cache, a block ahead */
+    int64_t extent[3], depth; /* the most rows, columns and batches in a block, and K in a copy */
+    double cycles;            /* an estimate, for the whole product */
+} tlmi_thin_schedule;
+
+/* Their blocks for a number of threads, along rows, columns and the innermost batch axis. */
+typedef struct {
+    int64_t extent[3], count[3];
+    int64_t in_d, in_parts; /* how many cover D, and how many cover it for every part of K */
+    int64_t tasks;
+} tlmi_thin_blocks;
 
 /* D is cut into tasks that share nothing. Each worker has scratch memory with these parts. */
 typedef struct {
     int threads;
     int64_t tasks[2], extent[2]; /* how many along rows and columns, and how large */
+    tlmi_thin_blocks blocks;     /* in their place, for a thin family */
     int64_t left_depth;          /* of the left operand, which stays in the second-level cache */
-    int64_t columns;             /* of a block; a sweep takes several at once */
+    int64_t columns;             /* of a block; a gemv along N takes several at once */
     int64_t finished;            /* the columns that go through the epilogue together */
-    int64_t left_pitch, stored_pitch, right_pitch, sums_pitch, scales_pitch[2];
-    size_t left, stored, right, scales[2], stored_scales, sums, totals, rows; /* offsets */
+    int64_t left_pitch, stored_pitch, right_pitch, sums_pitch, parts_pitch, scales_pitch[2];
+    size_t left, stored, right, scales[2], stored_scales, sums, pending, totals, parts, up, strip,
+        rooms;            /* offsets */
+    int64_t room_bytes;   /* of each of the epilogue's rooms */
+    double cycles;        /* an estimate, for the whole product */
+    double largest_share; /* of the multiply-adds, that falls to one thread */
     size_t bytes;
 } tlmi_cpu_partition;
 
-/* ---- chains.c: what the arithmetic and the schedule both go by ---- */
+enum { EPILOGUE_ROOMS = 3 };
 
-bool tlmi_cpu_transposes(const tlmi_problem *problem);
-
-/* The length of the segments, if they are all alike and are joined in f32. Otherwise 0. */
-int64_t tlmi_common_segment(const tlm_plan *plan);
-
-/* Whether a vector instruction that reads the right operand where it lies beats a matrix unit. */
-bool tlmi_spares_matrix_unit(const tlm_plan *plan);
-
-/* Whether the kernel can read the right operand where it lies, if its memory suits. */
-bool tlmi_reads_runs(const tlm_plan *plan);
-
-/* The values of K in a vector of the right operand, if the kernel's dots suit it. Otherwise 0. */
-int64_t tlmi_dot_round(const tlm_plan *plan);
-
-/* Sets the arithmetic's chains, once the rest of it is chosen. */
-void tlmi_choose_chains(tlm_plan *plan);
-
-/* ---- schedule_cpu.c ---- */
-
-void tlmi_schedule_cpu(tlm_plan *plan);
-tlmi_cpu_partition tlmi_partition_cpu(const tlm_plan *plan, int threads);
-
-/* Begins each sentence with a newline. */
-void tlmi_print_cpu_schedule(const tlm_plan *plan, tlmi_text *text);
+/* The columns of a row of sums in scratch memory. */
+static inline int64_t tlmi_padded(int64_t columns) {
+    return (columns + PANEL_COLUMNS - 1) & -PANEL_COLUMNS;
+}
 
 /* The stored words that hold `count` elements. */
 static inline int64_t tlmi_stored_words(tlm_type type, int64_t count) {

@@ -19,7 +19,7 @@ static tlm_width width_of(const tlm_policy *policy, tlm_type type) {
 
 bool tlmi_computes_in_result(const tlm_policy *policy, tlm_family family, tlm_type d) {
     return family == TLM_FAMILY_CPU && policy->narrow_compute_f32 == TLM_OFF &&
-           width_of(policy, d) != TLM_WIDE;
+           !policy->fixed_point && width_of(policy, d) != TLM_WIDE;
 }
 
 static bool can_sum_in(tlm_family family, bool native_f16, tlm_type type) {
@@ -39,7 +39,7 @@ tlm_type tlmi_accumulator(const tlm_policy *policy, tlm_family family, bool nati
         return TLM_I32;
     if (tlmi_computes_in_result(policy, family, d))
         return d;
-    if (types.a == d && types.b == d && width_of(policy, d) == TLM_NARROW &&
+    if (!policy->fixed_point && types.a == d && types.b == d && width_of(policy, d) == TLM_NARROW &&
         can_sum_in(family, native_f16, d))
         return d;
     return types.a == TLM_F64 || types.b == TLM_F64 || d == TLM_F64 ? TLM_F64 : TLM_F32;

@@ -7,8 +7,11 @@ const char *tlmi_objects_to_sum(const tlm_policy *policy, bool sums_short) {
                : NULL;
 }
 
-const char *tlmi_objects_to_subnormals(const tlm_policy *policy, tlm_subnormals subnormals) {
-    return policy->keep_subnormals && subnormals != TLM_SUBNORMALS_KEPT
+const char *tlmi_objects_to_subnormals(const tlm_policy *policy, tlm_subnormals subnormals,
+                                       bool flushes_large) {
+    if (!policy->keep_subnormals && flushes_large)
+        return "flushes f16 subnormals to zero, which needs keep_subnormals=off";
+    return policy->keep_subnormals == TLM_ON && subnormals != TLM_SUBNORMALS_KEPT
                ? "flushes subnormals, or is not known to keep them, and keep_subnormals is on"
                : NULL;
 }

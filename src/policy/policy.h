@@ -2,6 +2,7 @@
 #ifndef TLMI_POLICY_H
 #define TLMI_POLICY_H
 
+#include "base/text.h"
 #include "format/format.h"
 #include "tilemma/catalog.h"
 
@@ -17,8 +18,14 @@ typedef enum {
     FIELD_KEEP_SUBNORMALS,
     FIELD_SATURATE,
     FIELD_REQUIRE_MATRIX_UNIT,
+    FIELD_WEIGHT_ARITHMETIC,
+    FIELD_QUANTIZE_A,
+    FIELD_FIXED_POINT,
+    FIELD_FIXED_POINT_BITS,
     FIELD_COUNT
 } tlmi_field;
+
+enum { MOST_FIXED_BITS = 62 };
 
 /* Checks a caller's policy, which may be null, and makes it canonical: a default is always 0, so
  * a field is set exactly when it is nonzero, and equal policies have equal bytes. */
@@ -26,8 +33,9 @@ tlm_status tlmi_policy_import(const tlm_policy *given, tlm_policy *policy);
 
 int tlmi_policy_get(const tlm_policy *policy, tlmi_field field);
 void tlmi_policy_set(tlm_policy *policy, tlmi_field field, int value);
-const char *tlmi_field_name(tlmi_field field);
-const char *tlmi_field_value(const tlm_policy *policy, tlmi_field field);
+
+/* Prints name=value. */
+void tlmi_print_field(const tlm_policy *policy, tlmi_field field, tlmi_text *text);
 
 typedef struct {
     tlm_type a, b, d;
@@ -42,9 +50,11 @@ tlm_type tlmi_accumulator(const tlm_policy *policy, tlm_family family, bool nati
                           tlmi_triple types);
 
 /* Why the policy passes over an instruction that keeps fewer bits than f32 (`sums_short`), or one
- * that may flush subnormals: words to follow the instruction's name, or null if it does not. */
+ * that may flush subnormals, or is known to flush operands that are normal in f32
+ * (`flushes_large`): words to follow the instruction's name, or null if it does not. */
 const char *tlmi_objects_to_sum(const tlm_policy *policy, bool sums_short);
-const char *tlmi_objects_to_subnormals(const tlm_policy *policy, tlm_subnormals subnormals);
+const char *tlmi_objects_to_subnormals(const tlm_policy *policy, tlm_subnormals subnormals,
+                                       bool flushes_large);
 
 /* After how many values of K the sum of such an instruction joins a true f32 total; 0 for never. */
 int tlmi_promotion(const tlm_policy *policy, bool sums_short);

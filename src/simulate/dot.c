@@ -1,4 +1,5 @@
-/* Dot products through one instruction, as its registers would hold them: NaN keeps its payload. */
+/* Dot products through one instruction, as its registers would hold them: NaN keeps its payload.
+ * One that takes scales is given ones. */
 #include <inttypes.h>
 
 #include "catalog/select.h"
@@ -19,13 +20,12 @@ static bool takes_types(const void *wanted, tlmi_choice *candidate) {
     operand[0] = operand_for(instruction->a_types, dots->stored[0]);
     operand[1] = operand_for(instruction->b_types, dots->stored[1]);
     candidate->conversions = (operand[0] != dots->stored[0]) + (operand[1] != dots->stored[1]);
-    return operand[0] && operand[1] && instruction->accumulator == dots->accumulator &&
-           !(instruction->flags & SCALED);
+    return operand[0] && operand[1] && instruction->accumulator == dots->accumulator;
 }
 
 /* RDNA's v_dot2 instructions are the first step of a WMMA, and no kernel's choice. */
 static bool find_pair(const tlmi_target *target, const char *name, tlmi_use *use) {
-#define PAIR(name, type) {name, ANY_RDNA, FORM_WMMA, 1, 1, 2, 1, type, type, TLM_F32, 0, 0}
+#define PAIR(name, type) {name, GFX11 | GFX12, FORM_WMMA, 1, 1, 2, 1, type, type, TLM_F32, 0, 0}
     static const tlmi_instruction pairs[] = {PAIR("v_dot2_f32_f16", TYPE_BIT(TLM_F16)),
                                              PAIR("v_dot2_f32_bf16", TYPE_BIT(TLM_BF16))};
     for (int i = 0; i < COUNT_OF(pairs); i++)
@@ -102,6 +102,7 @@ tlm_status tlmi_simulate_dots(const tlmi_target *target, const tlm_instruction *
     tlmi_use use;
     TRY(find_use(target, given, dots, &use));
     const tlmi_model *model = tlmi_model_of(use.instruction, target);
+    const tlmi_unit unit = {*model, {use.operand[0], use.operand[1]}, dots->accumulator};
     for (int64_t row = 0; row < dots->cases; row++) {
         double sum = load_sum(dots->accumulator, dots->c, row);
         for (int64_t k = 0; k < dots->k; k += CHUNK) {
@@ -110,8 +111,8 @@ tlm_status tlmi_simulate_dots(const tlmi_target *target, const tlm_instruction *
             for (int at = 0; at < 2 * count; at++)
                 TRY(load_operand(dots, &use, at % 2, row * dots->k + k + at / 2,
                                  &values[at % 2][at / 2]));
-            sum = tlmi_model_dot(model, use.operand, dots->accumulator, values[0], values[1],
-                                 tlmi_issued(use.instruction, model, count), sum);
+            sum = tlmi_unit_dot(unit, values[0], values[1],
+                                tlmi_issued(use.instruction, model, count), sum);
         }
         store_sum(dots->accumulator, dots->d, row, sum);
     }

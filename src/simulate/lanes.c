@@ -1,8 +1,6 @@
 /* The inner loops for any CPU, the choice among them, and the elements that they leave. */
 #include "simulate/lanes.h"
 
-#include "simulate/simulate.h"
-
 #define LANES 2
 #define FOR_THIS_CPU
 #define ROUTINES tlmi_plain_lanes
@@ -34,6 +32,19 @@ const tlmi_lanes_routines *tlmi_host_lanes(void) {
     return &tlmi_plain_lanes;
 }
 
+static double plain_dot(tlmi_unit unit, const tlmi_chunk *chunk, const int line[2], int count,
+                        double c) {
+    double values[2][CHUNK], powers[2][CHUNK / GROUP_PRODUCTS];
+    for (int side = 0; side < 2; side++) {
+        for (int k = 0; k < count; k++)
+            values[side][k] = chunk->value[side][k][line[side]];
+        for (int group = 0; chunk->is_scaled && group < count / GROUP_PRODUCTS; group++)
+            powers[side][group] = chunk->scale_power[side][group][line[side]];
+        unit.scale_powers[side] = chunk->is_scaled ? powers[side] : NULL;
+    }
+    return tlmi_unit_dot(unit, values[0], values[1], count, c);
+}
+
 void tlmi_add_chunk(const tlmi_lanes_routines *routines, const tlmi_unit *unit, tlmi_chunk *chunk,
                     const int extent[2], int count, tlmi_square sums) {
     tlmi_square before;
@@ -43,14 +54,7 @@ void tlmi_add_chunk(const tlmi_lanes_routines *routines, const tlmi_unit *unit, 
         for (int j = 0; j < extent[1]; j++) {
             if (isnan(before[i][j]))
                 sums[i][j] = NAN;
-            if (isfinite(sums[i][j]) || isnan(before[i][j]))
-                continue;
-            double a[CHUNK], b[CHUNK];
-            for (int k = 0; k < count; k++) {
-                a[k] = chunk->value[0][k][i];
-                b[k] = chunk->value[1][k][j];
-            }
-            sums[i][j] = tlmi_model_dot(&unit->model, unit->operand, unit->accumulator, a, b, count,
-                                        before[i][j]);
+            else if (!isfinite(sums[i][j]))
+                sums[i][j] = plain_dot(*unit, chunk, (int[]){i, j}, count, before[i][j]);
         }
 }

@@ -8,6 +8,8 @@
 typedef struct {
     tlmi_panel value[2];
     tlmi_panel power[2]; /* 2 to each value's exponent, or 0 for a zero */
+    bool is_scaled;      /* by the instruction, so that the unit's scale_powers are these */
+    double scale_power[2][CHUNK / GROUP_PRODUCTS][PATCH];
 } tlmi_chunk;
 
 typedef struct {
@@ -26,7 +28,7 @@ extern const tlmi_lanes_routines tlmi_plain_lanes, tlmi_avx2_lanes;
 /* The widest that this CPU runs. */
 const tlmi_lanes_routines *tlmi_host_lanes(void);
 
-/* tlmi_model_dot for every element, through the routines wherever they give an answer. */
+/* tlmi_unit_dot for every element, through the routines wherever they give an answer. */
 void tlmi_add_chunk(const tlmi_lanes_routines *routines, const tlmi_unit *unit, tlmi_chunk *chunk,
                     const int extent[2], int count, tlmi_square sums);
 

@@ -5,13 +5,17 @@ static FOR_THIS_CPU void prepare_side(const tlmi_unit *unit, int side, int count
                                       tlmi_chunk *chunk) {
     double normal = tlmi_smallest_normal(unit->operand[side]);
     bool flushes = tlmi_flushes(&unit->model, unit->operand[side]);
+    bool is_grouped = unit->model.step == STEP_GROUPED;
     for (int k = 0; (flushes || tlmi_cuts_terms(&unit->model)) && k < count; k++)
         for (int i = 0; i < PATCH; i += LANES) {
             doubles *value = (doubles *)&chunk->value[side][k][i];
             if (flushes)
                 *value = choose(magnitude(*value) < normal, times_sign(all(0), *value), *value);
+            const doubles scale = chunk->is_scaled
+                                      ? *(doubles *)&chunk->scale_power[side][k / GROUP_PRODUCTS][i]
+                                      : all(1);
             *(doubles *)&chunk->power[side][k][i] =
-                only(*value != 0, larger(power_of(*value), all(normal)));
+                only(*value != 0, is_grouped ? scale : larger(power_of(*value), scale * normal));
         }
 }
 
@@ -65,6 +69,7 @@ static FOR_THIS_CPU void add(const tlmi_unit *unit, tlmi_chunk *chunk, const int
     case STEP_EXACT: SWEEP(exact_step); return;
     case STEP_TREE: SWEEP(tree_step); return;
     case STEP_ALIGNED: SWEEP(aligned_step); return;
+    case STEP_GROUPED: SWEEP(grouped_step); return;
     case STEP_CDNA3: SWEEP(cdna3_step); return;
     case STEP_RDNA3: SWEEP(rdna3_step); return;
     case STEP_RDNA4: SWEEP(rdna4_step); return;

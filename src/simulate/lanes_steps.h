@@ -130,18 +130,31 @@ PRIMITIVE doubles odd_pairs_step(const constants *self, terms at, doubles c) {
 
 /* ---- NVIDIA ---- */
 
-PRIMITIVE doubles aligned_step(const constants *self, terms at, doubles c) {
+/* A term is the exact sum of `group` products. */
+PRIMITIVE doubles align(const constants *self, terms at, doubles c, int group) {
     doubles c_power = only(c != 0, larger(power_of(c), all(self->normal)));
     doubles top = larger(nominal(at, 0, self->products, 1), larger(c_power, all(self->floor)));
     doubles unit = top * self->grain, per_unit = reciprocal(unit), sum = toward_zero(c * per_unit);
 #pragma GCC unroll 4
-    for (int k = 0; k < self->products; k++)
-        sum += toward_zero(product(at, k) * per_unit);
+    for (int first = 0; first < self->products; first += group) {
+        doubles term = product(at, first);
+        for (int k = 1; k < group; k++)
+            term += product(at, first + k);
+        sum += toward_zero(term * per_unit);
+    }
     sum *= unit;
     if (self->accumulator != TLM_F32)
         return rounded(self, sum) + 0.0;
     doubles last_place = larger(power_of(sum), all(self->normal)) * self->last_place;
     return unless(magnitude(sum) >= 0x1p128, chop(sum, last_place) + 0.0);
+}
+
+PRIMITIVE doubles aligned_step(const constants *self, terms at, doubles c) {
+    return align(self, at, c, 1);
+}
+
+PRIMITIVE doubles grouped_step(const constants *self, terms at, doubles c) {
+    return align(self, at, c, GROUP_PRODUCTS);
 }
 
 /* ---- AMD ---- */

@@ -1,6 +1,7 @@
 #include "simulate/patch.h"
 
 #include "simulate/steps.h"
+#include "simulate/weights.h"
 
 int64_t tlmi_patch_count(const tlmi_problem *problem) {
     return divide_up(problem->extent[0], PATCH) * divide_up(problem->extent[1], PATCH) *
@@ -30,6 +31,18 @@ int64_t tlmi_sampled_patch(int64_t patches, int64_t sampled, int64_t item) {
            (int64_t)(((uint64_t)item * 0x9e3779b97f4a7c15U >> 32) % (uint64_t)stretch);
 }
 
+static void load_weights(const tlmi_patch *patch, int64_t k, int count, tlmi_panel values) {
+    const tlmi_records records =
+        tlmi_records_in(&patch->plan->problem, patch->call->data[VIEW_B], patch->base[VIEW_B]);
+    if (records.encoding->transposed)
+        for (int at = 0; at < count; at++)
+            tlmi_replay_weights(&records, k + at, patch->first[1], patch->extent[1], values[at], 1);
+    else
+        for (int i = 0; i < patch->extent[1]; i++)
+            tlmi_replay_weights(&records, patch->first[1] + i, k, count, (double *)values + i,
+                                PATCH);
+}
+
 /* Along whichever axis is nearer to contiguous. */
 static void load_panel(const tlmi_patch *patch, int side, int64_t k, int count, tlmi_panel values) {
     const tlmi_view *view = &patch->plan->problem.view[side];
@@ -38,6 +51,10 @@ static void load_panel(const tlmi_patch *patch, int side, int64_t k, int count, 
     int lines = patch->extent[side];
     if (lines < PATCH)
         memset(values, 0, (size_t)count * sizeof *values);
+    if (tlmi_is_encoded(&patch->plan->problem, side)) {
+        load_weights(patch, k, count, values);
+        return;
+    }
     if (lines > 1 && abs64(view->stride[OUTER]) < abs64(view->stride[DEPTH])) {
         for (int at = 0; at < count; at++)
             tlmi_load_many(view->type, data, first + at * view->stride[DEPTH], view->stride[OUTER],
@@ -71,12 +88,13 @@ void tlmi_patch_operand(const tlmi_patch *patch, int side, int64_t k, int count,
     for (int at = 0; patch->reading.how != READ_AS_STORED && at < count; at++)
         for (int i = 0; i < patch->extent[side]; i++)
             values[at][i] = as_read(patch->reading, view[side].type, values[at][i]);
-    if (patch->plan->arithmetic.scaling[side] != SCALING_FOLDED)
+    const tlmi_scaling stage = patch->plan->arithmetic.scaling[side];
+    if (stage != SCALING_FOLDED && stage != SCALING_OPERAND)
         return;
     double scales[PATCH] = {0};
     for (int at = 0; at < count; at++) {
         if (at == 0 || (k + at) % view[VIEW_SCALE_A + side].block[DEPTH] == 0)
-            tlmi_patch_scales(patch, side, SCALING_FOLDED, k + at, scales);
+            tlmi_patch_scales(patch, side, stage, k + at, scales);
         for (int i = 0; i < patch->extent[side]; i++)
             values[at][i] *= scales[i];
     }
@@ -92,6 +110,20 @@ void tlmi_patch_scales(const tlmi_patch *patch, int side, tlmi_scaling stage, in
                         ? tlmi_load(view->type, patch->call->data[id],
                                     patch->base[id] + tlmi_offset(view, patch->first[side] + i, k))
                         : 1;
+}
+
+void tlmi_patch_scale_powers(const tlmi_patch *patch, int side, int64_t k, double powers[PATCH]) {
+    const tlm_type type = patch->plan->problem.view[VIEW_SCALE_A + side].type;
+    for (int i = 0; i < PATCH; i++)
+        powers[i] = 1;
+    if (!(tlmi_plan_instruction(patch->plan)->flags & SCALED) || k >= patch->call->k)
+        return;
+    tlmi_patch_scales(patch, side, SCALING_FOLDED, k, powers);
+    for (int i = 0; i < patch->extent[side]; i++)
+        if (isnan(powers[i])) /* so are its values */
+            powers[i] = 1;
+        else if (type == TLM_E4M3)
+            powers[i] = tlmi_two_to(tlmi_exponent_in(type, powers[i]));
 }
 
 int64_t tlmi_patch_offset(const tlmi_patch *patch, tlmi_view_id id, int i, int j) {

@@ -1,24 +1,32 @@
 /* The product in f64, with the sums that the error bound needs. */
 #include "simulate/reference.h"
 
+#include "base/watch.h"
+#include "simulate/fixed.h"
+#include "simulate/quantized.h"
+
 static void load_chunk(const tlmi_patch *patch, const tlmi_sum_error *error, int side, int64_t k,
                        int count, tlmi_evaluation *work) {
     const double tiny = error->tiny[side], most = error->tiny_error[side],
                  least = error->least[side];
     tlmi_lines lines = work->lines[side];
     tlmi_patch_operand(patch, side, k, count, work->value[side]);
-    for (int at = 0; at < count; at++)
+    double powers[PATCH];
+    for (int at = 0; at < count; at++) {
+        if (at % GROUP_PRODUCTS == 0)
+            tlmi_patch_scale_powers(patch, side, k + at, powers);
         for (int i = 0; i < PATCH; i++) {
             double size = fabs(work->value[side][at][i]), loss = size < most ? size : most;
-            double counted = size == 0 ? 0 : least;
+            double counted = size == 0 ? 0 : least * powers[i];
             lines.largest[i] = size > lines.largest[i] ? size : lines.largest[i];
             lines.loss[i] += size < tiny ? loss : 0;
             work->size[side][at][i] = counted > size ? counted : size;
         }
+    }
     work->lines[side] = lines;
 }
 
-static void join_segment(const tlmi_patch *patch, int64_t start, tlmi_evaluation *work) {
+static void accumulate_segment(const tlmi_patch *patch, int64_t start, tlmi_evaluation *work) {
     const tlmi_lines *a = &work->lines[0], *b = &work->lines[1];
     double scales[2][PATCH];
     for (int side = 0; side < 2; side++)
@@ -45,7 +53,7 @@ static void sum_segment(const tlmi_patch *patch, const tlmi_sum_error *error, in
     memset(work->magnitude, 0, sizeof work->magnitude);
     memset(work->segment_peak, 0, sizeof work->segment_peak);
     memset(work->lines, 0, sizeof work->lines);
-    for (; k < end; k += CHUNK) {
+    for (; k < end && !tlmi_stopped(); k += CHUNK) {
         int count = (int)min64(CHUNK, end - k);
         for (int side = 0; side < 2; side++)
             load_chunk(patch, error, side, k, count, work);
@@ -54,16 +62,46 @@ static void sum_segment(const tlmi_patch *patch, const tlmi_sum_error *error, in
     }
 }
 
+static void add_quantizing(const tlmi_patch *patch, tlmi_evaluation *work) {
+    tlmi_bound_quantized(patch, work->sum, work->magnitude);
+    for (int i = 0; i < patch->extent[0]; i++)
+        for (int j = 0; j < patch->extent[1]; j++) {
+            work->element[i][j].lost = work->sum[i][j];
+            work->element[i][j].largest_sum = work->magnitude[i][j];
+        }
+}
+
+/* Where the sum in f64 overflowed, it says nothing of one that is exact, so that is found too. */
+static void add_fixed(const tlmi_patch *patch, tlmi_evaluation *work) {
+    bool has_exact = false;
+    tlmi_bound_fixed(patch, work->value, work->magnitude);
+    for (int i = 0; i < patch->extent[0]; i++)
+        for (int j = 0; j < patch->extent[1]; j++) {
+            tlmi_element *element = &work->element[i][j];
+            element->lost = work->magnitude[i][j];
+            if (isfinite(element->magnitude + element->lost))
+                continue;
+            if (!has_exact)
+                tlmi_replay_fixed(patch, work->value, work->sum);
+            has_exact = true;
+            *element = (tlmi_element){.sum = work->sum[i][j]};
+        }
+}
+
 void tlmi_evaluate_patch(const tlmi_patch *patch, const tlmi_sum_error *error,
                          tlmi_evaluation *work) {
     double scales[2][PATCH];
     memset(work->element, 0, sizeof work->element);
     memset(work->peak, 0, sizeof work->peak);
-    for (int64_t k = 0, end; k < patch->call->k; k = end) {
+    for (int64_t k = 0, end; k < patch->call->k && !tlmi_stopped(); k = end) {
         end = tlmi_segment_end(patch->plan, k);
         sum_segment(patch, error, k, end, work);
-        join_segment(patch, k, work);
+        accumulate_segment(patch, k, work);
     }
+    if (patch->plan->arithmetic.quantized_segment)
+        add_quantizing(patch, work);
+    if (patch->plan->arithmetic.fixed_bits)
+        add_fixed(patch, work);
     for (int side = 0; side < 2; side++)
         tlmi_patch_scales(patch, side, SCALING_EPILOGUE, 0, scales[side]);
     for (int i = 0; i < patch->extent[0]; i++)

@@ -2,6 +2,7 @@
 #ifndef TLMI_REFERENCE_H
 #define TLMI_REFERENCE_H
 
+#include "simulate/bound.h"
 #include "simulate/lanes.h"
 
 /* What one segment of a row of A, or a column of B, contributes to the loss of tiny operands. */

@@ -4,6 +4,10 @@
 
 #include <stdlib.h>
 
+#include "base/watch.h"
+#include "plan/pieces.h"
+#include "simulate/fixed.h"
+#include "simulate/quantized.h"
 #include "simulate/simulate.h"
 
 typedef double line[PATCH]; /* an operand's values at one k */
@@ -52,31 +56,36 @@ static void issue(const tlmi_patch *patch, int count, tlmi_replay *work) {
     const tlmi_unit unit = {arithmetic->model,
                             {arithmetic->operand[0], arithmetic->operand[1]},
                             arithmetic->accumulator};
+    work->chunk.is_scaled = tlmi_plan_instruction(patch->plan)->flags & SCALED;
     tlmi_add_chunk(tlmi_host_lanes(), &unit, &work->chunk, patch->extent, count, work->sum);
 }
 
 static void add_chunk(const tlmi_patch *patch, int64_t k, int count, const int plane[2],
                       tlmi_replay *work) {
     const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
-    const int round = 4 * arithmetic->run;
+    const int round = 4 * arithmetic->interleave;
+    const bool is_scaled = tlmi_plan_instruction(patch->plan)->flags & SCALED;
     int issued = round ? (int)round_up(count, round)
                        : tlmi_issued(tlmi_plan_instruction(patch->plan), &arithmetic->model, count);
     for (int side = 0; side < 2; side++) {
         line *values = work->chunk.value[side];
         read_operand(patch, side, plane[side], k, count, issued, values);
         for (int at = 0; round && at < issued; at += round)
-            interleave_runs(values + at, arithmetic->run, arithmetic->model.products);
+            interleave_runs(values + at, arithmetic->interleave, arithmetic->model.products);
+        for (int at = 0; is_scaled && at < issued; at += GROUP_PRODUCTS)
+            tlmi_patch_scale_powers(patch, side, k + at,
+                                    work->chunk.scale_power[side][at / GROUP_PRODUCTS]);
     }
     issue(patch, issued, work);
 }
 
-static void sum_chain(const tlmi_patch *patch, int64_t start, int64_t end, int chain,
-                      tlmi_replay *work) {
+static void sum_lane(const tlmi_patch *patch, int64_t start, int64_t end, int lane,
+                     tlmi_replay *work) {
     const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
-    const int depth = arithmetic->chain_depth, round = arithmetic->chains * depth;
+    const int depth = arithmetic->lane_depth, round = arithmetic->lane_sums * depth;
     memset(work->sum, 0, sizeof work->sum);
-    for (int filled = 0; start < end; start += round) {
-        int64_t k = start + (int64_t)chain * depth;
+    for (int filled = 0; start < end && !tlmi_stopped(); start += round) {
+        int64_t k = start + (int64_t)lane * depth;
         int count = (int)max64(min64(depth, end - k), 0);
         for (int side = 0; side < 2; side++)
             read_operand(patch, side, 0, k, count, depth, work->chunk.value[side] + filled);
@@ -88,7 +97,7 @@ static void sum_chain(const tlmi_patch *patch, int64_t start, int64_t end, int c
     }
 }
 
-static void join_segment(const tlmi_patch *patch, int64_t k, tlmi_replay *work) {
+static void accumulate_segment(const tlmi_patch *patch, int64_t k, tlmi_replay *work) {
     tlm_type total = patch->plan->arithmetic.total;
     double scale[2][PATCH];
     for (int side = 0; side < 2; side++)
@@ -103,32 +112,32 @@ static void join_segment(const tlmi_patch *patch, int64_t k, tlmi_replay *work) 
         }
 }
 
-/* Leaves the chain's own total as its sum. */
-static void total_chain(const tlmi_patch *patch, int chain, tlmi_replay *work) {
+/* Leaves the lane's own total as its sum. */
+static void total_lane(const tlmi_patch *patch, int64_t start, int64_t end, int lane,
+                       tlmi_replay *work) {
     const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
-    const int64_t end = patch->call->k;
     memset(work->value, 0, sizeof work->value);
-    for (int64_t k = 0; k < end; k += arithmetic->chain_span) {
-        sum_chain(patch, k, min64(k + arithmetic->chain_span, end), chain, work);
-        join_segment(patch, min64(k + (int64_t)chain * arithmetic->chain_depth, end - 1), work);
+    for (int64_t k = start; k < end && !tlmi_stopped(); k += arithmetic->lane_span) {
+        sum_lane(patch, k, min64(k + arithmetic->lane_span, end), lane, work);
+        accumulate_segment(patch, min64(k + (int64_t)lane * arithmetic->lane_depth, end - 1), work);
     }
     memcpy(work->sum, work->value, sizeof work->sum);
 }
 
-/* The sum of every `stride`th chain from `first` on. */
-static void sum_chains(const tlmi_patch *patch, int64_t start, int64_t end, int first, int stride,
-                       tlmi_replay *work) {
-    if (stride == patch->plan->arithmetic.chains) {
-        if (patch->plan->arithmetic.chain_span)
-            total_chain(patch, first, work);
+/* The sum of every `stride`th lane from `first` on. */
+static void sum_lanes(const tlmi_patch *patch, int64_t start, int64_t end, int first, int stride,
+                      tlmi_replay *work) {
+    if (stride == patch->plan->arithmetic.lane_sums) {
+        if (patch->plan->arithmetic.lane_span)
+            total_lane(patch, start, end, first, work);
         else
-            sum_chain(patch, start, end, first, work);
+            sum_lane(patch, start, end, first, work);
         return;
     }
     double lower[PATCH][PATCH];
-    sum_chains(patch, start, end, first, 2 * stride, work);
+    sum_lanes(patch, start, end, first, 2 * stride, work);
     memcpy(lower, work->sum, sizeof lower);
-    sum_chains(patch, start, end, first + stride, 2 * stride, work);
+    sum_lanes(patch, start, end, first + stride, 2 * stride, work);
     for (int i = 0; i < patch->extent[0]; i++)
         for (int j = 0; j < patch->extent[1]; j++)
             work->sum[i][j] =
@@ -136,22 +145,22 @@ static void sum_chains(const tlmi_patch *patch, int64_t start, int64_t end, int 
 }
 
 static void sum_segment(const tlmi_patch *patch, int64_t start, int64_t end, tlmi_replay *work) {
-    if (patch->plan->arithmetic.chains) {
-        sum_chains(patch, start, end, 0, 1, work);
+    if (patch->plan->arithmetic.lane_sums) {
+        sum_lanes(patch, start, end, 0, 1, work);
         return;
     }
     memset(work->sum, 0, sizeof work->sum);
     for (int product = patch->plan->arithmetic.in_planes ? 0 : PLANE_PRODUCTS - 1;
          product < PLANE_PRODUCTS; product++)
-        for (int64_t k = start; k < end; k += CHUNK)
+        for (int64_t k = start; k < end && !tlmi_stopped(); k += CHUNK)
             add_chunk(patch, k, (int)min64(CHUNK, end - k), tlmi_plane_order[product], work);
 }
 
-/* The total of an element that planes do not serve. */
-static double redo(const tlmi_patch *patch, int i, int j) {
+/* A part's total, for an element that planes do not serve. */
+static double redo(const tlmi_patch *patch, int64_t start, int64_t end, int i, int j) {
     const tlmi_view *view = patch->plan->problem.view;
     double chains[REDO_CHAINS] = {0};
-    for (int64_t k = 0; k < patch->call->k; k++) {
+    for (int64_t k = start; k < end && (k % CHUNK || !tlmi_stopped()); k++) {
         double product = 1;
         for (int side = 0; side < 2; side++)
             product *=
@@ -166,47 +175,86 @@ static double redo(const tlmi_patch *patch, int i, int j) {
     return tlmi_round(TLM_F32, chains[0]);
 }
 
-static double finish(const tlmi_patch *patch, double value, double scale_a, double scale_b, int i,
-                     int j) {
+static double take_step(const tlmi_patch *patch, tlmi_epilogue_step step, double value,
+                        const double scale[2], int i, int j) {
     const tlmi_call *call = patch->call;
     const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
-    tlm_type type = arithmetic->epilogue;
-    double c = tlmi_patch_value(patch, VIEW_C, i, j);
-    if (call->stays_integer)
-        return (int32_t)(uint32_t)(int64_t)(value + c);
-    if (arithmetic->in_planes && (!isfinite(value) || is_below_planes(value)))
-        value = redo(patch, i, j);
-    value = tlmi_round(tlmi_carrier(type), value);
-    if (tlmi_unfolding(arithmetic) != 1)
-        value = tlmi_fma(type, value, tlmi_unfolding(arithmetic), -0.0);
-    if (patch->reading.joins_scales) {
-        scale_a = tlmi_fma(type, scale_a, scale_b, -0.0);
-        scale_b = 1;
+    const tlm_type type = arithmetic->epilogue;
+    switch (step) {
+    case EPILOGUE_UNFOLD: return tlmi_fma(type, value, tlmi_unfolding(arithmetic), -0.0);
+    case EPILOGUE_SCALE_A: return tlmi_fma(type, value, scale[0], -0.0);
+    case EPILOGUE_SCALE_B: return tlmi_fma(type, value, scale[1], -0.0);
+    case EPILOGUE_ALPHA: return tlmi_fma(type, value, call->alpha, -0.0);
+    case EPILOGUE_C:
+        return call->data[VIEW_C]
+                   ? tlmi_fma(type, call->beta, tlmi_patch_value(patch, VIEW_C, i, j), value)
+                   : value;
+    case EPILOGUE_BIAS:
+        return call->data[VIEW_BIAS]
+                   ? tlmi_fma(type, 1, tlmi_patch_value(patch, VIEW_BIAS, i, j), value)
+                   : value;
+    case EPILOGUE_GATE: return tlmi_fma(type, value, (*patch->up)[i][j], -0.0);
+    default: return tlmi_replay_activation(step, type, value);
     }
-    if (arithmetic->scaling[0] == SCALING_EPILOGUE)
-        value = tlmi_fma(type, value, scale_a, -0.0);
-    if (arithmetic->scaling[1] == SCALING_EPILOGUE)
-        value = tlmi_fma(type, value, scale_b, -0.0);
-    value = tlmi_fma(type, value, call->alpha, -0.0);
-    if (call->data[VIEW_C])
-        value = tlmi_fma(type, call->beta, c, value);
-    if (call->data[VIEW_BIAS])
-        value = tlmi_fma(type, 1, tlmi_patch_value(patch, VIEW_BIAS, i, j), value);
-    return tlmi_round(type, tlmi_activate(patch->plan->problem.activation, value));
 }
 
-static void sum_all(const tlmi_patch *patch, tlmi_replay *work) {
-    if (patch->plan->arithmetic.chain_span) {
-        sum_chains(patch, 0, patch->call->k, 0, 1, work);
+static double finish(const tlmi_patch *patch, double value, double scale_a, double scale_b, int i,
+                     int j) {
+    const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
+    if (patch->call->stays_integer)
+        return (int32_t)(uint32_t)(int64_t)(value + tlmi_patch_value(patch, VIEW_C, i, j));
+    double scale[2] = {scale_a, scale_b};
+    if (patch->reading.merges_scales) {
+        scale[0] = tlmi_fma(arithmetic->epilogue, scale_a, scale_b, -0.0);
+        scale[1] = 1;
+    }
+    value = tlmi_round(tlmi_carrier(arithmetic->epilogue), value);
+    for (int at = 0; at < arithmetic->steps.count; at++)
+        value = take_step(patch, arithmetic->steps.at[at], value, scale, i, j);
+    return value;
+}
+
+static void sum_part(const tlmi_patch *patch, int64_t start, int64_t end, tlmi_replay *work) {
+    const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
+    if (arithmetic->lane_span) {
+        sum_lanes(patch, start, end, 0, 1, work);
         memcpy(work->value, work->sum, sizeof work->value);
         return;
     }
     memset(work->value, 0, sizeof work->value);
-    for (int64_t k = 0, end; k < patch->call->k; k = end) {
-        end = tlmi_segment_end(patch->plan, k);
-        sum_segment(patch, k, end, work);
-        join_segment(patch, k, work);
+    for (int64_t k = start, next; k < end && !tlmi_stopped(); k = next) {
+        next = tlmi_segment_end(patch->plan, k);
+        sum_segment(patch, k, next, work);
+        accumulate_segment(patch, k, work);
     }
+    for (int i = 0; arithmetic->in_planes && i < patch->extent[0]; i++)
+        for (int j = 0; j < patch->extent[1]; j++)
+            if (!isfinite(work->value[i][j]) || is_below_planes(work->value[i][j]))
+                work->value[i][j] = redo(patch, start, end, i, j);
+}
+
+static void sum_all(const tlmi_patch *patch, tlmi_replay *work) {
+    const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
+    if (arithmetic->fixed_bits) {
+        tlmi_replay_fixed(patch, work->chunk.value, work->value);
+        return;
+    }
+    if (arithmetic->quantized_segment) {
+        tlmi_replay_quantized(patch, work->value);
+        return;
+    }
+    if (!arithmetic->part_length) {
+        sum_part(patch, 0, patch->call->k, work);
+        return;
+    }
+    tlmi_square total = {{0}};
+    for (int64_t k = 0; k < patch->call->k && !tlmi_stopped(); k += arithmetic->part_length) {
+        sum_part(patch, k, tlmi_part_end(patch->plan, k), work);
+        for (int i = 0; i < patch->extent[0]; i++)
+            for (int j = 0; j < patch->extent[1]; j++)
+                total[i][j] = tlmi_fma(arithmetic->total, 1, work->value[i][j], total[i][j]);
+    }
+    memcpy(work->value, total, sizeof total);
 }
 
 void tlmi_replay_patch(const tlmi_patch *patch, tlmi_replay *work) {
@@ -223,6 +271,7 @@ typedef struct {
     const tlm_plan *plan;
     const tlmi_call *call;
     tlmi_replay *scratch;
+    tlmi_product up; /* if there is a gate */
 } simulation;
 
 static void simulate_patch(void *job, int64_t index, int worker) {
@@ -230,6 +279,12 @@ static void simulate_patch(void *job, int64_t index, int worker) {
     const tlm_plan *plan = self->plan;
     tlmi_replay *work = &self->scratch[worker];
     tlmi_patch patch = tlmi_patch_at(plan, self->call, index);
+    tlmi_square up;
+    if (plan->problem.gated) {
+        const tlmi_patch of_up = tlmi_patch_at(&self->up.plan, &self->up.call, index);
+        tlmi_replay_patch(&of_up, work);
+        patch.up = memcpy(up, work->value, sizeof up);
+    }
     tlmi_replay_patch(&patch, work);
     for (int i = 0; i < patch.extent[0]; i++)
         for (int j = 0; j < patch.extent[1]; j++)
@@ -247,14 +302,34 @@ tlm_status tlmi_require_model(const tlmi_instruction *instruction, const tlmi_ta
                 instruction->name, target->name);
 }
 
-tlm_status tlmi_simulate(const tlm_plan *plan, const tlmi_call *call, const tlmi_workers *workers) {
-    if (plan->arithmetic.model.step == STEP_UNKNOWN)
-        TRY(tlmi_require_model(tlmi_plan_instruction(plan), &plan->target));
-    simulation job = {plan, call,
-                      aligned_alloc(64, (size_t)workers->threads * sizeof(tlmi_replay))};
-    if (!job.scratch)
-        return FAIL_NO_MEMORY();
+static void simulate_ungrouped(const tlm_plan *plan, const tlmi_call *call, tlmi_replay *scratch,
+                               const tlmi_workers *workers) {
+    simulation job = {plan, call, scratch, {*plan, *call}};
+    if (plan->problem.gated)
+        tlmi_take_up(&job.up);
     tlmi_share(workers, tlmi_patch_count(&plan->problem), simulate_patch, &job);
-    free(job.scratch);
+}
+
+tlm_status tlmi_simulate(const tlm_plan *plan, const tlmi_call *call, const tlmi_workers *workers) {
+    const tlmi_problem *problem = &plan->problem;
+    if (plan->arithmetic.model.step == STEP_UNKNOWN && !plan->arithmetic.fixed_bits)
+        TRY(tlmi_require_model(tlmi_plan_instruction(plan), &plan->target));
+    if (tlmi_is_empty(problem))
+        return TLM_OK;
+    tlmi_replay *scratch = aligned_alloc(64, (size_t)workers->threads * sizeof *scratch);
+    if (!scratch)
+        return FAIL_NO_MEMORY();
+    if (!problem->grouping)
+        simulate_ungrouped(plan, call, scratch, workers);
+    tlmi_range range = {0};
+    for (int64_t index = 0; problem->grouping && index < problem->batches; index++) {
+        tlmi_product group = {*plan, *call};
+        range = tlmi_group_from(problem, call, index, range.end);
+        tlmi_take_group(&group, index, range);
+        simulate_ungrouped(&group.plan, &group.call, scratch, workers);
+    }
+    if (tlmi_groups_rows(problem))
+        tlmi_clear_rows(problem, call->d, range.end);
+    free(scratch);
     return TLM_OK;
 }

@@ -5,10 +5,6 @@
 #include "base/workers.h"
 #include "plan/plan.h"
 
-/* c + a.b through one model, in steps along `count` values. A last step is filled with zeros. */
-double tlmi_model_dot(const tlmi_model *model, const tlm_type operand[2], tlm_type accumulator,
-                      const double *a, const double *b, int64_t count, double c);
-
 /* How many products the instruction takes for `count` values of K. The rest are zeros, which can
  * take the sign off a sum of -0; kernels keep it in chains of single products. */
 static inline int tlmi_issued(const tlmi_instruction *instruction, const tlmi_model *model,
@@ -28,6 +24,11 @@ typedef struct {
 
 tlm_status tlmi_simulate_dots(const tlmi_target *target, const tlm_instruction *given,
                               const tlmi_dots *dots);
+
+/* If the run quantises A first, this does so into new memory, and points the call at that. The
+ * caller frees the memory. What follows needs this done. */
+tlm_status tlmi_replay_first_pass(const tlm_plan *plan, const tlmi_workers *workers,
+                                  tlmi_call *call, char **memory);
 
 tlm_status tlmi_simulate(const tlm_plan *plan, const tlmi_call *call, const tlmi_workers *workers);
 

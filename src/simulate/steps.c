@@ -1,8 +1,6 @@
 /* The arithmetic models, one dot product at a time: the CPUs' and NVIDIA's, and their chaining. */
 #include "simulate/steps.h"
 
-#include "simulate/simulate.h"
-
 static double integer_step(const tlmi_unit *unit, const double *a, const double *b, double c) {
     (void)unit;
     return (int32_t)((uint32_t)(int64_t)c + (uint32_t)(int32_t)(*a * *b));
@@ -54,6 +52,15 @@ static double odd_pairs_step(const tlmi_unit *unit, const double *a, const doubl
     return c;
 }
 
+/* The exponent that a nonzero value counts as. In a group it is the scale's alone. */
+static int counted_exponent(const tlmi_unit *unit, int side, int k, double x) {
+    const double *powers = unit->scale_powers[side];
+    const int of_scale = powers ? tlmi_lead(powers[k / GROUP_PRODUCTS]) : 0;
+    if (unit->model.step == STEP_GROUPED)
+        return of_scale;
+    return of_scale + tlmi_exponent_in(unit->operand[side], x * tlmi_two_to(-of_scale));
+}
+
 static double aligned_step(const tlmi_unit *unit, const double *a, const double *b, double c) {
     const tlmi_model *model = &unit->model;
     double plain = c;
@@ -61,13 +68,22 @@ static double aligned_step(const tlmi_unit *unit, const double *a, const double 
         plain += a[k] * b[k];
     if (!isfinite(plain))
         return isnan(plain) ? tlmi_nan(0x7fffffff) : plain;
-    int top = tlmi_larger(model->exponent_floor, tlmi_nominal(unit, a, b, model->products, 1));
+    int top = model->exponent_floor;
+    for (int k = 0; k < model->products; k++)
+        if (a[k] * b[k] != 0)
+            top = tlmi_larger(top, counted_exponent(unit, 0, k, a[k]) +
+                                       counted_exponent(unit, 1, k, b[k]));
     if (c != 0)
         top = tlmi_larger(top, tlmi_exponent_in(unit->accumulator, c));
     double per_unit = tlmi_two_to(model->kept_bits - top);
     int64_t units = (int64_t)(c * per_unit);
-    for (int k = 0; k < model->products; k++)
-        units += (int64_t)(a[k] * b[k] * per_unit);
+    const int group = model->step == STEP_GROUPED ? GROUP_PRODUCTS : 1;
+    for (int first = 0; first < model->products; first += group) {
+        double term = 0;
+        for (int k = first; k < first + group; k++)
+            term += a[k] * b[k];
+        units += (int64_t)(term * per_unit);
+    }
     double sum = (double)units / per_unit;
     if (unit->accumulator != TLM_F32)
         return tlmi_round(unit->accumulator, sum) + 0.0;
@@ -102,7 +118,8 @@ static tlmi_step_function *function_of(tlmi_step step) {
     case STEP_ODD_PAIRS: return odd_pairs_step;
     case STEP_EXACT: return tlmi_exact_step;
     case STEP_TREE: return tlmi_tree_step;
-    case STEP_ALIGNED: return aligned_step;
+    case STEP_ALIGNED:
+    case STEP_GROUPED: return aligned_step;
     case STEP_UNPACKED: return unpacked_step;
     case STEP_CDNA3: return tlmi_cdna3_step;
     case STEP_RDNA3: return tlmi_rdna3_step;
@@ -111,9 +128,8 @@ static tlmi_step_function *function_of(tlmi_step step) {
     }
 }
 
-double tlmi_model_dot(const tlmi_model *model, const tlm_type operand[2], tlm_type accumulator,
-                      const double *a, const double *b, int64_t count, double c) {
-    const tlmi_unit unit = {*model, {operand[0], operand[1]}, accumulator};
+double tlmi_unit_dot(tlmi_unit unit, const double *a, const double *b, int64_t count, double c) {
+    const tlmi_model *model = &unit.model;
     tlmi_step_function *step = function_of(model->step);
     if (!step)
         return NAN;
@@ -121,6 +137,9 @@ double tlmi_model_dot(const tlmi_model *model, const tlm_type operand[2], tlm_ty
         c = step(&unit, a, b, c);
         a += model->products;
         b += model->products;
+        for (int side = 0; side < 2; side++)
+            if (unit.scale_powers[side])
+                unit.scale_powers[side] += model->products / GROUP_PRODUCTS;
     }
     if (!count)
         return c;

@@ -7,13 +7,19 @@
 
 #include "catalog/models.h"
 
-enum { MOST_PRODUCTS = 32, NO_EXPONENT = -500 /* a zero's: below any other */ };
+enum { MOST_PRODUCTS = 64, NO_EXPONENT = -500 /* a zero's: below any other */ };
 
 /* A model, with the types of the instruction that it describes. */
 typedef struct {
     tlmi_model model;
     tlm_type operand[2], accumulator;
+    /* Where the values include scales that the instruction applies: 2 to the scale's exponent, for
+     * each GROUP_PRODUCTS values. Null means ones. */
+    const double *scale_powers[2];
 } tlmi_unit;
+
+/* c + a.b, in steps along `count` values. A last step is filled with zeros. */
+double tlmi_unit_dot(tlmi_unit unit, const double *a, const double *b, int64_t count, double c);
 
 /* c plus the model's number of products. A NaN result has the payload that the hardware gives. */
 typedef double tlmi_step_function(const tlmi_unit *unit, const double *a, const double *b,

@@ -1,208 +1,319 @@
-/* Which storage triples a dialect runs on the matrix unit, and which tiles it accepts. */
+/* Which instruction serves a storage triple or a tile, and which tiles a dialect accepts. */
 #include <string.h>
 
 #include "catalog/models.h"
 #include "tile/tile.h"
 
-enum { LARGEST_SIDE = 256, LARGEST_DEPTH = 4096, LONGEST_PREFIX = 64 };
+typedef struct {
+    const tlmi_setting *setting;
+    const tlmi_request *request; /* null if any tile will do */
+    tlmi_triple types;
+    tlm_type accumulator;
+    const char *name; /* the catalogue's, or null */
+    bool exchanged, widens, any_shape;
+} wish;
 
-static const char dialect_names[][8] = {"", "HIP", "rocWMMA", "CUDA", "Metal"};
-static const char operand_names[][2] = {"a", "b", "d"};
+static const char UNRELATED[] = "does not take these types, or does not sum in their accumulator";
 
-tlm_status tlmi_setting_make(const tlmi_target *target, tlm_dialect dialect,
-                             const tlm_policy *policy, tlmi_setting *setting) {
-    static const tlm_dialect native[] = {[TLM_FAMILY_NVIDIA] = TLM_DIALECT_CUDA,
-                                         [TLM_FAMILY_CDNA] = TLM_DIALECT_HIP,
-                                         [TLM_FAMILY_RDNA] = TLM_DIALECT_HIP,
-                                         [TLM_FAMILY_METAL] = TLM_DIALECT_METAL};
-    if ((unsigned)dialect > TLM_DIALECT_METAL)
-        return FAIL(TLM_INVALID, "unknown dialect %d", (int)dialect);
-    TRY(tlmi_policy_import(policy, &setting->policy));
-    tlm_dialect own = native[target->family];
-    if (!own)
-        return FAIL(TLM_REFUSED, "%s is a CPU, and tile statements are for GPUs", target->name);
-    if (dialect && dialect != own && !(dialect == TLM_DIALECT_ROCWMMA && own == TLM_DIALECT_HIP))
-        return FAIL(TLM_REFUSED, "%s does not compile for %s; use %s", dialect_names[dialect],
-                    target->name, dialect_names[own]);
-    setting->target = *target;
-    setting->dialect = dialect ? dialect : own;
-    return TLM_OK;
+static bool has_opaque_fragment(const wish *self, const tlmi_instruction *instruction) {
+    return self->setting->dialect == TLM_DIALECT_METAL ||
+           (instruction->m == 16 && instruction->blocks == 1 &&
+            !(instruction->flags & DOUBLE_RATE));
 }
 
-tlm_type tlmi_tile_accumulator(const tlmi_setting *setting, tlmi_triple types) {
-    return tlmi_accumulator(&setting->policy, setting->target.family, true, types);
+/* Volta's four blocks make a square, and an MFMA's a row or a column. rocWMMA's fragments are
+ * always 16 deep. */
+static void find_fragment(const wish *self, const tlmi_instruction *instruction, bool tall,
+                          int extent[3]) {
+    extent[0] = instruction->m;
+    extent[1] = instruction->n;
+    extent[2] = self->setting->dialect == TLM_DIALECT_ROCWMMA ? 16 : instruction->k;
+    if (instruction->form == FORM_MFMA)
+        extent[!tall] *= instruction->blocks;
+    else if (instruction->blocks > 1)
+        extent[0] = extent[1] = 16;
 }
 
-/* The first of these tiles that one issue covers. rocWMMA's fragments are always 16 deep. */
-static tlm_status choose_instruction(const tlmi_setting *setting, tlmi_triple types,
-                                     tlmi_arm *arm) {
-    static const int tiles[][2] = {{16, 8}, {16, 16}, {8, 8}};
-    tlmi_key key = {.operand = {types.a, types.b},
-                    .accumulator = arm->public.accumulator,
-                    .single_rate = setting->dialect == TLM_DIALECT_ROCWMMA,
-                    .one_wave = true};
-    bool may_round = types.a == TLM_F32 && types.b == TLM_F32 && setting->policy.tf32_matmuls;
-    for (int rounds = may_round; rounds >= 0; rounds--)
-        for (int i = 0; i < COUNT_OF(tiles); i++) {
-            tlmi_choice choice;
-            memcpy(key.tile, tiles[i], sizeof key.tile);
-            key.operand[0] = rounds ? TLM_TF32 : types.a;
-            key.operand[1] = rounds ? TLM_TF32 : types.b;
-            if (tlmi_select(&setting->target, key, &choice) && choice.issues == 1) {
-                arm->use = choice.use;
-                arm->public.m = key.tile[0];
-                arm->public.n = key.tile[1];
-                arm->public.k = key.single_rate ? 16 : choice.use.instruction->k;
-                return TLM_OK;
-            }
+static bool divides(const wish *self, const tlmi_instruction *instruction, bool tall) {
+    if (!self->request)
+        return !tall;
+    const tlm_tile *tile = &self->request->tile;
+    int extent[3];
+    find_fragment(self, instruction, tall, extent);
+    return tile->m % extent[0] == 0 && tile->n % extent[1] == 0 && tile->k % extent[2] == 0 &&
+           (!tlmi_is_fed(self->request) || tile->k % extent[1] == 0);
+}
+
+/* Sets the type of the scales that the instruction applies. Without any, only its name chooses it,
+ * since sm_120's needs another target of the compiler. */
+static const char *judge_scales(const wish *self, tlmi_use *use) {
+    const tlmi_instruction *instruction = use->instruction;
+    bool applies = instruction->flags & SCALED,
+         is_scaled = self->request && tlmi_is_scaled(self->request);
+    if (applies && !(is_scaled || self->name))
+        return "takes scales that the tile does not have";
+    for (int side = 0; is_scaled && side < 2; side++) {
+        const tlm_tile_scale *scale = &self->request->scale[side];
+        if (!scale->type)
+            continue;
+        if (applies && (!tlmi_takes_scales(instruction, use->operand, scale->type, scale->block) ||
+                        (use->scale && use->scale != scale->type)))
+            return "does not take these scales; 'tilemma instructions --json' lists those it does";
+        if (applies)
+            use->scale = scale->type;
+        else if (scale->block % instruction->k && scale->block < self->request->tile.k)
+            return "takes values from two scale blocks in one step";
+    }
+    return NULL;
+}
+
+static const char *judge_types(const wish *self, tlmi_choice *candidate) {
+    const tlmi_instruction *instruction = candidate->use.instruction;
+    const tlm_type stored[2] = {self->exchanged ? self->types.b : self->types.a,
+                                self->exchanged ? self->types.a : self->types.b};
+    tlm_type *operand = candidate->use.operand;
+    if (instruction->accumulator != self->accumulator)
+        return UNRELATED;
+    if (instruction->a_types == TYPE_BIT(TLM_TF32) && stored[0] == TLM_F32 && stored[1] == TLM_F32)
+        return self->setting->policy.tf32_matmuls
+                   ? NULL
+                   : "would round f32 operands to tf32, which needs tf32_matmuls=on";
+    operand[0] = tlmi_exact_operand(instruction->a_types, stored[0]);
+    operand[1] = tlmi_exact_operand(instruction->b_types, stored[1]);
+    candidate->conversions = (operand[0] != stored[0]) + (operand[1] != stored[1]);
+    return operand[0] && operand[1] && (self->widens || !candidate->conversions) ? NULL : UNRELATED;
+}
+
+/* Null if the instruction would serve a large enough block, and otherwise words to follow its name.
+ */
+static const char *judge(const wish *self, tlmi_choice *candidate) {
+    const tlmi_instruction *instruction = candidate->use.instruction;
+    const tlm_policy *policy = &self->setting->policy;
+    if (!tlmi_is_matrix_unit(instruction) ||
+        (self->name && strcmp(self->name, instruction->name) != 0))
+        return UNRELATED;
+    if (instruction->form == FORM_WGMMA)
+        return self->name ? "needs four waves, and a tile has one" : UNRELATED;
+    if (tlmi_is_opaque(self->setting) && !has_opaque_fragment(self, instruction))
+        return self->name ? "is not one that rocWMMA issues; use the hip dialect" : UNRELATED;
+    const char *objection = judge_types(self, candidate);
+    if (objection)
+        return objection;
+    const tlmi_model *model = tlmi_model_of(instruction, &self->setting->target);
+    if (tlmi_sums_short(model) && !(tlmi_is_fp8(self->types.a) && tlmi_is_fp8(self->types.b)))
+        return "keeps fewer bits than f32, which only fp8 operands allow";
+    objection = tlmi_objects_to_subnormals(policy, model->subnormals,
+                                           tlmi_flushes_large(model, candidate->use.operand[0]));
+    if (!objection)
+        objection = tlmi_objects_to_sum(policy, tlmi_sums_short(model));
+    return objection ? objection : judge_scales(self, &candidate->use);
+}
+
+static bool suits_tile(const void *wanted, tlmi_choice *candidate) {
+    const tlmi_instruction *instruction = candidate->use.instruction;
+    const wish *self = wanted;
+    bool is_usual =
+        instruction->form != FORM_MFMA || (instruction->m == 16 && instruction->blocks == 1);
+    if (!(is_usual || self->any_shape) || judge(self, candidate))
+        return false;
+    candidate->conversions -= (instruction->flags & SCALED) != 0; /* it spares the joins */
+    return divides(wanted, instruction, false) || divides(wanted, instruction, true);
+}
+
+/* Names the nearest block that works, or else what stands in the best instruction's way. */
+static tlm_status refuse(const wish *self) {
+    const tlmi_target *target = &self->setting->target;
+    const tlmi_instruction *objected = NULL;
+    const char *objection = self->name ? UNRELATED : NULL;
+    int least[3] = {0}, padded[3] = {0};
+    for (int i = 0; i < 2 * tlmi_instruction_count; i++) {
+        const tlmi_instruction *instruction = &tlmi_instructions[i / 2];
+        tlmi_choice candidate = {tlmi_use_of(instruction, target, 0)};
+        const char *found =
+            instruction->architectures & target->architecture ? judge(self, &candidate) : UNRELATED;
+        if (found && found != UNRELATED && (!objected || instruction->k > objected->k)) {
+            objected = instruction;
+            objection = found;
         }
-    return FAIL(TLM_REFUSED, "%s has no matrix instruction that sums %s x %s in %s%s",
-                setting->target.name, tlmi_name(types.a), tlmi_name(types.b),
-                tlmi_name(key.accumulator),
-                types.a == TLM_F32 && setting->target.architecture & FROM(SM80, ANY_NVIDIA)
-                    ? " (see tf32_matmuls)"
-                    : "");
+        if (found || !self->request)
+            continue;
+        const tlm_tile *tile = &self->request->tile;
+        int extent[3];
+        find_fragment(self, instruction, i % 2, extent);
+        int depth = tlmi_is_fed(self->request) ? (int)max64(extent[1], extent[2]) : extent[2];
+        const int block[3] = {(int)round_up(tile->m, extent[0]), (int)round_up(tile->n, extent[1]),
+                              (int)round_up(tile->k, depth)};
+        if (!padded[0] || block[0] * block[1] * block[2] < padded[0] * padded[1] * padded[2]) {
+            memcpy(least, extent, sizeof least);
+            memcpy(padded, block, sizeof padded);
+        }
+    }
+    if (padded[0])
+        return FAIL(TLM_REFUSED,
+                    "the block %dx%dx%d is not a multiple of the fragment, %dx%dx%d; make it "
+                    "%dx%dx%d, and mask the edges",
+                    self->request->tile.m, self->request->tile.n, self->request->tile.k, least[0],
+                    least[1], least[2], padded[0], padded[1], padded[2]);
+    if (objection)
+        return FAIL(TLM_REFUSED, "on %s, %s %s", target->name,
+                    objected ? objected->name : self->name, objection);
+    return FAIL(TLM_REFUSED, "%s has no matrix instruction that sums %s x %s in %s%s", target->name,
+                tlmi_name(self->types.a), tlmi_name(self->types.b), tlmi_name(self->accumulator),
+                "; 'tilemma tile' without a shape lists the types that it has");
 }
 
-static bool stores_triple(const tlmi_setting *setting, tlmi_triple types, tlm_type accumulator) {
-    bool narrow_d = tlmi_formats[types.d].bits == 16 && accumulator == TLM_F32;
-    if (setting->dialect == TLM_DIALECT_ROCWMMA)
-        return types.a == types.b && tlmi_formats[types.a].bits == 16 &&
-               (types.d == types.a || types.d == TLM_F32);
-    if (setting->dialect == TLM_DIALECT_METAL)
-        narrow_d &= types.d == types.a;
-    return types.d == accumulator || narrow_d;
+static tlm_status check_triple(const wish *self) {
+    tlm_dialect dialect = self->setting->dialect;
+    tlmi_triple types = self->types;
+    bool narrow_d = tlmi_formats[types.d].bits == 16 && self->accumulator == TLM_F32;
+    const char *advice = NULL;
+    if (types.a == TLM_E2M1X2 || types.b == TLM_E2M1X2)
+        advice = "store e2m1 an element a byte";
+    else if (dialect == TLM_DIALECT_ROCWMMA && self->setting->target.architecture == GFX125)
+        advice = "its fragments are 16 deep and gfx125x's are deeper, so use the hip dialect";
+    else if (dialect == TLM_DIALECT_ROCWMMA &&
+             (types.a != types.b || tlmi_formats[types.a].bits != 16))
+        advice = "make A and B both f16 or both bf16, or use the hip dialect";
+    else if (tlmi_is_opaque(self->setting) && types.d != types.a && types.d != TLM_F32)
+        advice = "make D f32, or of A's type";
+    else if (types.d != self->accumulator && !narrow_d)
+        advice = self->accumulator == TLM_I32   ? "make D i32"
+                 : self->accumulator == TLM_F64 ? "make D f64"
+                                                : "make D f32, f16 or bf16";
+    return advice ? FAIL(TLM_REFUSED, "%s has no arm for the storage triple %s,%s,%s; %s",
+                         tlmi_dialect_names[dialect], tlmi_name(types.a), tlmi_name(types.b),
+                         tlmi_name(types.d), advice)
+                  : TLM_OK;
+}
+
+static const char *note_for(const tlmi_setting *setting, tlm_type accumulator) {
+    if (setting->dialect != TLM_DIALECT_ROCWMMA)
+        return "";
+    if (!strstr("gfx908 gfx90a gfx942 gfx1100 gfx1101 gfx1102 gfx1200 gfx1201",
+                setting->target.name))
+        return "rocWMMA 1.6 does not know this target, and no later version has been tried";
+    return setting->target.architecture == GFX12 && accumulator != TLM_F32
+               ? "rocWMMA 1.6 cannot compile a 16-bit accumulator for gfx12 (a static_assert "
+                 "fails); the hip dialect can"
+               : "";
+}
+
+/* Operands widen only if no instruction takes them as they are. An MFMA is 16x16 where that fits,
+ * so that sites of different depths agree on their sums. */
+static bool find_instruction(wish *self, tlmi_choice *choice) {
+    for (int pass = 0; pass < (tlmi_is_opaque(self->setting) ? 1 : 4); pass++) {
+        self->any_shape = pass % 2;
+        self->widens = pass / 2;
+        if ((!self->any_shape || self->setting->target.family == TLM_FAMILY_CDNA) &&
+            tlmi_select_where(&self->setting->target, suits_tile, self, choice))
+            return true;
+    }
+    return false;
+}
+
+static tlm_status choose(wish *self, tlmi_arm *arm) {
+    const tlmi_setting *setting = self->setting;
+    const tlmi_triple types = self->types;
+    tlmi_choice choice;
+    TRY(check_triple(self));
+    if (!find_instruction(self, &choice))
+        return refuse(self);
+    const tlmi_instruction *instruction = choice.use.instruction;
+    int extent[3], bytes = setting->dialect == TLM_DIALECT_METAL ? 1 : 16;
+    bool tall = !divides(self, instruction, false);
+    find_fragment(self, instruction, tall, extent);
+    *arm = (tlmi_arm){
+        .public = {.size = sizeof arm->public,
+                   .note = note_for(setting, self->accumulator),
+                   .a = types.a,
+                   .b = types.b,
+                   .d = types.d,
+                   .accumulator = self->accumulator,
+                   .m = extent[0],
+                   .n = extent[1],
+                   .k = extent[2],
+                   .lda_multiple = (int32_t)divide_up(bytes, tlmi_bytes(types.a)),
+                   .ldb_multiple = (int32_t)divide_up(bytes, tlmi_bytes(types.b)),
+                   .ldd_multiple = (int32_t)divide_up(bytes, tlmi_bytes(types.d)),
+                   .operand_a = choice.use.operand[self->exchanged],
+                   .operand_b = choice.use.operand[!self->exchanged]},
+        .use = choice.use,
+        .exchanged = self->exchanged,
+        .tall = tall,
+        .promotion = tlmi_promotion(&setting->policy,
+                                    tlmi_sums_short(tlmi_model_of(instruction, &setting->target)))};
+    memcpy(arm->public.instruction, instruction->name, NAME_BYTES);
+    return TLM_OK;
 }
 
 tlm_status tlmi_find_arm(const tlmi_setting *setting, tlmi_triple types, tlmi_arm *arm) {
-    const tlmi_target *target = &setting->target;
-    *arm = (tlmi_arm){.public = {.size = sizeof arm->public,
-                                 .note = "",
-                                 .a = types.a,
-                                 .b = types.b,
-                                 .d = types.d,
-                                 .accumulator = tlmi_tile_accumulator(setting, types)}};
-    if (!stores_triple(setting, types, arm->public.accumulator))
-        return FAIL(TLM_REFUSED, "%s has no arm for the storage triple %s,%s,%s",
-                    dialect_names[setting->dialect], tlmi_name(types.a), tlmi_name(types.b),
-                    tlmi_name(types.d));
-    TRY(choose_instruction(setting, types, arm));
-    const tlmi_instruction *instruction = arm->use.instruction;
-    const tlmi_model *model = tlmi_model_of(instruction, target);
-    const char *objection = tlmi_objects_to_subnormals(&setting->policy, model->subnormals);
-    if (!objection)
-        objection = tlmi_objects_to_sum(&setting->policy, tlmi_sums_short(model));
-    if (objection)
-        return FAIL(TLM_REFUSED, "on %s, %s %s", target->name, instruction->name, objection);
-    arm->promotion = tlmi_promotion(&setting->policy, tlmi_sums_short(model));
-    memcpy(arm->public.instruction, instruction->name, NAME_BYTES);
-    int bytes = setting->dialect == TLM_DIALECT_METAL ? 1 : 16;
-    arm->public.lda_multiple = (int32_t)divide_up(bytes, tlmi_bytes(types.a));
-    arm->public.ldb_multiple = (int32_t)divide_up(bytes, tlmi_bytes(types.b));
-    arm->public.ldd_multiple = (int32_t)divide_up(bytes, tlmi_bytes(types.d));
-    if (setting->dialect == TLM_DIALECT_ROCWMMA && target->architecture == GFX12 &&
-        arm->public.accumulator != TLM_F32)
-        arm->public.note = "rocWMMA 1.6 cannot compile a 16-bit accumulator for gfx12 (a "
-                           "static_assert fails); the hip dialect can";
-    if (setting->dialect == TLM_DIALECT_ROCWMMA &&
-        !strstr("gfx908 gfx90a gfx942 gfx1100 gfx1101 gfx1102 gfx1200 gfx1201", target->name))
-        arm->public.note =
-            "rocWMMA 1.6 does not know this target, and no later version has been tried";
-    return TLM_OK;
-}
-
-static bool is_identifier(const char *text) {
-    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789");
-    return length && length <= LONGEST_PREFIX && !text[length] && (*text < '0' || *text > '9');
-}
-
-static tlm_status settle_operand(tlmi_request *request, tlm_operand matrix,
-                                 const tlm_tile_operand *given) {
-    tlm_tile_operand *operand = &request->operand[matrix];
-    const char *name = operand_names[matrix];
-    TRY(tlmi_import(name, operand, sizeof *operand, given));
-    TRY(tlmi_check_reserved(name, operand->reserved));
-    TRY(tlmi_require_role(operand->type, matrix == TLM_OPERAND_D ? ROLE_RESULT : ROLE_OPERAND,
-                          name));
-    operand->pointer = operand->pointer ? operand->pointer : name;
-    operand->offset = operand->offset ? operand->offset : "0";
-    if (operand->type == TLM_E2M1X2)
-        return FAIL(TLM_INVALID, "a tile's e2m1 comes an element a byte, not as e2m1x2");
-    if ((unsigned)operand->place > TLM_PLACE_FRAGMENTS)
-        return FAIL(TLM_INVALID, "%s has the unknown place %d", name, (int)operand->place);
-    if (operand->place == TLM_PLACE_FRAGMENTS)
-        return matrix == TLM_OPERAND_D && request->tile.site == TLM_SITE_UPDATE
-                   ? TLM_OK
-                   : FAIL(TLM_INVALID, "only the D of an update can be resident in fragments");
-    if (operand->leading_dimension < 1 || operand->leading_dimension > 1 << 27)
-        return FAIL(TLM_INVALID, "ld%s is %d; it may be 1 to 2^27", name,
-                    operand->leading_dimension);
-    return TLM_OK;
-}
-
-tlm_status tlmi_request_settle(tlmi_request *request) {
-    tlm_tile *tile = &request->tile;
-    tile->prefix = tile->prefix ? tile->prefix : "tile_";
-    tile->lane = tile->lane ? tile->lane : "lane";
-    tile->scratch = tile->scratch ? tile->scratch : "scratch";
-    TRY(tlmi_check_reserved("the tile", tile->reserved));
-    if ((unsigned)tile->site > TLM_SITE_UPDATE)
-        return FAIL(TLM_INVALID, "unknown site %d", (int)tile->site);
-    if (!is_identifier(tile->prefix))
-        return FAIL(TLM_INVALID, "the prefix '%.80s' is not an identifier of at most %d characters",
-                    tile->prefix, LONGEST_PREFIX);
-    if (tile->m < 1 || tile->n < 1 || tile->k < 1 || tile->m > LARGEST_SIDE ||
-        tile->n > LARGEST_SIDE || tile->k > LARGEST_DEPTH)
-        return FAIL(TLM_INVALID, "a tile is from 1x1x1 to %dx%dx%d, not %dx%dx%d", LARGEST_SIDE,
-                    LARGEST_SIDE, LARGEST_DEPTH, tile->m, tile->n, tile->k);
-    TRY(settle_operand(request, TLM_OPERAND_A, tile->a));
-    TRY(settle_operand(request, TLM_OPERAND_B, tile->b));
-    TRY(settle_operand(request, TLM_OPERAND_D, tile->d));
-    const tlm_tile_operand *operand = request->operand;
-    request->accumulator = tlmi_tile_accumulator(
-        &request->setting, (tlmi_triple){operand[0].type, operand[1].type, operand[2].type});
-    return TLM_OK;
+    return choose(&(wish){setting, NULL, types,
+                          tlmi_accumulator(&setting->policy, setting->target.family, true, types)},
+                  arm);
 }
 
 static tlm_status accepts_operand(const tlmi_request *request, tlm_operand matrix, int multiple) {
-    const tlm_tile *tile = &request->tile;
     const tlm_tile_operand *operand = &request->operand[matrix];
-    const int extent[][2] = {{tile->m, tile->k}, {tile->k, tile->n}, {tile->m, tile->n}};
-    const char *name = operand_names[matrix];
-    tlm_dialect dialect = request->setting.dialect;
-    int pitch = operand->leading_dimension, length = extent[matrix][!operand->transposed];
-    int bytes = pitch * tlmi_bytes(operand->type);
+    const char name = tlmi_letter(matrix);
+    int pitch = operand->leading_dimension, bytes = pitch * tlmi_bytes(operand->type);
+    int length = tlmi_block_extent(&request->tile, matrix, !operand->transposed);
+    bool may_be_short =
+        operand->leading_expression || (operand->transposed ? operand->rows : operand->columns);
     if (operand->place == TLM_PLACE_FRAGMENTS)
         return TLM_OK;
-    if (operand->swizzled && (dialect == TLM_DIALECT_ROCWMMA || dialect == TLM_DIALECT_METAL))
-        return FAIL(TLM_REFUSED, "%s is swizzled, and %s loads only plain layouts", name,
-                    dialect_names[dialect]);
-    if (operand->swizzled && bytes % 128 && bytes != 64 && bytes != 32)
+    if (operand->swizzled && tlmi_is_opaque(&request->setting))
         return FAIL(TLM_REFUSED,
-                    "%s's lines have %d bytes; a swizzle needs 32, 64 or a multiple of 128", name,
+                    "%c is swizzled, and %s loads only plain layouts; store it plainly", name,
+                    tlmi_dialect_names[request->setting.dialect]);
+    if (operand->swizzled == SWIZZLE_BANKS && bytes % 128 && bytes != 64 && bytes != 32)
+        return FAIL(TLM_REFUSED,
+                    "%c's lines have %d bytes; a swizzle needs 32, 64 or a multiple of 128", name,
                     bytes);
     if (operand->place == TLM_PLACE_PRIVATE)
         return FAIL(TLM_REFUSED,
-                    "%s is in private memory; fragments load from device or shared memory", name);
-    if (pitch < length)
-        return FAIL(TLM_REFUSED, "ld%s is %d, which does not cover a line of %d", name, pitch,
-                    length);
+                    "%c is in private memory; fragments load from device or shared memory", name);
+    if (pitch < length && !may_be_short)
+        return FAIL(TLM_REFUSED,
+                    "ld%c is %d, which does not cover a line of %d; raise it, or mask the edge",
+                    name, pitch, length);
     if (pitch % multiple)
-        return FAIL(TLM_REFUSED, "ld%s is %d, which is not a multiple of %d", name, pitch,
-                    multiple);
+        return FAIL(TLM_REFUSED, "ld%c is %d, which is not a multiple of %d; pad the lines to %d",
+                    name, pitch, multiple, (int)round_up(pitch, multiple));
+    return TLM_OK;
+}
+
+static tlm_status accepts_dialect(const tlmi_request *request) {
+    const tlmi_setting *setting = &request->setting;
+    if (tlmi_is_opaque(setting) && tlmi_is_scaled(request))
+        return FAIL(TLM_REFUSED,
+                    "%s hides where a sum lives, so it cannot apply scales; sum each block in a "
+                    "scope, and scale that in a map site",
+                    tlmi_dialect_names[setting->dialect]);
+    if (tlmi_is_opaque(setting) && request->tile.wave != tlmi_usual_wave(&setting->target))
+        return FAIL(TLM_REFUSED, "rocWMMA has waves of 32 lanes on RDNA; use the hip dialect");
     return TLM_OK;
 }
 
 tlm_status tlmi_tile_accepts(const tlmi_request *request, tlmi_arm *arm) {
+    const tlmi_setting *setting = &request->setting;
     const tlm_tile *tile = &request->tile;
     const tlm_tile_operand *operand = request->operand;
-    const tlm_tile_arm *found = &arm->public;
-    TRY(tlmi_find_arm(&request->setting,
-                      (tlmi_triple){operand[0].type, operand[1].type, operand[2].type}, arm));
-    if (tile->m % found->m || tile->n % found->n || tile->k % found->k)
-        return FAIL(TLM_REFUSED, "the block %dx%dx%d is not a multiple of the fragment, %dx%dx%d",
-                    tile->m, tile->n, tile->k, found->m, found->n, found->k);
-    TRY(accepts_operand(request, TLM_OPERAND_A, found->lda_multiple));
-    TRY(accepts_operand(request, TLM_OPERAND_B, found->ldb_multiple));
-    return accepts_operand(request, TLM_OPERAND_D, found->ldd_multiple);
+    wish wanted = {setting,
+                   request,
+                   {operand[0].type, operand[1].type, operand[2].type},
+                   request->accumulator,
+                   .exchanged = tile->by_rows && setting->dialect == TLM_DIALECT_HIP};
+    if (tile->instruction) {
+        tlmi_use named;
+        if (tlmi_word_is(tlmi_whole_word(tile->instruction), "scalar"))
+            return FAIL(TLM_REFUSED, "the tile asks for scalar code");
+        TRY(tlmi_find_use(&setting->target, &(tlm_instruction){.name = tile->instruction}, &named));
+        wanted.name = named.instruction->name;
+    }
+    TRY(accepts_dialect(request));
+    TRY(choose(&wanted, arm));
+    arm->use.wave = tile->wave;
+    TRY(accepts_operand(request, TLM_OPERAND_A, arm->public.lda_multiple));
+    TRY(accepts_operand(request, TLM_OPERAND_B, arm->public.ldb_multiple));
+    return accepts_operand(request, TLM_OPERAND_D, arm->public.ldd_multiple);
 }

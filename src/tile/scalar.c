@@ -1,144 +1,215 @@
 /* The scalar fallback, for any dialect. Lanes take D's elements in turn, and keep their sums at the
  * accumulator's width from the scope's opening to its closing. */
-#include <stdio.h>
-
 #include "tile/tile.h"
 
-enum { EXPRESSION_BYTES = 256 };
-
 static const char *sum_type(const tlmi_printer *self) {
-    tlm_type accumulator = self->request->accumulator;
-    return accumulator == TLM_F64 ? "double" : accumulator == TLM_I32 ? "int" : "float";
+    return tlmi_spell_value(self->request);
 }
 
 /* A private D is each lane's own, so each lane computes all of it. */
 static int sharers(const tlmi_printer *self) {
-    return self->request->operand[TLM_OPERAND_D].place == TLM_PLACE_PRIVATE ? 1 : self->facts.wave;
+    return self->request->operand[TLM_OPERAND_D].place == TLM_PLACE_PRIVATE ? 1 : self->facts->wave;
 }
 
 static int share(const tlmi_printer *self) {
     return (int)divide_up((int64_t)self->request->tile.m * self->request->tile.n, sharers(self));
 }
 
+static void prelude(tlmi_printer *self) {
+    (void)self;
+}
+
 static void bind(tlmi_printer *self, tlm_operand matrix) {
     const tlm_tile_operand *operand = &self->request->operand[matrix];
-    char letter = tlmi_letter(matrix);
-    tlmi_line(self, "    typedef %s TLM_MAY_ALIAS @%c_code;", tlmi_spell_code(operand->type),
-              letter);
-    tlmi_line(
-        self, "    %s%s@%c_code *const @%c = (%s%s@%c_code *)(%s);\n    const int @%c_first = %s;",
-        matrix == TLM_OPERAND_D ? "" : "const ", tlmi_spell_place(self, operand->place), letter,
-        letter, matrix == TLM_OPERAND_D ? "" : "const ", tlmi_spell_place(self, operand->place),
-        letter, operand->pointer, letter, operand->offset);
-}
-
-/* Declares @<x>_at, the offset of element (row, column). */
-static void locate(tlmi_printer *self, tlm_operand matrix, char row, char column) {
-    const tlm_tile_operand *operand = &self->request->operand[matrix];
-    int line = operand->transposed ? column : row, place = operand->transposed ? row : column;
-    int size = tlmi_bytes(operand->type), bytes = operand->leading_dimension * size;
-    int pieces = operand->swizzled ? (int)max64(min64(bytes & -bytes, 128) / 16, 1) : 1;
+    const char *constant = matrix == TLM_OPERAND_D ? "" : "const ", letter = tlmi_letter(matrix);
     tlmi_line(
         self,
-        "            const long @%c_at = @%c * %dL + ((@%c_first + @%c) ^ @%c / %d %% %d * %d);",
-        tlmi_letter(matrix), line, operand->leading_dimension, tlmi_letter(matrix), place, line,
-        8 / pieces, pieces, 16 / size);
+        "    const auto @%c_codes = (%s%stlm::Run<%s, 1> *)(%s);\n    const int @%c_first = %s;",
+        letter, constant, tlmi_spell_place(self, operand->place), tlmi_spell_code(operand->type),
+        operand->pointer, letter, operand->offset);
 }
 
-/* The start of a call that turns a code into its value. */
-static const char *decoder(tlm_type type, char text[EXPRESSION_BYTES]) {
-    char format[SPELLING_BYTES];
-    if (tlmi_is_integer(type))
-        return type == TLM_I8 ? "(signed char)" : "(int)";
-    if (tlmi_formats[type].bits >= 32)
-        return type == TLM_F64 ? "tlm::bit_cast<double>" : "tlm::bit_cast<float>";
-    snprintf(text, EXPRESSION_BYTES, "%s::decode", tlmi_spell_format(type, format));
-    return text;
+/* Declares "@<x>_at", the offset of an element, and "@<x>_exists". */
+static void locate(tlmi_printer *self, tlm_operand matrix, const char *row, const char *column) {
+    const tlm_tile_operand *operand = &self->request->operand[matrix];
+    const char *line = operand->transposed ? column : row,
+               *place = operand->transposed ? row : column;
+    const char x = tlmi_letter(matrix);
+    int size = tlmi_bytes(operand->type), bytes = operand->leading_dimension * size;
+    int pieces = operand->swizzled == SWIZZLE_LINE ? bytes / 16
+                 : operand->swizzled               ? (int)max64(min64(bytes & -bytes, 128) / 16, 1)
+                                                   : 1;
+    tlmi_line(self,
+              "            const long @%c_at = @%s * @%c_pitch + ((@%c_first + @%s) ^ @%s / %d %% "
+              "%d * %d);\n"
+              "            const bool @%c_exists = @%s < @%c_rows && @%s < @%c_columns;",
+              x, line, x, x, place, line, operand->swizzled == SWIZZLE_LINE ? 1 : 8 / pieces,
+              pieces, 16 / size, x, row, x, column, x);
+}
+
+/* Declares "@<x>_value" for the element that was located, in `type`. */
+static void read_element(tlmi_printer *self, tlm_operand matrix, const char *type) {
+    const char x = tlmi_letter(matrix);
+    char codec[SPELLING_BYTES];
+    tlmi_line(self,
+              "            const %s @%c_value = @%c_exists ? "
+              "(%s)%s::decode(@%c_codes[@%c_at].codes[0]) : 0;",
+              type, x, x, type, tlmi_spell_codec(self->request->operand[matrix].type, false, codec),
+              x, x);
 }
 
 static void begin_elements(tlmi_printer *self) {
     const tlm_tile *tile = &self->request->tile;
-    tlmi_line(self,
-              "    for (int @own = 0; @own < %d; @own++) {\n"
-              "        const int @at = @own * %d + @lane %% %d, @i = @at / %d, @j = @at %% %d;\n"
-              "        if (@at < %d) {",
-              share(self), sharers(self), sharers(self), tile->n, tile->n, tile->m * tile->n);
+    tlmi_line(
+        self,
+        "    for (int @slot = 0; @slot < %d; @slot++) {\n"
+        "        const int @at = @slot * %d + @lane %% %d, @row = @at / %d, @column = @at %% %d;\n"
+        "        if (@at < %d) {",
+        share(self), sharers(self), sharers(self), tile->n, tile->n, tile->m * tile->n);
 }
 
 static void end_elements(tlmi_printer *self) {
     tlmi_line(self, "        }\n    }");
 }
 
-/* An integer sum under another type of D starts from zero, and D joins it at the closing. */
-static bool adds_d_last(const tlmi_printer *self) {
-    return self->request->accumulator == TLM_I32 &&
-           self->request->operand[TLM_OPERAND_D].type != TLM_I32;
+static void declare(tlmi_printer *self) {
+    tlmi_line(self, "    %s @scalars[%d] = {};", sum_type(self), share(self));
 }
 
-void tlmi_scalar_open(tlmi_printer *self) {
-    char text[EXPRESSION_BYTES];
-    bind(self, TLM_OPERAND_D);
-    tlmi_line(self, "    %s @scalars[%d] = {};", sum_type(self), share(self));
-    if (adds_d_last(self))
+/* An integer sum under another type of D starts from zero, and D joins it at the closing. */
+static bool adds_d_last(const tlmi_printer *self) {
+    return tlmi_sums_long(self->request) && !self->request->tile.starts_at_zero;
+}
+
+static void store_element(tlmi_printer *self) {
+    const tlmi_request *request = self->request;
+    const tlm_type d = request->operand[TLM_OPERAND_D].type;
+    const tlmi_format *format = &tlmi_formats[d];
+    const bool wide = d == TLM_F64 || request->accumulator == TLM_F64;
+    const char *type = wide ? "double" : d == TLM_I32 ? sum_type(self) : "float";
+    char codec[SPELLING_BYTES];
+    tlmi_line(self, "            %s @value = @scalars[@slot];", type);
+    if (adds_d_last(self)) {
+        read_element(self, TLM_OPERAND_D, type);
+        tlmi_line(self, "            @value += @d_value;");
+    }
+    tlmi_line(self, "            if (@d_exists)");
+    if (tlmi_is_integer(d) && (d != TLM_I32 || request->accumulator != TLM_I32))
+        tlmi_line(
+            self,
+            "                @d_codes[@d_at].codes[0] = tlm::to_integer(@value, %.0f - 1, %.0f);",
+            format->kind == KIND_SIGNED ? -format->largest : 1, format->largest);
+    else
+        tlmi_line(self, "                @d_codes[@d_at].codes[0] = %s::encode(%s(@value));",
+                  tlmi_spell_codec(d, request->setting.policy.saturate, codec),
+                  wide && format->bits < 32 ? "tlm::to_odd" : "");
+}
+
+static void move(tlmi_printer *self, bool stores) {
+    if (!stores && adds_d_last(self))
         return;
     begin_elements(self);
-    locate(self, TLM_OPERAND_D, 'i', 'j');
-    tlmi_line(self, "            @scalars[@own] = %s(@d[@d_at]);",
-              decoder(self->request->operand[TLM_OPERAND_D].type, text));
+    locate(self, TLM_OPERAND_D, "row", "column");
+    if (stores) {
+        store_element(self);
+    } else {
+        read_element(self, TLM_OPERAND_D, sum_type(self));
+        tlmi_line(self, "            @scalars[@slot] = @d_value;");
+    }
     end_elements(self);
 }
 
-void tlmi_scalar_update(tlmi_printer *self) {
+static void round_sum(tlmi_printer *self) {
+    char text[SPELLING_BYTES];
+    const char *codec = tlmi_spell_codec(self->request->accumulator, false, text);
+    if (tlmi_formats[self->request->accumulator].bits == 16)
+        tlmi_line(self, "            @scalars[@slot] = %s::decode(%s::encode(@scalars[@slot]));",
+                  codec, codec);
+}
+
+static void add_scaled_product(tlmi_printer *self) {
+    tlmi_line(self, "            @sum = tlm::fused(@a_value, @b_value, @sum);\n"
+                    "            const int @end = @k + 1;");
+    tlmi_print_segment_end(self, 0);
+    tlmi_line(
+        self,
+        "                @scalars[@slot] = tlm::fused(\n"
+        "                    @sum, @a_scales.at(@row, @start) * @b_scales.at(@column, @start), "
+        "@scalars[@slot]);\n"
+        "                @sum = 0, @start = @end;\n            }");
+}
+
+static void update(tlmi_printer *self) {
     const tlmi_request *request = self->request;
-    char of_a[EXPRESSION_BYTES], of_b[EXPRESSION_BYTES], format[SPELLING_BYTES];
-    bind(self, TLM_OPERAND_A);
-    bind(self, TLM_OPERAND_B);
+    if (tlmi_is_scaled(request))
+        tlmi_bind_scales(self);
     begin_elements(self);
+    if (tlmi_is_scaled(request))
+        tlmi_line(self, "            float @sum = 0;\n            int @start = 0;");
     tlmi_line(self, "            for (int @k = 0; @k < %d; @k++) {", request->tile.k);
-    locate(self, TLM_OPERAND_A, 'i', 'k');
-    locate(self, TLM_OPERAND_B, 'k', 'j');
-    tlmi_line(self, "            const %s @x = %s(@a[@a_at]), @y = %s(@b[@b_at]);", sum_type(self),
-              decoder(request->operand[0].type, of_a), decoder(request->operand[1].type, of_b));
-    if (request->accumulator == TLM_I32)
+    locate(self, TLM_OPERAND_A, "row", "k");
+    locate(self, TLM_OPERAND_B, "k", "column");
+    read_element(self, TLM_OPERAND_A, sum_type(self));
+    read_element(self, TLM_OPERAND_B, sum_type(self));
+    if (tlmi_is_scaled(request))
+        add_scaled_product(self);
+    else if (request->accumulator == TLM_I32)
         tlmi_line(
             self,
-            "            @scalars[@own] = (int)((unsigned)@scalars[@own] + (unsigned)(@x * @y));");
+            "            @scalars[@slot] = tlm::Sum()(@scalars[@slot], @a_value * @b_value);");
     else
-        tlmi_line(self, "            @scalars[@own] = tlm::fused(@x, @y, @scalars[@own]);");
-    if (tlmi_formats[request->accumulator].bits == 16) {
-        tlmi_spell_format(request->accumulator, format);
-        tlmi_line(self, "            @scalars[@own] = %s::decode(%s::encode(@scalars[@own]));",
-                  format, format);
-    }
+        tlmi_line(self,
+                  "            @scalars[@slot] = tlm::fused(@a_value, @b_value, @scalars[@slot]);");
+    round_sum(self);
     tlmi_line(self, "            }");
     end_elements(self);
 }
 
-void tlmi_scalar_close(tlmi_printer *self) {
-    tlm_type d = self->request->operand[TLM_OPERAND_D].type,
-             accumulator = self->request->accumulator;
-    const tlmi_format *format = &tlmi_formats[d];
-    bool wide = d == TLM_F64 || accumulator == TLM_F64;
-    char text[EXPRESSION_BYTES];
+static void map(tlmi_printer *self) {
     begin_elements(self);
-    locate(self, TLM_OPERAND_D, 'i', 'j');
-    tlmi_line(self, "            %s @value = @scalars[@own];",
-              wide           ? "double"
-              : d == TLM_I32 ? sum_type(self)
-                             : "float");
-    if (adds_d_last(self))
-        tlmi_line(self, "            @value += %s(@d[@d_at]);", decoder(d, text));
-    if (d == TLM_I32 && accumulator == TLM_I32)
-        tlmi_line(self, "            @d[@d_at] = @value;");
-    else if (tlmi_is_integer(d))
-        tlmi_line(self, "            @d[@d_at] = tlm::to_integer(@value, %.0f - 1, %.0f);",
-                  format->kind == KIND_SIGNED ? -format->largest : 1, format->largest);
-    else if (format->bits >= 32)
-        tlmi_line(self, "            @d[@d_at] = tlm::bit_cast<%s>((%s)@value);",
-                  tlmi_spell_code(d), d == TLM_F64 ? "double" : "float");
-    else
-        tlmi_line(self, "            @d[@d_at] = %s::encode(%s(@value), %s);",
-                  tlmi_spell_format(d, text), wide ? "tlm::to_odd" : "",
-                  self->request->setting.policy.saturate ? "true" : "false");
+    tlmi_open_element(self, "@row");
+    tlmi_line(self,
+              "                const %s @value = @scalars[@slot];\n                (void)@value;\n"
+              "                @scalars[@slot] = (%s);",
+              sum_type(self), self->request->tile.expression);
+    round_sum(self);
+    tlmi_line(self, "            }");
     end_elements(self);
 }
+
+/* Each lane reduces its part of every row. The parts meet in scratch memory, a row at a time. */
+static void reduce(tlmi_printer *self) {
+    const char *rows = self->request->tile.expression, *type = sum_type(self);
+    const int m = self->request->tile.m;
+    tlmi_line(self,
+              "    %s @parts[%d];\n    for (int @row = 0; @row < %d; @row++)\n"
+              "        @parts[@row] = @join.start((%s).values[@row]);",
+              type, m, m, rows);
+    begin_elements(self);
+    tlmi_open_element(self, "@row");
+    tlmi_line(
+        self,
+        "                @parts[@row] = @join(@parts[@row], @scalars[@slot]);\n            }");
+    end_elements(self);
+    tlmi_line(self, "    for (int @row = 0; @row < %d; @row++) {", m);
+    if (sharers(self) == 1) {
+        tlmi_line(self,
+                  "        (%s).values[@row] = @join((%s).values[@row], @parts[@row]);\n    }",
+                  rows, rows);
+        return;
+    }
+    tlmi_need_scratch(self, sharers(self) * (int)sizeof(double));
+    tlmi_line(self,
+              "        const auto @met = (%stlm::Run<%s, 1> *)(%s);\n        @met[@lane].codes[0] "
+              "= @parts[@row];",
+              tlmi_spell_place(self, TLM_PLACE_SHARED), type, self->request->tile.scratch);
+    tlmi_wave_barrier(self);
+    tlmi_line(self,
+              "        for (int @other = 0; @other < %d; @other++)\n"
+              "            (%s).values[@row] = @join((%s).values[@row], @met[@other].codes[0]);",
+              sharers(self), rows, rows);
+    tlmi_wave_barrier(self);
+    tlmi_line(self, "    }");
+}
+
+const tlmi_sites tlmi_scalar_sites = {prelude, bind, declare, move, update, map, reduce};

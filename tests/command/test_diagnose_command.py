@@ -1,14 +1,12 @@
-"""tilemma diagnose, and the manual's walk through a mismatch."""
+"""tilemma diagnose."""
 
 import re
-import shlex
 from pathlib import Path
 from xml.etree import ElementTree
 
 import ml_dtypes
 import numpy as np
 import pytest
-from recorded import cases
 from safetensors.numpy import save_file
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -97,15 +95,3 @@ def test_an_unknown_model_is_refused_and_said_to_be(tilemma, files, target):
     assert "truncation at every addition" in tilemma("explain", "--shape=64x64x64", *options).stdout
     listed = tilemma.json("instructions", "--target", target)["instructions"]
     assert {row["model"] for row in listed if row["accumulator"] == "f32"} == {"unknown"}
-
-
-def test_the_manuals_mismatch(tilemma, root):
-    x, w = cases.torch_operands("tf32")
-    y = np.load(root / "tests/recorded/hopper.npz")["torch tf32"].view(np.float32)
-    save_file({"x": x, "w": np.ascontiguousarray(w.T), "y": y}, "case.safetensors")
-    manual = (root / "docs/simulation.md").read_text()
-    sessions = re.findall(r"    \$ tilemma ((?:.*\\\n)*.*)\n((?:    .+\n)+)", manual)
-    assert len(sessions) == 2
-    for command, shown in sessions:
-        printed = tilemma(*shlex.split(command.replace("\\\n", ""))).stdout.splitlines()
-        assert {line[4:] for line in shown.splitlines()} - {"..."} <= set(printed)

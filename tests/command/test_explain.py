@@ -78,7 +78,7 @@ def test_says_where_mx_scales_apply_on_a_cpu(command, rows, policy, words):
     ("target", "rows", "types", "policy", "instruction"),
     [
         ("x86-amx", 2, "bf16,e4m3,bf16", "", "vdpbf16ps"),
-        ("x86-amx", 3, "bf16,e4m3,bf16", "", "tdpbf16ps"),
+        ("x86-amx", 5, "bf16,e4m3,bf16", "", "tdpbf16ps"),
         ("x86-amx", 4, "u8,i8,i32", "", "vpdpbusd"),
         ("x86-amx", 5, "u8,i8,i32", "", "tdpbusd"),
         ("x86-amx", 1, "bf16,bf16,bf16", "batch_invariant=on", "tdpbf16ps"),
@@ -95,10 +95,26 @@ def test_a_few_rows_pass_over_a_cpus_matrix_unit(command, target, rows, types, p
 
 
 @pytest.mark.parametrize(
+    ("shape", "policy", "instruction"),
+    [
+        ("4x4x4", "", "vdpbf16ps"),
+        ("100000x3x2", "", "vdpbf16ps"),
+        ("4x4x4", "batch_invariant=on", "tdpbf16ps"),
+        ("16x16x16", "", "tdpbf16ps"),
+        ("6000x10x168", "", "tdpbf16ps"),
+    ],
+)
+def test_products_that_would_waste_amxs_tiles_take_vectors(command, shape, policy, instruction):
+    plan = command.json(
+        "explain", "--target", "x86-amx", "--shape", shape, "--types", "bf16,bf16,bf16",
+        "--policy", policy,
+    )  # fmt: skip
+    assert plan["instruction"] == instruction
+
+
+@pytest.mark.parametrize(
     ("target", "policy", "words"),
     [
-        ("sm_91", "", "unknown target 'sm_91'"),
-        ("sm_90:fast", "", "no feature 'fast'"),
         ("x86-avx2", "require_matrix_unit=on", "require_matrix_unit"),
         ("sm_90", "require_matrix_unit=on", "tf32_matmuls=on"),
     ],

@@ -90,13 +90,14 @@ def test_one_unaligned_tensor_of_a_huge_file(tilemma):
     assert np.array_equal(np.load("d.npy"), A @ B)
 
 
-def test_a_pipe_and_an_output_over_an_input(tilemma):
+def test_a_pipe_and_an_output_through_a_link(tilemma):
     reader, writer = os.pipe()
     os.write(writer, Path("b.npy").read_bytes())
     os.close(writer)
-    os.symlink("a.npy", "link.npy")
+    np.save("d.npy", B)
+    os.symlink("d.npy", "link.npy")
     tilemma("matmul", "a.npy", "/dev/stdin", "-o", "link.npy", stdin=reader)
-    assert np.array_equal(np.load("a.npy"), A @ B)
+    assert np.array_equal(np.load("d.npy"), A @ B)
 
 
 def put(data):
@@ -117,7 +118,7 @@ def npz():
     [
         (None, ["missing.npy"], "cannot open missing.npy: No such file"),
         (None, ["missing.safetensors:w"], "cannot open missing.safetensors:"),
-        (None, ["."], "Is a directory"),
+        (None, ["."], "a folder with no safetensors file"),
         (put(b""), ["bad"], "is empty"),
         (put(b"1,2\n3,4\n5,6\n"), ["bad"], "neither a .npy nor a .safetensors"),
         (put(lambda: Path("b.npy").read_bytes()[:-1]), ["bad"], "truncated"),
@@ -125,7 +126,12 @@ def npz():
         (put(lambda: Path("b.npy").read_bytes().replace(b"shape", b"shope")), ["bad"], "damaged"),
         (put(pickle.dumps(B)), ["bad"], "pickle"),
         (put(b"version https://git-lfs.github.com/spec/v1\n"), ["bad:w"], "Git LFS"),
-        (put(b'{\n  "metadata": {}, "weight_map": {}}'), ["bad:w"], "sharded"),
+        (put(b'{\n  "metadata": {}, "weights": {}}'), ["bad:w"], "no weight_map"),
+        (put(b'{"weight_map": {"w": "bad"}}'), ["bad:w"], "where a shard should be"),
+        (put(b'{"weight_map": {"w": "gone.safetensors"}}'), ["bad:w"], "cannot open gone"),
+        (put(b'{"weight_map": {"w": 3}}'), ["bad:w"], "names no file"),
+        (put(b'{"weight_map": {"w'), ["bad:w"], "damaged JSON"),
+        (put(struct.pack("<Q", 3) + b" []"), ["bad"], "not an object"),
         (put(b"<!DOCTYPE html>\n<title>404</title>"), ["bad:w"], "web page"),
         (put(b"\x93NUMPY\2\0" + struct.pack("<I", 2**31)), ["bad"], "the limit is 1048576"),
         (put(struct.pack("<Q", 2**31) + b"{}"), ["bad"], "the limit is 100000000"),
@@ -160,6 +166,10 @@ def npz():
         (None, ["b.npy", "--bias", "a.npy"], "must have length N"),
         (None, ["b.npy", "--scale-a", "b.npy"], "does not fit A"),
         (None, ["b.npy", "--beta", "1"], "--beta needs --c"),
+        (None, ["b.npy", "--c", "b.npy"], "without beta"),
+        (None, ["b.npy", "--block-b", "2x1"], "without scale_b"),
+        (None, ["b.npy", "--scale-type", "e8m0"], "needs --scale-a"),
+        (None, ["b.npy", "--device", "cpu:x87"], "unknown target"),
         (None, ["b.npy", "--alpha", "1,5"], "--alpha takes a finite number"),
         (None, ["b.npy", "--activation", "tanh"], "unknown activation"),
         (None, ["b.npy", "--device", "tpu"], "unknown device"),

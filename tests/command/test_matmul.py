@@ -53,6 +53,8 @@ def test_shapes_follow_numpy(tilemma, device, left, right):
     [
         ("relu", lambda x: np.maximum(x, 0)),
         ("GELU", lambda x: x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2),
+        ("relu2", lambda x: np.maximum(x, 0) ** 2),
+        ("gelu_tanh", lambda x: x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2),
         ("silu", lambda x: x / (1 + np.exp(-x))),
     ],
 )

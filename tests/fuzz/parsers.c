@@ -43,11 +43,14 @@ static void read_file(const uint8_t *bytes, size_t size, const char *name) {
     descriptor = descriptor ? descriptor : memfd_create("input", 0);
     require(!ftruncate(descriptor, 0) && pwrite(descriptor, bytes, size, 0) == (ssize_t)size);
     snprintf(specification, sizeof specification, "/proc/self/fd/%d%s", descriptor, name);
-    read_array(specification, TLM_TYPE_NONE, (tlm_type[]){0, TLM_E4M3, TLM_BF16}, &found);
+    read_array(specification,
+               &(expectation){"--types", .untyped = {0, TLM_E4M3, TLM_BF16},
+                              .in_integers = {0, TLM_E2M1, TLM_F16}, .ends_with_k = size & 2},
+               &found);
     int64_t last = 0;
     for (int axis = 0; array_count(&found) && axis < found.rank; axis++)
         last += (found.shape[axis] - 1) * found.strides[axis];
-    require(array_bytes(&found) <= (int64_t)size &&
+    require(array_bytes(&found) <= 2 * (int64_t)size &&
             (!array_count(&found) || last < array_count(&found)));
     static operation product;
     operation_clear(&product);

@@ -13,9 +13,8 @@ from safetensors.numpy import save
 
 SOURCES = ["tests/fuzz/parsers.c", "frontend/operation.c", "src/policy/text.c", "src/base/text.c"]
 SOURCES += ["src/catalog/targets.c", "src/format/types.c"]
-SOURCES += [
-    f"cli/{name}.c" for name in ("read", "npy", "safetensors", "options", "report", "progress")
-]
+SOURCES += [f"cli/{name}.c" for name in ("read", "stored_type", "npy", "safetensors", "checkpoint")]
+SOURCES += [f"cli/{name}.c" for name in ("options", "report", "progress")]
 SANITIZERS = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 
 
@@ -35,6 +34,8 @@ SEEDS = {
     "safetensors": [
         save({"w": VALUES}),
         save({"w": VALUES.astype(np.uint8), "v": VALUES[:0]}, {"format": "np"}),
+        save({"w": VALUES.astype(np.uint8)}).replace(b'"U8","shape":[2,3]', b'"F4","shape":[4,3]'),
+        b'{"weight_map": {"w": "missing.safetensors"}}',
     ],
     "policy": [b"tf32_matmuls=on, BF16_arithmetic = narrow", b"saturate=1,fp8_arithmetic=wide"],
     "shape": [b"128x4096x4096", "1 \u00d7 2 \u00d7 3".encode(), b"bf16,e4m3,f32", b"sm_90:sms=114"],

@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 
 import pytest
+from stand_ins import bare_environment, put_driver
 from toolchains import run, tool
 
 EXAMPLE_OUTPUT = "4 3\n10 7.5\n"
@@ -104,16 +106,70 @@ def test_through_cmake(prefix, root, tmp_path, line):
     )
 
 
+# Arrays that claim to be on the stand-in driver's card, by a patched DLPack capsule.
+ON_A_CARD = """
+import ctypes, numpy, tilemma
+class OnCard:
+    def __init__(self):
+        self.array = numpy.zeros((64, 64), numpy.float16)
+    def __dlpack_device__(self):
+        return 2, 0
+    def __dlpack__(self, **options):
+        capsule, find = self.array.__dlpack__(), ctypes.pythonapi.PyCapsule_GetPointer
+        find.restype = ctypes.c_void_p
+        ctypes.c_int32.from_address(find(ctypes.py_object(capsule), b"dltensor") + 8).value = 2
+        return capsule
+try:
+    tilemma.matmul(OnCard(), OnCard(), out=OnCard())
+except Exception as error:
+    print(error)
+"""
+
+
+def pip_install(folder, *arguments):
+    """Into a fresh environment, whose programs it returns."""
+    run(sys.executable, "-m", "venv", folder / "venv")
+    run(folder / "venv" / "bin" / "python", "-m", "pip", "install", *arguments)
+    return folder / "venv" / "bin"
+
+
+def run_readme_example(root, programs):
+    examples = re.findall(r"```python\n(>>> .*?)```", (root / "README.md").read_text(), re.S)
+    (example,) = [text for text in examples if "torch" not in text]
+    (programs / "example.txt").write_text(example)
+    run(programs / "python", "-m", "doctest", "example.txt", cwd=programs)
+
+
+@pytest.fixture(scope="module")
+def wheel(root, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", folder, root)
+    return next(folder.glob("*.whl"))
+
+
 @pytest.mark.full
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_pip_runs_the_readmes_example(root, tmp_path, way):
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
-    python, source = tmp_path / "venv" / "bin" / "python", f"git+file://{root}"
-    if way == "wheel":
-        run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, root)
-        source = next(tmp_path.glob("*.whl"))
-    run(python, "-m", "pip", "install", source)
-    example = re.search(r"```python\n(.*?)```", (root / "README.md").read_text(), re.S)[1]
-    expected = re.findall(r"^print.*# (.*)$", example, re.M)
-    assert expected
-    assert run(python, "-c", example, cwd=tmp_path).splitlines() == expected
+def test_pip_gives_the_command_and_an_nvrtc_that_is_found(root, wheel, tmp_path):
+    for release in [12, 13]:
+        folder = tmp_path / str(release)
+        programs = pip_install(folder, f"{wheel}[cu{release}]")
+        run_readme_example(root, programs)
+        assert "passed" in run(programs / "tilemma", "bench", "--shape", "64", "--device", "cpu")
+        put_driver(folder, release, 90)
+        line = programs / "tilemma", "bench", "--shape", "64", "--device", "cuda"
+        done = subprocess.run(line, env=bare_environment(folder), capture_output=True, text=True)
+        assert "the driver got a cubin" in done.stderr
+        shutil.rmtree(folder / ".cache")
+        message = run(
+            programs / "python", "-c", ON_A_CARD, env=bare_environment(folder), cwd=folder
+        )
+        assert "the driver got a cubin" in message
+
+
+@pytest.mark.full
+def test_pip_from_git_and_without_jansson(root, tmp_path):
+    hidden = "--config-settings=cmake.define.JANSSON_HEADERS=OFF"
+    programs = pip_install(tmp_path, f"git+file://{root}", hidden)
+    run_readme_example(root, programs)
+    done = subprocess.run([programs / "tilemma", "targets"], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "libjansson-dev" in done.stderr

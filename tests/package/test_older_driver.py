@@ -15,6 +15,8 @@ def library(tmp_path, monkeypatch):
     def build(name, source):
         run(tool("gcc"), "-shared", "-xc", "-", "-o", tmp_path / name, input=source)
 
+    for variable in ["VIRTUAL_ENV", "CONDA_PREFIX", "HOME"]:  # where pip's NVRTC is looked for
+        monkeypatch.setenv(variable, str(tmp_path))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=os.pathsep)
     build("libcuda.so.1", "int cuDriverGetVersion(int *version) { *version = 12040; return 0; }")
     return build

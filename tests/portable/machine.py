@@ -3,15 +3,21 @@
 import ctypes
 import functools
 import itertools
+import json
 import re
 import struct
-from ctypes import c_bool, c_char_p, c_int, c_void_p
+import traceback
+from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_void_p
+from types import SimpleNamespace
 
 import numpy as np
 from products import TYPES
 from tables import KINDS, plain, tables_for
 from toolchains import run, tool
 from translate import HOST, compile_for_host
+
+ROLES = ["A", "B", "scale_a", "scale_b", "C", "bias", "D"]
+Launcher = ctypes.CFUNCTYPE(c_bool, c_char_p, c_char_p, POINTER(c_void_p), c_double, c_double)
 
 
 def build_library(source, library, *options):
@@ -61,19 +67,44 @@ class Machine:
         sources |= {"workspace": workspace.ctypes.data * (product.alpha != 0), "beta": product.beta}
         sources["alpha"] = product.alpha or 1
         sources["stays_integer"] = product.alpha == 1 and product.beta in (0, 1)
-        arguments = ctypes.create_string_buffer(plan.launch["argument_bytes"])
-        for each in plan.launch["arguments"]:
-            code = {"pointer": "P", "i64": "q", "i32": "i", "f64": "d"}[each["type"]]
-            value = each["value"] + (sources[each["source"]] if "source" in each else 0)
-            struct.pack_into(code, arguments, each["offset"], value)
-        for each in plan.launch["kernels" if product.alpha else "kernels_without_product"]:
+        launches = plan.launch["kernels" if product.alpha else "kernels_without_product"]
+        panels = plan.launch.get("panels", 1) if product.alpha else 1
+        wave = plan.constant("WAVE") if " int WAVE = " in plan.source else 32
+        for sources["panel"], each in itertools.product(range(panels), launches):
+            arguments = ctypes.create_string_buffer(plan.launch["argument_bytes"])
+            for field in each.get("arguments", plan.launch["arguments"]):
+                code = {"pointer": "P", "i64": "q", "i32": "i", "f64": "d"}[field["type"]]
+                value = field["value"] + (sources[field["source"]] if "source" in field else 0)
+                struct.pack_into(code, arguments, field["offset"], value)
             fault = self.library.launch(
                 kernels["host_" + each["entry"]], arguments, each["blocks"], each["threads"],
-                plan.constant("WAVE"), each["shared_bytes"],
+                wave, each["shared_bytes"],
             )  # fmt: skip
             if fault:
                 return fault.decode()
         return None
+
+    def launcher(self, target):
+        """A trial_launcher, for the trials of tests/support."""
+
+        def launch(source, description, pointers, alpha, beta):
+            plan = SimpleNamespace(source=source.decode(), launch=json.loads(description))
+            plan.constant = lambda name: int(re.search(rf" int {name} = (\d+);", plan.source)[1])
+            arrays = {x: SimpleNamespace(address=pointers[i] or 0) for i, x in enumerate(ROLES)}
+            assert not plan.launch["outer_axes"]
+            product = SimpleNamespace(target=target, arrays=arrays, alpha=alpha, beta=beta)
+            fault = self.run(product, plan)
+            assert fault is None, fault
+
+        def succeeds(*arguments):
+            try:
+                launch(*arguments)
+            except Exception:  # which would not get through the C
+                traceback.print_exc()
+                return False
+            return True
+
+        return Launcher(succeeds)
 
     def chain(self, accumulator, a, b):
         a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
@@ -87,7 +118,12 @@ class Machine:
         operands = [product.arrays[role].values for role in "AB"]
         scales = [np.ones_like(operand) for operand in operands]
         fields = {each["name"]: each["value"] for each in plan.launch["arguments"]}
-        k, lengths = product.shape[2], [plan.constant("PROMOTION"), fields["part_length"]]
+        k = product.shape[2]
+        lengths = [
+            plan.constant("PROMOTION"),
+            plan.constant("LONG_PROMOTION"),
+            fields["part_length"],
+        ]
         for side in np.flatnonzero([scale is not None for scale in product.scales]):
             spread = np.kron(
                 product.arrays[f"scale_{'ab'[side]}"].values, np.ones(product.block(side))

@@ -177,12 +177,19 @@ class Plan:
     def launch(self):
         return json.loads(self.text("tlm_emit_launch"))
 
+    def rename(self, name):
+        texts = c_char_p(), c_char_p()
+        call("tlm_emit_named", self.handle, name.encode(), *map(byref, texts))
+        self.source, self.launch = texts[0].value.decode(), json.loads(texts[1].value)
+        for text in texts:
+            LIBRARY.tlm_free(text)
+
     def constant(self, name):
         return int(re.search(rf" int {name} = (\d+);", self.source)[1])
 
 
 OPERANDS = [name for name in TYPES if name not in ("tf32", "i32", "e8m0")]
-POLICIES = ["", "tf32_matmuls=on,fp16_arithmetic=narrow,bf16_arithmetic=narrow"]
+POLICIES = ["", "tf32_matmuls=on,fp16_arithmetic=narrow,bf16_arithmetic=narrow,keep_subnormals=off"]
 
 
 @functools.cache
@@ -190,6 +197,8 @@ def choices(target):
     """For each instruction that the planner can choose, the first product that leads to it."""
     found = {}
     blocks = [None, ("e8m0", 1, 32), *[("f32", 1, depth) for depth in (48, 24, 12, 7)]]
+    if target in ["sm_120", "gfx1250"]:
+        blocks += [("e4m3", 1, 16), ("e8m0", 1, 16), ("f32", 1, 64)]
     pairs = sorted(np.ndindex(len(OPERANDS), len(OPERANDS)), key=lambda pair: pair[0] != pair[1])
     for scale in blocks:
         for a, b in ((OPERANDS[i], OPERANDS[j]) for i, j in pairs):

@@ -23,15 +23,14 @@ def simdgroup(sums, operands):
 
 def plain(name):
     """What a builtin's name and its instruction's have in common."""
-    return re.sub(r"^v_|scale_|_1k|_w32|_gfx12|_", "", name)
+    return re.sub(r"^v_|scale_|_1k|_w32|_gfx12|_|\.ue4m3", "", name)
 
 
 def tables_for(target, name, first, second, data):
-    known = {"gfx11": "gfx1100", "gfx12": "gfx1201"}.get(target[:5], target)
     types, places = (
         simdgroup(first, second)
         if target == "metal"
-        else describe(known, name.replace("scale_", ""), first, second, data)
+        else describe(target, name.replace("scale_", ""), first, second, data)
     )
     result = b""
     for kind, each in zip(types, places, strict=True):

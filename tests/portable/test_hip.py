@@ -57,6 +57,7 @@ def stand_in(stand_in_library, tmp_path, command, request, monkeypatch):
     """Sets the environment for a target, and gives a function that takes the log's new lines."""
 
     library = stand_in_library / "libamdhip64.so.7"
+    translate = f"PYTHONPATH={HERE.parent}/tiles {sys.executable} {HERE}/translate.py {library}"
 
     def write_tables(target):
         data = request.getfixturevalue("reference_data")
@@ -84,7 +85,7 @@ def stand_in(stand_in_library, tmp_path, command, request, monkeypatch):
             write_tables(target)
         for name, value in {
             "HIP_TARGET": target, "HIP_RELEASE": release, "HIP_FOLDER": tmp_path,
-            "HIP_COMPILER": f"{sys.executable} {HERE}/translate.py {library}",
+            "HIP_COMPILER": translate,
             "LD_LIBRARY_PATH": stand_in_library, "TILEMMA_CACHE": tmp_path / "cache",
         }.items():  # fmt: skip
             monkeypatch.setenv(name, str(value))
@@ -123,6 +124,15 @@ def test_a_product_runs_and_is_compiled_once(tilemma, stand_in):
     assert [line for line in log if line.startswith("set")][-1] == "set 0 0"
 
 
+def in_a_process(script, *arguments):
+    path = os.pathsep.join(map(str, [HERE, HERE.parent, HERE.parent / "tiles"]))
+    return subprocess.check_output(
+        [sys.executable, "-c", script, *arguments],
+        env={**os.environ, "PYTHONPATH": path},
+        text=True,
+    ).splitlines()
+
+
 def multiply_with_a_split_k(*failing_calls):
     """In one process: once with each call failing, and then rightly. Gives the errors."""
     script = """if 1:
@@ -130,20 +140,16 @@ def multiply_with_a_split_k(*failing_calls):
         product = p.Product("", "f32,f32,f32", (2, 30, 2100))
         machine.fill(product, exact=True)
         arguments = product.arguments()
-        arguments._obj._10 = 77
         call = "tlm_matmul", None, b"hip", product.problem(), None, arguments
         for os.environ["HIP_FAILS"] in sys.argv[1:]:
+            arguments._obj._10 = 900 if os.environ["HIP_FAILS"] == "capture" else 77
             print(pytest.raises(Exception, p.call, *call).value)
+        arguments._obj._10 = 77
         os.environ["HIP_FAILS"] = ""
         p.call(*call)
         a, b, d = product.arrays.values()
         assert np.array_equal(d.view(d.bytes), a.values @ b.values)"""
-    path = os.pathsep.join(map(str, [HERE, HERE.parent, HERE.parent / "catalog"]))
-    return subprocess.check_output(
-        [sys.executable, "-c", script, *failing_calls],
-        env={**os.environ, "PYTHONPATH": path},
-        text=True,
-    ).splitlines()
+    return in_a_process(script, *failing_calls)
 
 
 def test_a_compiler_or_driver_error_is_named_and_the_next_call_works(stand_in):
@@ -173,6 +179,128 @@ def test_work_and_workspace_go_to_the_callers_stream(stand_in):
         "launch 0 77",
         "return 0 77",
     ]
+
+
+def test_without_memory_pools_a_workspace_waits_for_the_stream(stand_in, monkeypatch):
+    take_log = stand_in("gfx1201", tables=False)
+    monkeypatch.setenv("HIP_PROPERTIES", "16 2048 0")
+    (refusal,) = multiply_with_a_split_k("capture")
+    assert "no memory pools, so a product that a graph captures needs the caller's" in refusal
+    assert take_log()[2:] == ["wait 0 77", "launch 0 77", "launch 0 77", "wait 0 77"]
+
+
+def test_packing_and_releasing_spare_another_threads_graph(stand_in):
+    take_log = stand_in("gfx1201", tables=False)
+    script = """if 1:
+        import machine, products as p
+        from ctypes import addressof, byref, c_int64, c_void_p
+        product = p.Product("", "f32,f32,f32", (2, 30, 2100))
+        machine.fill(product, exact=True)
+        context, packed, b = c_void_p(), c_void_p(), product.arrays["B"]
+        p.call("tlm_context_create", None, byref(context))
+        p.call("tlm_matmul", context, b"hip", product.problem(), None, product.arguments())
+        matrix = p.Matrix(p.type_number("f32"), 0, *b.strides)
+        Source = p.struct(c_int64, c_int64, c_void_p, c_void_p)
+        source = Source(2100, 30, addressof(matrix), b.address)
+        p.call("tlm_pack", context, b"hip", byref(source), byref(packed))
+        p.LIBRARY.tlm_packed_destroy(packed)
+        p.LIBRARY.tlm_context_destroy(context)"""
+    in_a_process(script)
+    calls = {line.split()[0] for line in take_log()}
+    assert {"load", "borrow", "wait", "unload", "unpool"} <= calls
+    assert "spoil" not in calls
+
+
+@pytest.mark.full
+def test_conversions_give_the_cpus_bytes(stand_in, monkeypatch):
+    take_log = stand_in("gfx1201", tables=False)
+    monkeypatch.setenv("HIP_PROPERTIES", "1 2048 1")
+    done = subprocess.run(
+        [BUILD / "test_gpu_conversions", "hip", "10"],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    calls = [line.split()[0] for line in take_log()]
+    assert calls.count("launch") > 300
+    assert calls.count("borrow") == calls.count("return") > 0
+
+
+WITH_ARRAYS = """if 1:
+        import sys, conftest, numpy as np, pytest, rocm_arrays, tilemma
+        from rocm_arrays import Array
+        x, y = np.random.default_rng(0).integers(-3, 4, (2, 30, 2100)).astype(np.float32)
+        x, y = x[:2], y.T
+"""
+
+
+def test_dlpack_arrays_on_rocm_reach_their_device(stand_in):
+    take_log = stand_in("gfx1201", tables=False)
+    script = """
+        a, b = Array(x, 2), Array(y, 2)
+        for weights in [b, tilemma.pack(b)]:
+            d = tilemma.matmul(a, weights)
+            assert d.device == 2 and np.array_equal(d.values, x @ y)
+        assert set(a.streams + b.streams) == {0}  # CUDA's 1 means nothing on ROCm
+        assert tilemma.emit(a, b).target.startswith("gfx1201")
+        for other in [Array(y, 0), Array(y, 2, kind=2), y]:
+            with pytest.raises(tilemma.Error, match="different devices"):
+                tilemma.matmul(a, other)
+        pinned = Array(x, kind=11)
+        assert np.array_equal(tilemma.matmul(pinned, y), x @ y) and pinned.streams == [None]
+        with pytest.raises(tilemma.Error, match="not on the CPU, or on a CUDA or ROCm device"):
+            tilemma.matmul(Array(x, kind=8), y)"""
+    in_a_process(WITH_ARRAYS + script)
+    assert {line for line in take_log() if line.startswith("launch")} == {"launch 2 0"}
+
+
+@pytest.mark.parametrize("kind", ["Tensor", "NewerTensor"])
+def test_pytorch_on_rocm_works_on_its_stream_with_its_own_memory(stand_in, kind):
+    take_log = stand_in("gfx1201", tables=False)
+    script = """
+        rocm_arrays.install_torch()
+        a, b = (getattr(rocm_arrays, sys.argv[1])(each, 2) for each in (x, y))
+        assert np.array_equal(tilemma.matmul(a, b).values, x @ y)
+        assert hasattr(a, "capsule") == (sys.argv[1] == "NewerTensor")"""
+    in_a_process(WITH_ARRAYS + script, kind)
+    work = [line for line in take_log() if line.startswith(("launch", "borrow", "wait"))]
+    assert work == ["launch 2 72"] * 2
+
+
+def test_quantising_stays_on_the_device_and_waits_only_for_an_unknown_stream(stand_in):
+    take_log = stand_in("gfx1201", tables=False)
+    script = """
+        rocm_arrays.install_torch()
+        y = y[:96].copy() / 7
+        expected = tilemma.quantize(y, "int8", block=32)
+        found = tilemma.quantize(rocm_arrays.Tensor(y, 2), "int8", block=32)
+        assert np.array_equal(found.elements.values, expected.elements)
+        assert np.array_equal(found.dequantize().values, expected.dequantize())
+        tilemma._native.convert(Array(y, 2), found, True, 72)"""
+    in_a_process(WITH_ARRAYS + script)
+    work = [line for line in take_log() if line.startswith(("launch", "copy", "wait"))]
+    assert work == ["launch 2 72"] * 5 + ["wait 2 72"]
+
+
+@pytest.mark.parametrize(
+    ("card", "target", "properties"),
+    [
+        ("rx7900xtx", "gfx1100", "48 2048"),
+        ("rx7900xtx", "gfx1100", "96 1024"),  # under GPU_ENABLE_WGP_MODE=0
+        ("rx9070xt", "gfx1201", "32 2048"),
+        ("mi300x", "gfx942", "304 2048"),
+    ],
+)
+def test_a_card_is_what_hip_reports(tilemma, stand_in, monkeypatch, card, target, properties):
+    stand_in(target, tables=False)
+    monkeypatch.setenv("HIP_PROPERTIES", f"{properties} 1")
+    (found,) = (each for each in tilemma.json("targets")["devices"] if each["name"] == "hip:0")
+    problem = ("--shape", "64x256x200000", "--types", "f32,f32,f32", "--target")
+    by_name, by_device, doubled = (
+        tilemma.json("explain", *problem, name)["roundings"]
+        for name in (card, found["target"], f"{target}:sms=600")
+    )
+    assert by_name == by_device != doubled
 
 
 @pytest.mark.parametrize(
@@ -225,3 +353,17 @@ def test_the_trials_for_a_card_pass_on_the_stand_in(stand_in, target, every):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert sum(line.startswith("launch") for line in take_log()) >= 5
+
+
+@pytest.mark.full
+def test_the_recorder_saves_single_issues(tilemma, stand_in):
+    """The stand-in's matrix unit is a chain of f32 FMAs, which bounds its error."""
+    stand_in("gfx950")
+    script = ROOT / "tests" / "recorded" / "record_amd.py"
+    subprocess.check_call([sys.executable, script, tilemma.path, "sums.npz", "e5m2"])
+    saved = np.load("sums.npz")
+    a, b, c, d = (saved[f"e5m2 {name}"].astype(float) for name in "abcd")
+    assert (saved["e5m2 instruction"], a.shape) == ("v_mfma_f32_32x32x64_f8f6f4", (64, 64))
+    errors = abs(d - (c + a @ b))
+    assert errors.any()
+    assert np.all(errors <= 65 * 2**-24 * (abs(c) + abs(a) @ abs(b)))

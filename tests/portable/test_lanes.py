@@ -27,12 +27,13 @@ TARGETS = {
     "gfx908": None, "gfx90a": "gfx908", "gfx942": "gfx90a", "gfx950": "gfx942", "gfx1100": None,
     "gfx1201": None, "metal": None, "sm_70": None, "sm_75": "sm_70", "sm_80": "sm_75",
     "sm_89": "sm_80", "sm_90": "sm_80", "sm_100": "sm_80", "sm_120": "sm_89",
+    "gfx1170": None, "gfx1250": None,
 }  # fmt: skip
 DIALECTS = ["sm_80", "gfx942", "metal"]
 
 
-def fault_in(machine, product, edit=lambda source: source):
-    plan, d = product.plan(), product.arrays["D"]
+def fault_in(machine, product, edit=lambda source: source, plan=None):
+    plan, d = plan or product.plan(), product.arrays["D"]
     fill(product)
     expected = d.bytes.copy()
     d.view(expected)[...] = machine.expected(product, plan)
@@ -75,7 +76,7 @@ def test_every_instruction(machine, target, way):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("target", ["gfx950"])
+@pytest.mark.parametrize("target", ["gfx950", "gfx1250"])
 def test_every_format_of_the_scaled_instructions(machine, target):
     formats = ["e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "e2m1x2"]
     assert_right(
@@ -170,7 +171,7 @@ def test_every_code_widens_exactly(machine, target):
 
 @pytest.mark.parametrize("target", DIALECTS)
 def test_the_epilogue(machine, target):
-    """Sums are exact, so a CPU's simulation gives the bits. The bound judges gelu and silu."""
+    """Sums are exact, so a CPU's simulation gives the bits."""
     by_line = (("f32", 1, 99), ("bf16", 1, 99))
     for index, options in enumerate(
         [
@@ -187,9 +188,10 @@ def test_the_epilogue(machine, target):
             {"types": "f64,f32,f16", "alpha": 1 / 3, "beta": 0.1},
             {"types": "f16,f16,f16", "alpha": 0, "beta": 0.3, "bias": "f16"},
             *(
-                {"types": f"f32,f32,{d}", "alpha": 0.171, "activation": activation, "bias": "f32"}
+                {"types": f"f32,f32,{d}", "alpha": alpha, "activation": activation, "bias": "f32"}
                 for d in ("f32", "f64")
-                for activation in (2, 3)
+                for activation in (2, 3, 4, 5)
+                for alpha in (0.171, 5.3)
             ),
         ]
     ):
@@ -202,7 +204,7 @@ def test_the_epilogue(machine, target):
         call("tlm_simulate", None, on_cpu.handle, product.arguments())
         expected, d.bytes[:] = d.bytes.copy(), poison
         assert machine.run(product, product.plan()) is None
-        assert product.activation > 1 or np.array_equal(d.bytes, expected), product
+        assert np.array_equal(d.bytes, expected), product
         call(
             "tlm_check",
             None,
@@ -246,7 +248,7 @@ def test_every_dropped_barrier_is_caught(machine, target):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("target", ["sm_80", "gfx942", "gfx950", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("target", ["sm_80", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250"])
 def test_the_main_loop_has_no_bank_conflicts(machine, target):
     def worst(product, edit=str):
         plan = product.plan()
@@ -276,3 +278,14 @@ def test_the_main_loop_has_no_bank_conflicts(machine, target):
     ]
     assert [(each, found) for each in products if (found := worst(each)) != 1] == []
     assert worst(products[0], lambda source: source.replace("* GRAIN % SWIZZLED", "* 0")) > 1
+
+
+@pytest.mark.parametrize("target", DIALECTS)
+def test_named_kernels_share_a_file(machine, target):
+    products = [Product(target, "f16,f16,f16"), Product(target, "e4m3,f16,f32", (9, 56, 100))]
+    plans = [product.plan() for product in products]
+    plans[0].rename("up")
+    plans[1].rename("down")
+    both = plans[0].source + plans[1].source
+    for product, plan in zip(products, plans, strict=True):
+        assert fault_in(machine, product, lambda _: both, plan) is None

@@ -13,6 +13,8 @@ from translate import HOST, compile_for_host
 PRODUCTS = [
     Product("metal", "f16,e4m3,f16", scales=(("f32", 1, 32), None), activation=2, beta=1),
     Product("metal", "f64,f32,i8", scales=(None, ("e8m0", 1, 7)), activation=3),
+    Product("metal", "f64,f16,f64", policy="fixed_point=on", scales=(None, ("e8m0", 1, 7))),
+    Product("metal", "f32,f32,f32", (3, 56, 100), "fixed_point=on"),
 ]
 
 
@@ -53,7 +55,7 @@ def test_the_kinds_of_memory_agree(product):
 
     source = product.plan().source
     assert compiles(source) is True
-    assert "address space" in compiles(source.replace("*(GLOBAL Four *)", "*(SHARED Four *)"))
+    assert "address space" in compiles(re.sub(r"\(GLOBAL (Four|Measure) ", r"(SHARED \1 ", source))
 
 
 def awkward_doubles(random, count):

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from units import with_gfx125_calls
+
 HOST = Path(__file__).parent / "host"
 ASM = re.compile(r'asm(?: volatile)?\(\s*((?:"[^"]*"\s*)+)(.*?)\);', re.S)
 
@@ -17,7 +19,8 @@ def call_for(found):
         0
     ]
     if name.startswith("mma"):
-        return f'd = host::builtin("{name}", a, b, d);'
+        scales = ", 0, 0, scale_a, scale_b" * ("scale" in name)
+        return f'd = host::builtin{"_plainly" * bool(scales)}("{name}", a, b, d{scales});'
     if name.startswith("ldmatrix"):
         return (
             f"host::ldmatrix({re.search(r'[.]x(.)', name)[1]}, {int('trans' in name)}, r, address);"
@@ -35,13 +38,14 @@ def entry_points(source):
             " host::thread_index % 32, host::block_index, host::block_count)"
         )
     return "".join(
-        f'\nextern "C" void host_{name}(const void *given) {{ {call.format(name)}; }}'
-        for name in re.findall(r"^KERNEL\((tilemma_\w+)", source, re.M)
+        f"\nnamespace {name.rsplit('_', 1)[0]}_kernels {{"
+        f' extern "C" void host_{name}(const void *given) {{ {call.format(name)}; }} }}'
+        for name in re.findall(r"^KERNEL\((\w+)", source, re.M)
     )
 
 
 def compile_for_host(source, library, *options):
-    source = source.replace("[[threadgroup(0)]]", "")
+    source = with_gfx125_calls(source.replace("[[threadgroup(0)]]", ""), "host::builtin_plainly")
     builtins = [
         f"-D__builtin_amdgcn_{name}(...)=host::builtin{'_signed' * ('iu8' in name)}"
         f'("{name}", __VA_ARGS__)'

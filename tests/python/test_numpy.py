@@ -75,9 +75,8 @@ def test_ways_to_name_a_type(dtype):
 def test_the_whole_operation():
     a, b, c, bias = integers(2, 5, 200), integers(200, 130), integers(5, 130), integers(130)
     scales = np.exp2(integers(2, 2))
-    found = tilemma.matmul(
-        a, b, c=c, alpha=2, beta=-1, bias=bias, activation="relu", scale_a=0.25, scale_b=scales
-    )
+    factors = {"alpha": 2, "beta": -1, "scale_a": 0.25, "scale_b": scales, "block_b": (128, 128)}
+    found = tilemma.matmul(a, b, c=c, bias=bias, activation="relu", **factors)
     scaled = b * np.kron(scales, np.ones((128, 128)))[:200, :130]
     assert np.array_equal(found, np.maximum(0.5 * a @ scaled - c + bias, 0))
 

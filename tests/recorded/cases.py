@@ -89,6 +89,8 @@ def product(name):
         blocks = -(-k // 128) if extras == "block scales" else 1
         keywords["scale_a"] = random.uniform(0.01, 2, (SIDE, blocks)).astype(np.float32)
         keywords["scale_b"] = random.uniform(0.01, 2, (blocks, SIDE)).astype(np.float32)
+    if extras == "block scales":
+        keywords |= {"block_a": (1, 128), "block_b": (128, 1)}
     return keywords
 
 

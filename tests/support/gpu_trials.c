@@ -56,9 +56,6 @@ static void add_tilings(void) {
     few.n = 296;
     few.k = 2500;
     add_every_tiling(few);
-    few.k = 300;
-    for (few.n = 5000; few.n < 15000; few.n += 1000) /* the narrow tiles follow N */
-        add(few);
     self.a_layout = COLUMNS;
     self.b_layout = ROWS;
     self.d = TLM_F32;
@@ -134,10 +131,16 @@ static void add_features(void) {
         self.beta = how % 2 ? 0 : -1.5;
         self.in_place = how > 2;
         self.bias = TLM_F16;
-        self.activation = how % 4;
+        self.activation = TLM_RELU + how;
         self.batch[how % 3] = self.batch[2] = 2;
         self.b_broadcast = how;
         add_widest(self, (int)how % 3);
+    }
+    for (int i = 0; i < 2 * (TLM_RELU2 + 1 - TLM_GELU); i++) { /* unrounded, and in the tails */
+        trial self = hopper(TLM_BF16, TLM_BF16, TLM_F32, "");
+        self.activation = TLM_GELU + i / 2;
+        self.values = i % 2 ? SPECIAL : ORDINARY;
+        add_widest(self, 0);
     }
     trial ragged = hopper(TLM_BF16, TLM_BF16, TLM_BF16, "");
     ragged.m = ragged.n = ragged.k =
@@ -214,6 +217,59 @@ static void add_splits(void) {
     }
 }
 
+/* Long promotion in each main loop, and parts of K under each kind of total. */
+static void add_long_sums(void) {
+    static const char invariant[] = "batch_invariant=on";
+    trial wide = hopper(TLM_BF16, TLM_BF16, TLM_F32, invariant);
+    wide.m = 140;
+    wide.n = 400;
+    wide.k = 4500;
+    add_every_tiling(wide);
+    wide.tiling = (tlmi_tiling){{128, 192}, 2};
+    wide.bias = TLM_F32;
+    wide.activation = TLM_SILU;
+    add(wide);
+    const struct {
+        trial base;
+        int64_t k;
+        trial_scale of_b;
+        tlmi_tiling tiling;
+    } kinds[] = {
+        {hopper(TLM_F32, TLM_F32, TLM_F32, "tf32_matmuls=on,batch_invariant=on"), 4096},
+        {hopper(TLM_BF16, TLM_E4M3, TLM_F32, invariant), 4200},
+        {hopper(TLM_BF16, TLM_E2M1X2, TLM_F32, invariant), 6144, {TLM_E8M0, 1, 32}},
+        {hopper(TLM_BF16, TLM_BF16, TLM_F32, invariant), 9000, {TLM_F32, 1, 3008}},
+        {hopper(TLM_F16, TLM_F16, TLM_F16, invariant), 33000},
+        {hopper(TLM_F16, TLM_F16, TLM_F32, ""), 300000},
+        {hopper(TLM_BF16, TLM_BF16, TLM_F32, invariant), 135000, {0}, {{128, 192}, 1}},
+        {hopper(TLM_BF16, TLM_BF16, TLM_BF16, invariant), 131100, {0}, {{128, 256}, 2}},
+        {hopper(TLM_E4M3, TLM_E4M3, TLM_F32, "fp8_arithmetic=narrow,batch_invariant=on"),
+         131100,
+         {0},
+         {{64, 32}}},
+        {hopper(TLM_F32, TLM_F32, TLM_F32, "f32_split=on"), 9001},
+        {hopper(TLM_U8, TLM_U8, TLM_F64, ""), 140000},
+        {hopper(TLM_U8, TLM_U8, TLM_I32, ""), 140000, {0}, {{128, 256}, 1}},
+        {hopper(TLM_U8, TLM_U8, TLM_F32, ""), 150000, {TLM_F32, 1, 140032}},
+        {{.a = TLM_F32, .b = TLM_F32, .d = TLM_F32, .policy = invariant}, 4100, {0}, {{128, 256}}},
+        {{.a = TLM_F32, .b = TLM_F32, .d = TLM_F32, .policy = invariant}, 135000},
+        {{.a = TLM_F64, .b = TLM_F64, .d = TLM_F64}, 135000},
+        {{.a = TLM_BF16, .b = TLM_BF16, .d = TLM_F32}, 135000, {TLM_F32, 1, 7}},
+        {{.a = TLM_U8, .b = TLM_U8, .d = TLM_F64}, 150000, {TLM_F32, 1, 140032}},
+    };
+    for (int i = 0; i < 2 * COUNT_OF(kinds); i++) {
+        trial self = kinds[i / 2].base;
+        self.k = kinds[i / 2].k;
+        self.m = self.k > 10000 ? 9 : 37;
+        self.n = self.k > 10000 ? 21 : 150;
+        self.scale[1] = kinds[i / 2].of_b;
+        self.tiling = kinds[i / 2].tiling;
+        self.batch[1] = 1 + i % 2;
+        self.values = i % 2 && self.k < 10000 ? SPREAD : ORDINARY;
+        add(self);
+    }
+}
+
 static void add_widening(void) {
     for (int i = 0; i < 12; i++) {
         static const tlm_type weights[] = {TLM_E2M1X2, TLM_E4M3, TLM_E5M2};
@@ -264,6 +320,29 @@ static void add_few_rows(void) {
     add(mirrored);
 }
 
+/* In both kernels that widen in registers, to both types, with scales by column and by block. */
+static void add_integer_weights(void) {
+    for (int i = 0; i < 8; i++) {
+        trial self = hopper(i % 2 ? TLM_F16 : TLM_BF16, TLM_I8, TLM_F32, "");
+        self.kernel = i < 4 ? "few-rows" : "hopper";
+        self.m = i < 4 ? 1 + 5 * i : 5 * i;
+        self.n = 300;
+        self.k = 1030 + 500 * i;
+        self.values = i % VALUE_KINDS;
+        self.scale[1] = (trial_scale){TLM_F32, 1, i & 2 ? 128 >> i / 6 * 2 : 0};
+        tlm_plan *plan;
+        if (trial_plan(&self, "sm_90", &plan) != TLM_OK || !plan->schedule.gpu.variant.widens)
+            abort();
+        tlm_plan_destroy(plan);
+        add(self);
+    }
+}
+
+static void add_thin(void) {
+    for (int i = 0; i < 28; i++)
+        add(thin_gpu_trial(i, 132));
+}
+
 static void add_planes(void) {
     trial self = hopper(TLM_F32, TLM_F32, TLM_F32, "f32_split=on");
     self.m = 133;
@@ -300,10 +379,10 @@ static void add_folds(void) {
     }
 }
 
-/* The tiles follow N, so any multiple of 16 can be a width. */
+/* Widths that are not powers of two, with each size of D. */
 static void add_odd_widths(void) {
     for (int i = 0; i < 8; i++) {
-        static const int32_t widths[] = {240, 208, 224, 144, 80, 176, 112, 160};
+        static const int32_t widths[] = {240, 224, 192, 112, 80, 176, 96, 160};
         tlm_type type = i % 2 ? TLM_E4M3 : i == 6 ? TLM_I8 : TLM_BF16;
         trial self = hopper(type, type,
                             i == 3 || i == 4 ? TLM_E5M2
@@ -327,8 +406,11 @@ const trial *gpu_trials(int *count) {
         add_features();
         add_segments();
         add_splits();
+        add_long_sums();
         add_widening();
         add_few_rows();
+        add_integer_weights();
+        add_thin();
         add_planes();
         add_folds();
         add_odd_widths();
@@ -363,7 +445,11 @@ trial random_gpu_trial(uint64_t seed) {
     self.d = steered[row].d;
     self.policy = steered[row].policy;
     self.values = seed / 3 / COUNT_OF(steered) % VALUE_KINDS;
-    self.scale[0].depth = self.scale[1].depth = 0;
+    for (int side = 0; side < 2; side++) {
+        self.scale[side].depth = 0;
+        if (self.scale[side].type == TLM_F64) /* it was drawn for another D */
+            self.scale[side].type = TLM_F32;
+    }
     self.m += !self.m;
     self.n += !self.n;
     self.k = is_long ? 8192 + 29 * self.k % 4096 : self.k + !self.k;

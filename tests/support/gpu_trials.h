@@ -7,6 +7,9 @@
 /* Chosen to reach every kernel, tiling, instruction and way of loading and storing. */
 const trial *gpu_trials(int *count);
 
+/* For encoded-mma, warp-dots and tiny-batches, in turn. The first 28 reach each way to decode. */
+trial thin_gpu_trial(int index, int multiprocessors);
+
 /* A random trial that GPUs serve. */
 trial random_gpu_trial(uint64_t seed);
 

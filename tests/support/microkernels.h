@@ -6,6 +6,6 @@
 #include "catalog/kernels.h"
 
 /* For the kernel that issues `instruction`. Prints the failures, and returns how many. */
-int test_microkernel(tlmi_kernel_id kernel, const tlmi_instruction *instruction);
+int test_microkernel(const tlmi_instruction *instruction);
 
 #endif

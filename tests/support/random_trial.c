@@ -62,7 +62,7 @@ trial random_trial(uint64_t seed, int64_t largest) {
     if (one_in(&state, 3))
         self.bias = PICK(&state, biases);
     if (one_in(&state, 3))
-        self.activation = (tlm_activation)(1 + next_random(&state) % 3);
+        self.activation = (tlm_activation)(1 + next_random(&state) % TLM_RELU2);
     for (int axis = 0; axis < 3; axis++)
         self.batch[axis] = one_in(&state, 5) ? 2 : 1;
     self.a_broadcast = one_in(&state, 3) ? next_random(&state) & 7 : 0;
@@ -72,6 +72,8 @@ trial random_trial(uint64_t seed, int64_t largest) {
             self.scale[side].type = draw_type(&state, ROLE_SCALE);
             self.scale[side].outer = PICK(&state, outer_blocks);
             self.scale[side].depth = PICK(&state, depth_blocks);
+            if (self.scale[side].type == TLM_F64 && (self.d != TLM_F64 || self.scale[side].depth))
+                self.scale[side].type = TLM_F32;
         }
     self.packed = one_in(&state, 4);
     return self;

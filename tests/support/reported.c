@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "plan/portable.h"
+#include "plan/plan.h"
 #include "trial.h"
 
 enum { SIDE = 128 };
@@ -22,6 +22,7 @@ typedef struct {
     double expected;
     uint32_t first_code; /* of each row, if it is not zero */
     double beta, c;
+    tlm_activation activation;
 } uniform_case;
 
 /* clang-format off */
@@ -31,7 +32,7 @@ static const uniform_case uniform_cases[] = {
     {"precision lowered", "", TYPES(F32, F32, F32), 1, 1, 1, {1024.5}, {1}, 1024.5},
     {"bf16 sum", "", TYPES(BF16, BF16, BF16), 1, 1, 1024, {1}, {1}, 1024},
     {"f16 sum", "", TYPES(F16, F16, F32), 1, 1, 512, {128}, {128}, 8388608},
-    {"f16 subnormals", "keep_subnormals=on", TYPES(F16, F16, F32), 16, 16, 16, {0x1p-20}, {1024}, 0x1p-6},
+    {"f16 subnormals", "", TYPES(F16, F16, F32), 16, 16, 16, {0x1p-20}, {1024}, 0x1p-6},
     {"bf16 subnormals", "keep_subnormals=on", TYPES(BF16, BF16, F32), 16, 16, 16, {0x1p-133}, {0x1p100}, 0x1p-29},
     {"fp8 sum", "fp8_arithmetic=wide", TYPES(E4M3, E4M3, F32), 1, 1, 4096, {256, 1}, {256, 1}, 69631},
     {"pair sums", "", TYPES(U8, I8, I32), 1, 1, 2, {255}, {127}, 64770},
@@ -41,6 +42,9 @@ static const uniform_case uniform_cases[] = {
     CODE(E4M3, 0x80, 0), CODE(E4M3, 0x7f, NAN), CODE(E4M3, 0x38, 1),
     CODE(E4M3FNUZ, 0x80, NAN), CODE(E4M3FNUZ, 0x7f, 240), CODE(E4M3FNUZ, 0x38, 0.5),
     {"bf16 store", "", TYPES(BF16, BF16, BF16), 1, 1, 3, {1, 0x1p-8, 0x1p-9}, {1}, 1.0078125},
+    {"gelu of -inf", "", TYPES(F32, F32, F32), 1, 1, 1, {-INFINITY}, {1}, 0, .activation = TLM_GELU},
+    {"silu of -inf", "", TYPES(F32, F32, F32), 1, 1, 1, {-INFINITY}, {1}, 0, .activation = TLM_SILU},
+    {"wrapped sum", "", TYPES(U8, U8, F64), 2, 2, 40000, {255}, {255}, 2601000000},
     {"C at beta = 0", "", TYPES(F32, F32, F32), 17, 19, 3, {1}, {1}, 3, .c = NAN},
     {"C at K = 0", "", TYPES(F32, F32, F32), 3, 3, 0, {0}, {0}, 5, .beta = 1, .c = 5},
 };
@@ -92,6 +96,7 @@ typedef struct {
     int64_t m, n, k;
     array arrays[3]; /* A, B, and D, which is also C */
     double beta;
+    tlm_activation activation;
 } product;
 
 static tlm_status run_plan(const product *self, const tlm_plan *plan, void *memory[3]) {
@@ -120,9 +125,15 @@ static tlm_status run_plan(const product *self, const tlm_plan *plan, void *memo
 
 static tlm_status multiply(const product *self) {
     const tlm_matrix *d = &self->arrays[2].matrix;
-    const tlm_problem problem = {
-        sizeof problem,          self->m, self->n, self->k, &self->arrays[0].matrix,
-        &self->arrays[1].matrix, d,       d};
+    const tlm_problem problem = {sizeof problem,
+                                 self->m,
+                                 self->n,
+                                 self->k,
+                                 &self->arrays[0].matrix,
+                                 &self->arrays[1].matrix,
+                                 d,
+                                 d,
+                                 .activation = self->activation};
     tlm_device_info info = {.size = sizeof info};
     tlm_policy policy = {.size = sizeof policy};
     tlm_plan *plan;
@@ -130,7 +141,8 @@ static tlm_status multiply(const product *self) {
     TRY(tlm_device_query(NULL, self->device, &info));
     TRY(tlm_policy_parse(self->policy, &policy));
     TRY(tlm_plan_create(&problem, &policy, info.target, &plan));
-    tlm_status status = tlmi_plan_without_wgmma(plan);
+    tlm_status status =
+        tlmi_plan_again(plan, plan->target.family == TLM_FAMILY_CPU ? NULL : "portable");
     if (status == TLM_OK)
         status = run_plan(self, plan, memory);
     for (int i = 0; i < 3; i++)
@@ -171,8 +183,9 @@ static double value_at(const pattern values, int64_t k) {
 }
 
 static int check_uniform(const char *device, const uniform_case *of, bool repeated) {
-    const int64_t m = repeated ? SIDE : of->m, n = repeated ? SIDE : of->n, k = of->k;
-    product self = {device, of->policy, m, n, k, .beta = of->beta};
+    const int64_t k = of->k, side = k > 4096 ? SIDE / 8 : SIDE; /* emulators run this too */
+    const int64_t m = repeated ? side : of->m, n = repeated ? side : of->n;
+    product self = {device, of->policy, m, n, k, .beta = of->beta, .activation = of->activation};
     array *a = self.arrays, *b = a + 1, *d = a + 2;
     *a = make_array(of->a, m, k, true, 0, 0);
     *b = make_array(of->b, k, n, false, 0, 0);

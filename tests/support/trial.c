@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "plan/portable.h"
+#include "encoded_trials.h"
 
 enum { RANK = 3, POISON = 0xff /* a NaN in most types */ };
 
@@ -25,13 +25,16 @@ typedef struct {
     void *device;
 } array;
 
+/* The problem's views come first. */
+enum { UP = VIEW_COUNT, SCALE_UP, OFFSETS, ARRAYS };
+
 typedef struct {
-    array arrays[VIEW_COUNT];
+    array arrays[ARRAYS];
     tlm_matrix matrices[VIEW_COUNT];
     tlm_scale scales[2];
     int64_t batch[RANK];
     tlm_problem problem;
-    tlm_packed *packed;
+    tlm_packed *packed, *packed_up;
 } setup;
 
 uint64_t next_random(uint64_t *state) {
@@ -60,12 +63,13 @@ void guarded_destroy(guarded *self) {
 }
 
 static array lay_out(tlm_type type, int64_t rows, int64_t columns, layout how, const int64_t *batch,
-                     unsigned broadcast) {
-    array self = {.type = type, .aligned = how <= COLUMNS, .extent = {rows, columns}};
+                     unsigned broadcast, bool dense) {
+    array self = {.type = type, .aligned = how <= COLUMNS && !dense, .extent = {rows, columns}};
     int fast = how != COLUMNS && how != ODD_COLUMNS;
     int64_t length = max64(self.extent[fast], 1), lines = max64(self.extent[!fast], 1);
     self.stride[fast] = how == SCATTERED ? 3 : 1;
-    self.stride[!fast] = self.aligned ? round_up(length + 1, 32) : length * self.stride[fast] | 1;
+    self.stride[!fast] =
+        self.aligned ? round_up(length + 1, 32) : length * self.stride[fast] | !dense;
     self.span = (lines - 1) * self.stride[!fast] + (length - 1) * self.stride[fast] + 1;
     if (how == SCATTERED) {
         self.origin = round_up((lines - 1) * self.stride[0], 2); /* a whole byte of nibbles */
@@ -76,10 +80,21 @@ static array lay_out(tlm_type type, int64_t rows, int64_t columns, layout how, c
         self.extent[2 + axis] = broadcast >> axis & 1 ? 1 : batch[axis];
         if (self.extent[2 + axis] == 1)
             continue;
-        self.stride[2 + axis] = round_up(self.span, 32) + (int64_t)32 * axis;
+        self.stride[2 + axis] = dense ? self.span : round_up(self.span, 32) + (int64_t)32 * axis;
         self.span += (batch[axis] - 1) * self.stride[2 + axis];
     }
     return self;
+}
+
+static array lay_out_records(const trial *self, const int64_t *batch) {
+    const tlmi_records records = tlmi_records_of(&self->encoding, self->k, self->n, NULL);
+    array held = lay_out(TLM_F32, 1, tlmi_records_bytes(&records) / 4, ODD_ROWS, batch,
+                         self->b_broadcast, true);
+    held.extent[0] = self->k;
+    held.extent[1] = self->n;
+    held.stride[0] = held.stride[1] = 0;
+    held.aligned = self->b_layout == COLUMNS;
+    return held;
 }
 
 static void describe(const trial *self, setup *set) {
@@ -87,21 +102,32 @@ static void describe(const trial *self, setup *set) {
     array *arrays = set->arrays;
     for (int axis = 0; axis < RANK; axis++)
         set->batch[axis] = max64(self->batch[axis], 1);
+    const unsigned a_broadcast = self->grouping ? ~0U : self->a_broadcast,
+                   d_broadcast = self->grouping == TLM_GROUPS_OF_ROWS ? ~0U : 0,
+                   bias_broadcast = self->grouping ? 0 : ~0U;
     arrays[VIEW_A] =
-        lay_out(self->a, self->m, self->k, self->a_layout, set->batch, self->a_broadcast);
-    unsigned b_broadcast = self->packed ? ~0U : self->b_broadcast;
-    arrays[VIEW_B] = lay_out(self->b, self->k, self->n, self->b_layout, set->batch, b_broadcast);
-    arrays[VIEW_D] = lay_out(self->d, self->m, self->n, self->d_layout, set->batch, 0);
-    arrays[VIEW_BIAS] =
-        lay_out(self->bias, 1, self->n, self->seed & 1 ? SCATTERED : ROWS, set->batch, ~0U);
+        lay_out(self->a, self->m, self->k, self->a_layout, set->batch, a_broadcast, self->dense);
+    unsigned b_broadcast =
+        self->packed || self->grouping == TLM_GROUPS_OF_K ? ~0U : self->b_broadcast;
+    arrays[VIEW_B] = self->encoding.code_bits ? lay_out_records(self, set->batch)
+                                              : lay_out(self->b, self->k, self->n, self->b_layout,
+                                                        set->batch, b_broadcast, self->dense);
+    arrays[VIEW_D] =
+        lay_out(self->d, self->m, self->n, self->d_layout, set->batch, d_broadcast, self->dense);
+    arrays[VIEW_BIAS] = lay_out(self->bias, 1, self->n, self->seed & 1 ? SCATTERED : ROWS,
+                                set->batch, bias_broadcast, self->dense);
+    arrays[VIEW_UP_BIAS] =
+        lay_out(self->up_bias, 1, self->n, ROWS, set->batch, bias_broadcast, self->dense);
     if (self->beta != 0)
-        arrays[VIEW_C] = self->in_place ? arrays[VIEW_D]
-                                        : lay_out(self->d, self->m, self->n, self->seed % LAYOUTS,
-                                                  set->batch, self->seed >> 3 & 1);
+        arrays[VIEW_C] = self->in_place
+                             ? arrays[VIEW_D]
+                             : lay_out(self->d, self->m, self->n, self->seed % LAYOUTS, set->batch,
+                                       d_broadcast | (self->seed >> 3 & 1), self->dense);
     for (int id = 0; id < VIEW_COUNT; id++)
         set->matrices[id] =
             (tlm_matrix){sizeof(tlm_matrix),   arrays[id].type,      arrays[id].aligned ? 16 : 0,
                          arrays[id].stride[0], arrays[id].stride[1], arrays[id].stride + 2};
+    set->matrices[VIEW_B].encoding = self->encoding.code_bits ? &self->encoding : NULL;
     for (int side = 0; side < 2; side++) {
         trial_scale scale = self->scale[side];
         if (!scale.type)
@@ -113,12 +139,19 @@ static void describe(const trial *self, setup *set) {
             count[axis] = block[axis] ? divide_up(arrays[side].extent[axis], block[axis]) : 1;
         array *values = &arrays[VIEW_SCALE_A + side];
         *values = lay_out(scale.type, count[0], count[1], (self->seed >> side) % LAYOUTS,
-                          set->batch, side ? b_broadcast : self->a_broadcast);
+                          set->batch, side ? b_broadcast : a_broadcast, self->dense);
         set->scales[side] = (tlm_scale){sizeof(tlm_scale), scale.type,        0,
                                         block[0],          block[1],          values->stride[0],
                                         values->stride[1], values->stride + 2};
         set->matrices[side].scale = &set->scales[side];
     }
+    if (self->gated) {
+        arrays[UP] = arrays[VIEW_B];
+        arrays[SCALE_UP] = arrays[VIEW_SCALE_B];
+    }
+    if (self->grouping)
+        arrays[OFFSETS] = lay_out(self->seed & 4 ? TLM_F64 : TLM_I32, 1, set->batch[0], ODD_ROWS,
+                                  set->batch, ~0U, true);
     set->problem = (tlm_problem){.size = sizeof(tlm_problem),
                                  .m = self->m,
                                  .n = self->n,
@@ -129,8 +162,12 @@ static void describe(const trial *self, setup *set) {
                                  .c = self->beta != 0 ? &set->matrices[VIEW_C] : NULL,
                                  .bias = self->bias ? &set->matrices[VIEW_BIAS] : NULL,
                                  .batch_shape = set->batch,
-                                 .batch_rank = RANK,
-                                 .activation = self->activation};
+                                 .batch_rank = self->grouping ? 1 : RANK,
+                                 .activation = self->activation,
+                                 .grouping = self->grouping,
+                                 .offset_bytes = self->seed & 4 ? 8 : 4,
+                                 .up = self->gated ? &set->matrices[VIEW_B] : NULL,
+                                 .up_bias = self->up_bias ? &set->matrices[VIEW_UP_BIAS] : NULL};
 }
 
 tlm_status trial_plan(const trial *self, const char *target, tlm_plan **plan) {
@@ -139,16 +176,15 @@ tlm_status trial_plan(const trial *self, const char *target, tlm_plan **plan) {
     describe(self, &set);
     TRY(tlm_policy_parse(self->policy ? self->policy : "", &policy));
     TRY(tlm_plan_create(&set.problem, &policy, target, plan));
-    if (self->without_wgmma)
-        TRY(tlmi_plan_without_wgmma(*plan));
+    if (self->family)
+        TRY(tlmi_plan_again(*plan, self->family));
     if (self->packed && (*plan)->target.family == TLM_FAMILY_CPU) { /* it has other arithmetic */
-        tlm_plan packed = {
-            .problem = (*plan)->problem, .policy = (*plan)->policy, .target = (*plan)->target};
+        tlm_plan packed = **plan;
         packed.problem.packed = true;
         TRY(tlmi_choose_arithmetic(&packed));
         (*plan)->arithmetic = packed.arithmetic;
     }
-    return self->tiling.extent[0] ? tlmi_schedule_gpu(*plan, &self->tiling) : TLM_OK;
+    return self->tiling.extent[0] ? tlmi_schedule_plan(*plan, &self->tiling) : TLM_OK;
 }
 
 static double draw(tlm_type type, int id, value_kind kind, uint64_t *state) {
@@ -180,20 +216,48 @@ static double draw_whole(int id, uint64_t *state) {
     return id == VIEW_SCALE_A || id == VIEW_SCALE_B ? ldexp(1, number / 2) : number;
 }
 
+/* A third of the groups are empty, and the last may end early. */
+static void draw_offsets(const array *self, const trial *of, uint64_t *state) {
+    const int64_t extent = of->grouping == TLM_GROUPS_OF_ROWS ? of->m : of->k,
+                  count = self->extent[1];
+    for (int64_t i = 0, end = 0; i < count; i++) {
+        const uint64_t bits = next_random(state);
+        const int64_t size = (int64_t)(bits >> 8) % (3 * (extent - end) / (count - i) + 2);
+        end = i == count - 1 && bits & 16 ? extent : min64(end + (bits % 3 ? size : 0), extent);
+        const int64_t wild[] = {-5, end / 2, self->type == TLM_F64 ? (int64_t)1 << 40 : INT32_MAX};
+        const int64_t given =
+            of->wild_offsets && bits & 32 ? wild[bits / 64 % (i < count / 2 ? 2 : 3)] : end;
+        if (self->type == TLM_F64)
+            ((int64_t *)self->host)[i] = given;
+        else
+            ((int32_t *)self->host)[i] = (int32_t)given;
+    }
+}
+
 /* The array ends at a guard page, or starts at one, as far as its alignment allows. */
-static void create(array *self, int id, const trial *of, uint64_t *state) {
+static void create(array *self, int id, trial *of, uint64_t *state) {
     self->bytes = (size_t)round_up(divide_up(self->span * tlm_type_bits(self->type), 8),
                                    self->aligned ? 16 : 1);
     self->memory = guarded_create(self->bytes, of->seed % 4 == 3);
     self->host = self->memory.bytes;
     memset(self->host, POISON, self->bytes);
+    if (id == OFFSETS) {
+        draw_offsets(self, of, state);
+        return;
+    }
+    id = id == UP ? VIEW_B : id == SCALE_UP ? VIEW_SCALE_B : id;
     int64_t count = id == VIEW_D ? 0 : 1;
-    for (int axis = 0; axis < 2 + RANK; axis++)
+    const int first_axis = id == VIEW_B && of->encoding.code_bits ? 2 : 0;
+    for (int axis = first_axis; axis < 2 + RANK; axis++)
         count *= self->extent[axis];
     for (int64_t i = 0; i < count; i++) {
         int64_t offset = self->origin, rest = i;
-        for (int axis = 0; axis < 2 + RANK; rest /= self->extent[axis++])
+        for (int axis = first_axis; axis < 2 + RANK; rest /= self->extent[axis++])
             offset += rest % self->extent[axis] * self->stride[axis];
+        if (first_axis) {
+            draw_records(&of->encoding, of->k, of->n, of->values, state, self->host + 4 * offset);
+            continue;
+        }
         double value =
             of->whole_numbers ? draw_whole(id, state) : draw(self->type, id, of->values, state);
         tlmi_store(self->type, self->host, offset, value, true);
@@ -205,10 +269,12 @@ static void *origin_in(const array *self, void *memory) {
 }
 
 static tlm_arguments arguments_for(const trial *self, const setup *set,
-                                   void *const memory[VIEW_COUNT]) {
-    void *at[VIEW_COUNT];
-    for (int id = 0; id < VIEW_COUNT; id++)
-        at[id] = origin_in(&set->arrays[id], self->no_product && id < VIEW_C ? NULL : memory[id]);
+                                   void *const memory[ARRAYS]) {
+    void *at[ARRAYS];
+    for (int id = 0; id < ARRAYS; id++)
+        at[id] = origin_in(
+            &set->arrays[id],
+            self->no_product && (id < VIEW_C || id == UP || id == SCALE_UP) ? NULL : memory[id]);
     return (tlm_arguments){.size = sizeof(tlm_arguments),
                            .alpha = self->alpha != 0 || self->no_product ? self->alpha : 1,
                            .beta = self->beta,
@@ -218,12 +284,16 @@ static tlm_arguments arguments_for(const trial *self, const setup *set,
                            .d = at[VIEW_D],
                            .bias = at[VIEW_BIAS],
                            .scale_a = at[VIEW_SCALE_A],
-                           .scale_b = at[VIEW_SCALE_B]};
+                           .scale_b = at[VIEW_SCALE_B],
+                           .offsets = at[OFFSETS],
+                           .up = at[UP],
+                           .scale_up = at[SCALE_UP],
+                           .up_bias = at[VIEW_UP_BIAS]};
 }
 
 /* The handle, and a plan like `plain` that takes it. */
 static tlm_status pack_b(const trial *self, tlm_context *context, const tlm_plan *plain, setup *set,
-                         void *const memory[VIEW_COUNT], tlm_plan *plan) {
+                         void *const memory[ARRAYS], tlm_plan *plan) {
     tlm_source b = {sizeof b,
                     self->k,
                     self->n,
@@ -232,17 +302,23 @@ static tlm_status pack_b(const trial *self, tlm_context *context, const tlm_plan
                     origin_in(&set->arrays[VIEW_SCALE_B], memory[VIEW_SCALE_B])};
     TRY(tlm_pack(context, self->device, &b, &set->packed));
     tlm_problem problem = set->problem;
-    tlmi_problem canonical;
+    *plan = *plain;
     problem.b = tlm_packed_matrix(set->packed);
-    TRY(tlmi_problem_import(&problem, &canonical));
-    return tlmi_plan_make(&canonical, &plain->policy, &plain->target, plan);
+    if (self->gated) {
+        b.elements = origin_in(&set->arrays[UP], memory[UP]);
+        b.scales = origin_in(&set->arrays[SCALE_UP], memory[SCALE_UP]);
+        TRY(tlm_pack(context, self->device, &b, &set->packed_up));
+        problem.up = tlm_packed_matrix(set->packed_up);
+    }
+    TRY(tlmi_problem_import(&problem, &plan->problem));
+    return tlmi_plan_again(plan, self->family);
 }
 
 /* On the CPU the kernel works in the guarded arrays. A GPU gets copies, with the same alignment. */
 static tlm_status run(const trial *self, tlm_context *context, const tlm_plan *plan, setup *set) {
     bool on_host = plan->target.family == TLM_FAMILY_CPU;
-    void *memory[VIEW_COUNT] = {0}, *workspace = NULL;
-    for (int id = 0; id < VIEW_COUNT; id++) {
+    void *memory[ARRAYS] = {0}, *workspace = NULL;
+    for (int id = 0; id < ARRAYS; id++) {
         array *own = &set->arrays[id];
         memory[id] = own->host;
         if (on_host || !own->host)
@@ -258,11 +334,12 @@ static tlm_status run(const trial *self, tlm_context *context, const tlm_plan *p
     tlm_plan for_packed;
     if (self->packed && on_host) {
         TRY(pack_b(self, context, plan, set, memory, &for_packed));
-        memory[VIEW_B] = memory[VIEW_SCALE_B] = NULL;
+        memory[VIEW_B] = memory[VIEW_SCALE_B] = memory[UP] = memory[SCALE_UP] = NULL;
     }
     TRY(tlm_prepare(context, self->device, set->packed ? &for_packed : plan, &kernel));
     tlm_arguments arguments = arguments_for(self, set, memory);
     arguments.packed_b = set->packed;
+    arguments.packed_up = set->packed_up;
     arguments.workspace_size = tlm_kernel_workspace(kernel);
     guarded scratch =
         guarded_create(on_host ? arguments.workspace_size + self->seed % 64 : 0, false);
@@ -283,6 +360,22 @@ static tlm_status run(const trial *self, tlm_context *context, const tlm_plan *p
     return status;
 }
 
+static tlm_status launch_emitted(const trial *self, const tlm_plan *plan, const setup *set) {
+    void *arrays[VIEW_COUNT];
+    const double alpha = self->alpha != 0 || self->no_product ? self->alpha : 1;
+    char *source, *json;
+    for (int id = 0; id < VIEW_COUNT; id++) {
+        const array *own =
+            &set->arrays[id == VIEW_C && self->in_place && self->beta != 0 ? VIEW_D : id];
+        arrays[id] = self->no_product && id < VIEW_C ? NULL : origin_in(own, own->host);
+    }
+    TRY(tlm_emit_named(plan, NULL, &source, &json));
+    const bool ran = self->launch(source, json, arrays, alpha, self->beta);
+    free(source);
+    free(json);
+    return ran ? TLM_OK : FAIL(TLM_DEVICE_ERROR, "the launch failed");
+}
+
 static tlm_status compare_bits(const array *d, const char *expected) {
     size_t size = (size_t)tlmi_bytes(d->type), wrong = 0, first = 0;
     for (size_t at = d->bytes / size; at-- > 0;)
@@ -301,12 +394,12 @@ static tlm_status compare_bits(const array *d, const char *expected) {
 
 static tlm_status judge(const trial *self, tlm_context *context, const tlm_plan *plan, setup *set,
                         char *expected) {
-    const char *kernel = tlmi_kernels[plan->schedule.kernel].name;
+    const char *kernel = tlmi_kernel_name(plan);
     if (self->kernel && strcmp(kernel, self->kernel) != 0)
         return FAIL(TLM_INVALID, "the plan chose %s, not %s", kernel, self->kernel);
     const array *d = &set->arrays[VIEW_D];
-    void *memory[VIEW_COUNT];
-    for (int id = 0; id < VIEW_COUNT; id++)
+    void *memory[ARRAYS];
+    for (int id = 0; id < ARRAYS; id++)
         memory[id] = set->arrays[id].host;
     if (self->in_place && self->beta != 0)
         memcpy(d->host, memory[VIEW_C], d->bytes);
@@ -315,18 +408,19 @@ static tlm_status judge(const trial *self, tlm_context *context, const tlm_plan 
     tlm_plan simulated = *plan;
     if (self->whole_numbers)
         simulated.arithmetic.model = (tlmi_model){STEP_FMA, 1, TLM_SUBNORMALS_KEPT};
-    bool has_model = simulated.arithmetic.model.step != STEP_UNKNOWN;
+    bool has_model = simulated.arithmetic.model.step != STEP_UNKNOWN || plan->arithmetic.fixed_bits;
     if (has_model)
         TRY(tlm_simulate(context, &simulated, &arguments));
-    TRY(run(self, context, plan, set));
-    /* Only gelu and silu may differ from simulate, and the bound judges those. */
-    if (has_model && self->activation <= TLM_RELU)
+    TRY(self->launch ? launch_emitted(self, plan, set) : run(self, context, plan, set));
+    for (size_t at = 0; self->hash && at < d->bytes; at++)
+        *self->hash = ((at ? *self->hash : 1) ^ (uint8_t)d->host[at]) * 0x100000001b3U;
+    if (has_model && !self->by_bound_alone)
         TRY(compare_bits(d, expected));
     tlm_check_report report = {.size = sizeof report};
     arguments.d = origin_in(d, d->host);
     TRY(tlm_check(context, plan, &arguments, 0, &report));
     if (report.wrong ||
-        report.checked != self->m * self->n * set->batch[0] * set->batch[1] * set->batch[2])
+        report.checked != self->m * self->n * d->extent[2] * d->extent[3] * d->extent[4])
         return FAIL(TLM_INVALID,
                     "%" PRId64 " of %" PRId64 " are outside the bound: %a, not %a within %a",
                     report.wrong, report.checked, report.worst_value, report.worst_reference,
@@ -334,18 +428,21 @@ static tlm_status judge(const trial *self, tlm_context *context, const tlm_plan 
     return TLM_OK;
 }
 
-bool trial_run(const trial *self, tlm_context *context, char failure[FAILURE_BYTES]) {
+bool trial_run(const trial *given, tlm_context *context, char failure[FAILURE_BYTES]) {
+    trial own = *given, *self = &own;
+    own.encoding.exact_in = own.encoding.rounds_to = HALF_TYPES;
     setup set;
     uint64_t state = self->seed;
     describe(self, &set);
-    for (int id = 0; id < VIEW_COUNT; id++)
+    for (int id = 0; id < ARRAYS; id++)
         if (set.arrays[id].type)
             create(&set.arrays[id], id, self, &state);
     char *expected = malloc(set.arrays[VIEW_D].bytes);
     tlm_device_info info = {.size = sizeof info};
     tlm_plan *plan = NULL;
-    bool passed = expected && tlm_device_query(context, self->device, &info) == TLM_OK &&
-                  trial_plan(self, info.target, &plan) == TLM_OK &&
+    bool passed = expected &&
+                  (self->launch || tlm_device_query(context, self->device, &info) == TLM_OK) &&
+                  trial_plan(self, self->launch ? self->device : info.target, &plan) == TLM_OK &&
                   judge(self, context, plan, &set, expected) == TLM_OK;
     snprintf(
         failure, FAILURE_BYTES,
@@ -353,13 +450,15 @@ bool trial_run(const trial *self, tlm_context *context, char failure[FAILURE_BYT
         "policy '%s' seed %" PRIu64 ": %.700s",
         self->device, tlmi_name(self->a), tlmi_name(self->b), tlmi_name(self->d), self->m, self->n,
         self->k, self->a_layout, self->b_layout, self->d_layout, self->packed ? " packed" : "",
-        self->values, self->tiling.extent[0], self->tiling.extent[1], self->tiling.pairing,
+        self->values, self->tiling.extent[0], self->tiling.extent[1], self->tiling.multicast,
         self->policy ? self->policy : "", self->seed, tlm_error_message());
-    for (int id = 0; id < VIEW_COUNT; id++) {
+    for (int id = 0; id < ARRAYS; id++) {
         guarded_destroy(&set.arrays[id].memory);
-        tlm_device_release(context, self->device, set.arrays[id].device);
+        if (!self->launch)
+            tlm_device_release(context, self->device, set.arrays[id].device);
     }
     tlm_packed_destroy(set.packed);
+    tlm_packed_destroy(set.packed_up);
     tlm_plan_destroy(plan);
     free(expected);
     return passed;

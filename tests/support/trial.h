@@ -3,7 +3,7 @@
 #ifndef TRIAL_H
 #define TRIAL_H
 
-#include "plan/plan.h"
+#include "plan/family.h"
 #include "tilemma/tilemma.h"
 
 typedef enum {
@@ -28,24 +28,37 @@ typedef struct {
     int64_t outer, depth; /* block sizes */
 } trial_scale;
 
+/* Runs emitted source as its JSON says, on arrays in host memory that come by tlmi_view_id. */
+typedef bool trial_launcher(const char *source, const char *json, void *const *arrays, double alpha,
+                            double beta);
+
 typedef struct {
     const char *device, *policy;
+    const char *family; /* the kernel family that is forced; null for the planner's choice */
     const char *kernel; /* fails unless the plan chose this one; null for any */
     tlm_type a, b, d, bias;
     int64_t m, n, k;
     layout a_layout, b_layout, d_layout;
+    bool dense;                        /* no gap follows a row, a column or a batch */
     int64_t batch[3];                  /* 0 for none */
     unsigned a_broadcast, b_broadcast; /* a bit for each batch axis */
     trial_scale scale[2];
     double alpha, beta; /* an alpha of 0 means 1, unless `no_product` */
     bool no_product, in_place;
-    bool packed; /* B is the same for every batch, and on the CPU goes through tlm_pack */
+    bool packed;           /* B is the same for every batch, and on the CPU goes through tlm_pack */
+    tlm_encoding encoding; /* of an f32 B, if it has code_bits. The run finds its promises. */
     tlm_activation activation;
+    tlm_grouping grouping; /* batch[0] then counts the groups, whose sizes are drawn */
+    bool wild_offsets;     /* they fall and pass the end, for a GPU to clamp */
+    bool gated;
+    tlm_type up_bias;
     value_kind values;
-    tlmi_tiling tiling; /* forced if it is not zero */
-    bool without_wgmma; /* on Hopper, takes the portable kernel */
-    bool whole_numbers; /* so sums are exact, and simulate gives the bits without a model */
+    tlmi_tiling tiling;  /* forced if it is not zero */
+    bool whole_numbers;  /* so sums are exact, and simulate gives the bits without a model */
+    bool by_bound_alone; /* compares no bits, to test the bound itself */
     uint64_t seed;
+    trial_launcher *launch; /* if not null, this stands in for a device, and `device` is a target */
+    uint64_t *hash; /* if not null, receives a hash of the bytes that the device left in D */
 } trial;
 
 enum { FAILURE_BYTES = 1024 };
@@ -54,7 +67,7 @@ enum { FAILURE_BYTES = 1024 };
 tlm_status trial_plan(const trial *self, const char *target, tlm_plan **plan);
 
 /* False, with the reason in `failure`, if anything differs. Safe on any thread. */
-bool trial_run(const trial *self, tlm_context *context, char failure[FAILURE_BYTES]);
+bool trial_run(const trial *given, tlm_context *context, char failure[FAILURE_BYTES]);
 
 /* Calls `check` for each index on all CPUs, prints the failures, and returns how many there were.
  */

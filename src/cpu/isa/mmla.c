@@ -1,5 +1,4 @@
 /* Arm's matrix instructions. Each multiplies two rows by two columns, over two words of K. */
-#define VECTOR_BYTES 16
 #include "cpu/isa/neon.h"
 
 #include "cpu/vector/tile.h"
@@ -25,7 +24,7 @@ ALWAYS_INLINE floats multiply_pairs(instruction which, bytes rows, bytes columns
     return sums;
 }
 
-ALWAYS_INLINE void multiply_step(instruction which, int pairs, const tlmi_block *block,
+ALWAYS_INLINE void multiply_step(instruction which, int pairs, const tlmi_panel_block *block,
                                  const char *left, const char *right, pair_tile sums) {
     bytes columns[COLUMN_PAIRS];
     UNROLLED
@@ -43,7 +42,8 @@ ALWAYS_INLINE void multiply_step(instruction which, int pairs, const tlmi_block 
 }
 
 /* Two by two sums, from two rows of four. */
-ALWAYS_INLINE floats load_square(instruction which, const tlmi_block *block, place at, bool high) {
+ALWAYS_INLINE floats load_square(instruction which, const tlmi_panel_block *block, place at,
+                                 bool high) {
     const char *kept = sums_at(block, at);
     return (floats)zip(which == SUMMLA ? 4 : 8, high, (bytes)load(kept),
                        (bytes)load(kept + block->sums_pitch));
@@ -56,22 +56,23 @@ ALWAYS_INLINE floats row_of(instruction which, const floats squares[2], bool sec
     return (floats)zip(8, second, (bytes)squares[0], (bytes)squares[1]);
 }
 
-ALWAYS_INLINE void keep_sums(instruction which, int pairs, const tlmi_block *block, place at,
+ALWAYS_INLINE void keep_sums(instruction which, int pairs, const tlmi_panel_block *block, place at,
                              int64_t segment, pair_tile sums) {
     UNROLLED
     for (int64_t i = 0; i < 4L * pairs; i++) {
         place own = {at.row + i / 2, at.vector + i % 2};
         floats row = row_of(which, &sums[i / 4][i % 2 * 2], i / 2 & 1);
-        if (block->segment)
-            join_vector(which == BFMMLA ? WORD_BF16_PAIR : WORD_I8_QUAD, block, own, segment, row);
+        if (block->scales.segment)
+            accumulate_vector(which == BFMMLA ? WORD_BF16_PAIR : WORD_I8_QUAD, block, own, segment,
+                              row);
         else
             store(sums_at(block, own), row);
     }
 }
 
-ALWAYS_INLINE void multiply_tile(instruction which, int pairs, const tlmi_block *block, place at,
-                                 tlmi_ahead *ahead, int64_t *wait) {
-    const int64_t each = block->segment ? block->segment : block->depth;
+ALWAYS_INLINE void multiply_tile(instruction which, int pairs, const tlmi_panel_block *block,
+                                 place at, tlmi_ahead *ahead, int64_t *wait) {
+    const int64_t each = block->scales.segment ? block->scales.segment : block->depth;
     const char *left = block->left + at.row * block->left_pitch;
     const char *right = block->right + vector_offset(at.vector, block->panel_pitch);
     for (int64_t k = 0, segment = 0; k < block->depth; segment++) {
@@ -79,7 +80,7 @@ ALWAYS_INLINE void multiply_tile(instruction which, int pairs, const tlmi_block 
         UNROLLED
         for (int64_t i = 0; i < (int64_t)pairs * COLUMN_PAIRS; i++)
             sums[i / 4][i % 4] =
-                block->segment || block->first
+                block->scales.segment || block->first
                     ? (floats){0}
                     : load_square(which, block, (place){at.row + i / 4 * 2, at.vector + i % 4 / 2},
                                   i & 1);
@@ -93,8 +94,8 @@ ALWAYS_INLINE void multiply_tile(instruction which, int pairs, const tlmi_block 
     }
 }
 
-ALWAYS_INLINE void multiply_block(instruction which, tlmi_block *block) {
-    const tlmi_block own = *block;
+ALWAYS_INLINE void multiply_block(instruction which, tlmi_panel_block *block) {
+    const tlmi_panel_block own = *block;
     int64_t row = 0, wait = 0;
     for (; own.rows - row > MOST_ROW_PAIRS; row += 2L * MOST_ROW_PAIRS)
         for (int64_t j = 0; j * LANES < round_up(own.columns, PANEL_COLUMNS); j += 2)
@@ -104,14 +105,14 @@ ALWAYS_INLINE void multiply_block(instruction which, tlmi_block *block) {
             multiply_tile(which, 1, &own, (place){row, j}, &block->ahead, &wait);
 }
 
-void tlmi_mmla_bf16(tlmi_block *block) {
+void tlmi_mmla_bf16(tlmi_panel_block *block) {
     multiply_block(BFMMLA, block);
 }
 
-void tlmi_mmla_i8(tlmi_block *block) {
-    if (block->left_signed && block->right_type == TLM_I8)
+void tlmi_mmla_i8(tlmi_panel_block *block) {
+    if (block->left_type == TLM_I8 && block->right_type == TLM_I8)
         multiply_block(SMMLA, block);
-    else if (block->left_signed)
+    else if (block->left_type == TLM_I8)
         multiply_block(SUMMLA, block);
     else if (block->right_type == TLM_I8)
         multiply_block(USMMLA, block);

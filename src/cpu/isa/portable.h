@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "cpu/isa/defaults.h"
+#include "cpu/isa/unmasked.h"
 
 ALWAYS_INLINE bits widen_u8(const void *from) {
     uint8_t codes __attribute__((vector_size(LANES)));
@@ -39,14 +40,25 @@ ALWAYS_INLINE bool any(bits condition) {
     return all != 0;
 }
 
-ALWAYS_INLINE void narrow_16(void *to, bits value) {
-    halves codes = __builtin_convertvector(value, halves);
-    memcpy(to, &codes, sizeof codes);
+ALWAYS_INLINE floats narrow_8(bits value) {
+    bytes codes = {0};
+    for (int lane = 0; lane < LANES; lane++)
+        codes[lane] = (uint8_t)value[lane];
+    return (floats)codes;
 }
 
-ALWAYS_INLINE void narrow_f16(void *to, floats value) {
+ALWAYS_INLINE floats narrow_16(bits value) {
+    const halves codes = __builtin_convertvector(value, halves);
+    floats all = {0};
+    memcpy(&all, &codes, sizeof codes);
+    return all;
+}
+
+ALWAYS_INLINE floats narrow_f16(floats value) {
+    unsigned_shorts codes = {0};
     for (int lane = 0; lane < LANES; lane++)
-        tlmi_store(TLM_F16, to, lane, value[lane], false);
+        codes[lane] = (uint16_t)tlmi_encode(TLM_F16, value[lane], false);
+    return (floats)codes;
 }
 
 ALWAYS_INLINE floats widen_f16(bits pairs, bool high) {
@@ -81,7 +93,7 @@ ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd) {
     return zip_bytes(size, high, even, odd);
 }
 
-static inline bytes look_up_bytes(bytes table, bytes index) {
+__attribute__((noinline, unused)) static bytes look_up_bytes(bytes table, bytes index) {
     bytes found;
     for (int at = 0; at < VECTOR_BYTES; at++)
         found[at] = table[at / 16 * 16 + index[at]];
@@ -104,7 +116,8 @@ ALWAYS_INLINE bytes least(bytes x, bytes y) {
     return y ^ ((x ^ y) & (bytes)(x < y));
 }
 
-static inline floats fused_lanes(tlmi_word_kind word, floats x, floats y, floats z) {
+__attribute__((noinline, unused)) static floats fused_lanes(tlmi_word_kind word, floats x, floats y,
+                                                            floats z) {
     doubles wide = (doubles)z;
     for (int lane = 0; word == WORD_F64 && lane < LANES / 2; lane++)
         wide[lane] = fma(((doubles)x)[lane], ((doubles)y)[lane], wide[lane]);
@@ -113,7 +126,26 @@ static inline floats fused_lanes(tlmi_word_kind word, floats x, floats y, floats
     return word == WORD_F64 ? (floats)wide : z;
 }
 
+/* Products of f32 are exact in f64. Rounding their sum twice goes wrong only if the first rounding
+ * lands on a tie of f32, whose bits lie elsewhere among the subnormals. Libm serves for those. */
+static inline floats fused_through_f64(floats x, floats y, floats z) {
+    typedef double wide __attribute__((vector_size(2 * VECTOR_BYTES)));
+    typedef uint64_t wide_codes __attribute__((vector_size(2 * VECTOR_BYTES)));
+    const wide sum = __builtin_convertvector(x, wide) * __builtin_convertvector(y, wide) +
+                     __builtin_convertvector(z, wide);
+    const bits low = __builtin_convertvector((wide_codes)sum, bits);
+    const ints high = __builtin_convertvector((wide_codes)sum >> 32, ints) & INT32_MAX;
+    const ints tiny = (high >= (1023 - 151) << 20) & (high < (1023 - 126) << 20);
+    if (any((bits)((low << 3 == 1U << 31) | tiny)))
+        return fused_lanes(WORD_F32, x, y, z);
+    return __builtin_convertvector(sum, floats);
+}
+
 ALWAYS_INLINE floats fused(tlmi_word_kind word, floats x, floats y, floats z) {
+#ifndef FP_FAST_FMAF
+    if (word == WORD_F32)
+        return fused_through_f64(x, y, z);
+#endif
     return fused_lanes(word, x, y, z);
 }
 

@@ -50,21 +50,20 @@ ALWAYS_INLINE int stored_depth(stored_as stored) {
                                                                 : 4;
 }
 
-/* Whether a plan can ask for the conversion, and this instruction set makes such words. */
-ALWAYS_INLINE bool converts(stored_as stored, tlmi_word_kind word) {
-    bool integer = stored == STORED_I8 || stored == STORED_U8;
-    if (word == WORD_F32 || word == WORD_F64)
-        return stored != STORED_F64 || word == WORD_F64;
-    if (!((OTHER_WORDS) >> word & 1) || stored == STORED_E8M0)
-        return false;
-    if (word == WORD_BF16_PAIR || word == WORD_F16_PAIR)
-        return stored > STORED_BF16 || stored == (word == WORD_F16_PAIR ? STORED_F16 : STORED_BF16);
-    return integer;
-}
+/* Sets of stored types. They are constant expressions, for FOR_EACH_STORED. */
+#define ONLY(type) (1U << STORED_##type)
+#define INTEGER_BYTES (ONLY(I8) | ONLY(U8))
+#define BYTES_OR_LESS (ONLY(E4M3) | ONLY(E5M2) | ONLY(SMALL) | ONLY(NIBBLE) | INTEGER_BYTES)
 
-ALWAYS_INLINE bool is_operand(stored_as stored, tlmi_word_kind word) {
-    return converts(stored, word) && stored != STORED_E8M0 && stored != STORED_I32;
-}
+/* Those that a plan can ask to convert, if this instruction set makes such words. */
+#define SOURCES_OF(word)                                                                           \
+    ((word) == WORD_F64               ? ~0U                                                        \
+     : (word) == WORD_F32             ? ~ONLY(F64)                                                 \
+     : !((OTHER_WORDS) >> (word) & 1) ? 0                                                          \
+     : (word) == WORD_BF16_PAIR       ? ONLY(BF16) | BYTES_OR_LESS                                 \
+     : (word) == WORD_F16_PAIR        ? ONLY(F16) | BYTES_OR_LESS                                  \
+                                      : INTEGER_BYTES)
+#define OPERANDS_OF(word) (SOURCES_OF(word) & ~(ONLY(E8M0) | ONLY(I32)))
 
 typedef struct {
     bytes high, low, carry, high_fix, low_fix, past, magnitude, fnuz;
@@ -125,7 +124,7 @@ ALWAYS_INLINE ints decode_int8(stored_as stored, bits words, int at) {
 }
 
 /* Element `at` of each lane, exactly, but for i32, which rounds to nearest even. */
-ALWAYS_INLINE floats decode_element(stored_as stored, const decoder *with, bits words, int at) {
+LATE_INLINE floats decode_element(stored_as stored, const decoder *with, bits words, int at) {
     switch (stored) {
     case STORED_I32: return __builtin_convertvector((ints)words, floats);
     case STORED_F16: return widen_f16(words, at);
@@ -178,9 +177,8 @@ ALWAYS_INLINE floats load_part(const floats wide[2], int64_t part) {
 }
 
 ALWAYS_INLINE bits f16_of(floats values) {
-    char codes[VECTOR_BYTES / 2];
-    narrow_f16(codes, values);
-    return widen_16(codes);
+    const floats codes = narrow_f16(values);
+    return widen_16(&codes);
 }
 
 ALWAYS_INLINE bits integer_pair(stored_as stored, bits words, bool last) {
@@ -193,8 +191,8 @@ ALWAYS_INLINE bits integer_pair(stored_as stored, bits words, bool last) {
 
 /* Word `part` of those that each lane's stored word makes. Callers take all parts in one unrolled
  * loop, and the compiler shares their common steps. Not for f64. */
-ALWAYS_INLINE floats decode(stored_as stored, tlmi_word_kind word, const decoder *with, bits words,
-                            int part) {
+LATE_INLINE floats decode(stored_as stored, tlmi_word_kind word, const decoder *with, bits words,
+                          int part) {
     if (word == WORD_F32)
         return decode_element(stored, with, words, part);
     if (stored_depth(stored) == tlmi_word_depth(word))
@@ -226,9 +224,12 @@ ALWAYS_INLINE void decode_wide(stored_as stored, const decoder *with, bits words
 
 /* Defines `name`, a table by stored_as of functions that each call `body` with their own constant,
  * the arguments here, and their parameter. In one function, the loops of all the types would be too
- * many for GCC to keep their registers in order. */
-#define FOR_EACH_STORED(name, parameter, body, ...)                                                \
-    STORED_TYPES(STORED_FUNCTION, name, parameter, body, __VA_ARGS__)                              \
+ * many for GCC to keep their registers in order.
+ *
+ * GCC copies an inlined body whole, and only then drops what its constants rule out, so copying can
+ * take most of the build. Types outside the set `types` therefore get no call at all. */
+#define FOR_EACH_STORED(name, types, parameter, body, ...)                                         \
+    STORED_TYPES(STORED_FUNCTION, name, types, parameter, body, __VA_ARGS__)                       \
     static void (*const name[])(parameter) = {STORED_TYPES(STORED_ENTRY, name, )};
 
 /* clang-format off */
@@ -238,9 +239,10 @@ ALWAYS_INLINE void decode_wide(stored_as stored, const decoder *with, bits words
     X(NIBBLE, __VA_ARGS__) X(I8, __VA_ARGS__)   X(U8, __VA_ARGS__)   X(E8M0, __VA_ARGS__)
 /* clang-format on */
 #define STORED_ENTRY(type, name, ...) [STORED_##type] = name##_##type,
-#define STORED_FUNCTION(type, name, parameter, body, ...)                                          \
+#define STORED_FUNCTION(type, name, types, parameter, body, ...)                                   \
     static void name##_##type(parameter given) {                                                   \
-        body(STORED_##type, __VA_ARGS__, given);                                                   \
+        if ((types) >> STORED_##type & 1)                                                          \
+            body(STORED_##type, __VA_ARGS__, given);                                               \
     }
 
 #endif

@@ -11,8 +11,8 @@ enum { HALF_ROWS = 8, HALF_VECTORS = 2 };
 typedef floats half_tile[HALF_ROWS][HALF_VECTORS];
 
 /* One value of K: the low or the high half of each word. */
-ALWAYS_INLINE void multiply_halves(int rows, bool high, const tlmi_block *block, const char *left,
-                                   const char *right, half_tile sums) {
+ALWAYS_INLINE void multiply_halves(int rows, bool high, const tlmi_panel_block *block,
+                                   const char *left, const char *right, half_tile sums) {
     floats columns[HALF_VECTORS];
     UNROLLED
     for (int64_t j = 0; j < HALF_VECTORS; j++) {
@@ -27,12 +27,12 @@ ALWAYS_INLINE void multiply_halves(int rows, bool high, const tlmi_block *block,
         memcpy(&value, left + i * block->left_pitch + (high ? 2 : 0), sizeof value);
         UNROLLED
         for (int j = 0; j < HALF_VECTORS; j++)
-            sums[i][j] =
-                step(WORD_F16_PAIR, false, (floats)(value - (shorts){0}), columns[j], sums[i][j]);
+            sums[i][j] = multiply_add(WORD_F16_PAIR, false, (floats)(value - (shorts){0}),
+                                      columns[j], sums[i][j]);
     }
 }
 
-ALWAYS_INLINE void multiply_half_tile(int rows, tlmi_block *block, place at, int64_t *wait) {
+ALWAYS_INLINE void multiply_half_tile(int rows, tlmi_panel_block *block, place at, int64_t *wait) {
     const char *left = block->left + at.row * block->left_pitch;
     const char *right = block->right + vector_offset(at.vector, block->panel_pitch);
     half_tile sums;
@@ -64,7 +64,7 @@ ALWAYS_INLINE void multiply_half_tile(int rows, tlmi_block *block, place at, int
     }
 }
 
-ALWAYS_INLINE int64_t multiply_half_strips(int rows, tlmi_block *block, int64_t row) {
+ALWAYS_INLINE int64_t multiply_half_strips(int rows, tlmi_panel_block *block, int64_t row) {
     int64_t wait = 0;
     for (; row + rows <= block->rows; row += rows)
         for (int64_t j = 0; j * LANES < block->columns; j += 2L * HALF_VECTORS)
@@ -72,7 +72,7 @@ ALWAYS_INLINE int64_t multiply_half_strips(int rows, tlmi_block *block, int64_t 
     return row;
 }
 
-ALWAYS_INLINE void multiply_in_f16(tlmi_block *block) {
+ALWAYS_INLINE void multiply_in_f16(tlmi_panel_block *block) {
     int64_t row = multiply_half_strips(HALF_ROWS, block, 0);
     multiply_half_strips(1, block, multiply_half_strips(3, block, row));
 }

@@ -23,7 +23,7 @@ ALWAYS_INLINE void multiply_row(tile_shape shape, floats row, const floats *colu
     floats results[MOST_VECTORS];
     UNROLLED
     for (int j = 0; j < count; j++)
-        results[j] = step(shape.word, shape.stored == STORED_I8, row, columns[j], sums[j]);
+        results[j] = multiply_add(shape.word, shape.stored == STORED_I8, row, columns[j], sums[j]);
     UNROLLED
     for (int j = 0; j < count; j++)
         sums[j] = shape.word == WORD_I16_PAIR ? add_products(sums[j], results[j]) : results[j];
@@ -85,11 +85,11 @@ typedef struct {
 
 /* The inner loops have nothing but the multiplications, and are unrolled late, by their pragma: GCC
  * then keeps each sum in one register. */
-ALWAYS_INLINE void multiply_lines(tile_shape shape, const decoder *with, const tlmi_block *block,
-                                  cursor *at, int64_t lines, register_tile sums) {
+ALWAYS_INLINE void multiply_lines(tile_shape shape, const decoder *with,
+                                  const tlmi_panel_block *block, cursor *at, int64_t lines,
+                                  register_tile sums) {
     const int64_t left_pitch = block->left_pitch, panel_pitch = block->panel_pitch;
-    const int64_t line_pitch =
-        !shape.decodes && shape.rows <= CPU_FEW_ROWS ? block->line_pitch : LINE_BYTES;
+    const int64_t line_pitch = !shape.decodes ? block->line_pitch : LINE_BYTES;
     const int64_t stride = (int64_t)parts_of(shape) * tlmi_word_bytes(shape.word);
     const char *end = at->left + lines * stride;
     if (shape.rows > CPU_FEW_ROWS) {
@@ -97,6 +97,7 @@ ALWAYS_INLINE void multiply_lines(tile_shape shape, const decoder *with, const t
         for (; at->left != end; at->left += stride, at->right += line_pitch) {
             __builtin_prefetch(at->next_strip);
             at->next_strip += shape.rows * stride + 2;
+            __asm__("" : "+r"(at->next_strip)); /* one register, however far the loop unrolls */
             multiply_line(shape, with, at->left, left_pitch, at->right, panel_pitch, sums);
         }
     } else {
@@ -110,25 +111,25 @@ ALWAYS_INLINE void multiply_lines(tile_shape shape, const decoder *with, const t
 }
 
 /* Each store follows its own multiplication, since a run of stores stalls the pipeline. */
-ALWAYS_INLINE void join_sums(tile_shape shape, bool has_left, const tlmi_block *block, place at,
-                             int64_t segment, register_tile sums, floats *totals) {
+ALWAYS_INLINE void accumulate_sums(tile_shape shape, bool has_left, const tlmi_panel_block *block,
+                                   place at, int64_t segment, register_tile sums, floats *totals) {
     floats scales[MOST_VECTORS];
     UNROLLED
     for (int j = 0; j < shape.vectors; j++)
         scales[j] = right_scales(block, at.vector + j, segment);
     EACH_SUM(shape) {
-        join_into(shape.word, sums[i][j],
-                  has_left ? scales[j] * left_scale(block, at.row + i, segment) : scales[j],
-                  (char *)&totals[i * shape.vectors + j]);
+        accumulate_into(shape.word, sums[i][j],
+                        has_left ? scales[j] * left_scale(block, at.row + i, segment) : scales[j],
+                        (char *)&totals[i * shape.vectors + j]);
         FORGET_LOADS();
     }
 }
 
 /* Adds the segments to the totals, which wait on the stack and leave the registers to the sums. */
-ALWAYS_INLINE void multiply_segments(tile_shape shape, const decoder *with, tlmi_block *block,
+ALWAYS_INLINE void multiply_segments(tile_shape shape, const decoder *with, tlmi_panel_block *block,
                                      place at, cursor next, int64_t lines, int64_t *wait) {
-    const tlmi_block own = *block;
-    const int64_t each = (int64_t)((uint64_t)own.segment /
+    const tlmi_panel_block own = *block;
+    const int64_t each = (int64_t)((uint64_t)own.scales.segment /
                                    (uint64_t)(parts_of(shape) * tlmi_word_depth(shape.word)));
     const int64_t pitch = (int64_t)shape.vectors * VECTOR_BYTES;
     register_tile sums;
@@ -143,17 +144,50 @@ ALWAYS_INLINE void multiply_segments(tile_shape shape, const decoder *with, tlmi
         tlmi_count_lines(&block->ahead, wait, each * shape.vectors / LINE_VECTORS);
         multiply_lines(shape, with, &own, &next, min64(each, lines), sums);
         settle_integers(shape, sums);
-        if (own.left_scales)
-            join_sums(shape, true, &own, at, segment, sums, totals);
+        if (own.scales.left)
+            accumulate_sums(shape, true, &own, at, segment, sums, totals);
         else
-            join_sums(shape, false, &own, at, segment, sums, totals);
+            accumulate_sums(shape, false, &own, at, segment, sums, totals);
     }
     load_sums(shape, (char *)totals, pitch, sums);
     store_sums(shape, sums_at(&own, at), own.sums_pitch, sums);
 }
 
-ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_block *block, place at,
-                                 int64_t *wait) {
+/* What a tile needs between its inner loops. It waits in memory, and leaves them the registers. */
+typedef struct {
+    int64_t lines, span, rest, each; /* that are left; of a segment; left of that; between bursts */
+    const char *start;               /* the block's sums to continue from, or null */
+    char *kept, *to;
+    bool first;
+} tile_course;
+
+/* One segment if the block promotes, and otherwise all of its lines. */
+ALWAYS_INLINE void multiply_span(tile_shape shape, const decoder *with, tlmi_panel_block *block,
+                                 cursor *next, tile_course *course) {
+    register_tile sums;
+    clear_sums(shape, sums);
+    if (course->start)
+        load_sums(shape, course->start + (course->kept - block->sums), block->sums_pitch, sums);
+    course->rest = min64(course->span, course->lines);
+    course->lines -= course->rest;
+    do {
+        tlmi_look_ahead(&block->ahead);
+        multiply_lines(shape, with, block, next, min64(course->each, course->rest), sums);
+        KEEP_IN_MEMORY(course);
+    } while ((course->rest -= course->each) > 0);
+    settle_integers(shape, sums);
+    if (!sums_integers(shape.word) && block->promotion)
+        add_totals(shape, course->first, course->kept, block->sums_pitch, sums);
+    if (block->d && !course->lines)
+        store_results(shape, course->to, block->d_pitch, sums);
+    else
+        store_sums(shape, course->kept, block->sums_pitch, sums);
+    course->first = false;
+    course->start = NULL;
+}
+
+ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_panel_block *block,
+                                 place at, int64_t *wait) {
     const uint64_t depth = (uint64_t)parts_of(shape) * (uint64_t)tlmi_word_depth(shape.word);
     const int64_t pitch = block->sums_pitch;
     const char *left = block->left + at.row * block->left_pitch;
@@ -164,8 +198,7 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_blo
     char *to =
         block->d ? block->d + at.row * to_pitch + at.vector * VECTOR_BYTES : sums_at(block, at);
     const bool resumes = !block->first;
-    const char *kept = resumes ? sums_at(block, at) : to;
-    register_tile sums;
+    char *kept = sums_at(block, at);
     EACH_SUM(shape) {
         if (shape.rows <= CPU_FEW_ROWS || j % LINE_VECTORS)
             continue;
@@ -175,29 +208,30 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_blo
             __builtin_prefetch(to + (i + shape.rows) * to_pitch + j * VECTOR_BYTES + LINE_BYTES -
                                1);
     }
-    if (shape.joins) {
+    if (shape.scaled) {
         multiply_segments(shape, with, block, at, next, lines, wait);
         return;
     }
-    clear_sums(shape, sums);
-    if (resumes)
-        load_sums(shape, kept, pitch, sums);
-    const int64_t each = tlmi_steps_between(&block->ahead, shape.vectors, VECTOR_BYTES);
-    do {
-        tlmi_look_ahead(&block->ahead);
-        multiply_lines(shape, with, block, &next, min64(each, lines), sums);
-    } while ((lines -= each) > 0);
-    settle_integers(shape, sums);
-    if (block->d)
-        store_results(shape, to, to_pitch, sums);
-    else
-        store_sums(shape, to, to_pitch, sums);
+    const bool promotes = !sums_integers(shape.word) && block->promotion;
+    tile_course course = {.lines = lines,
+                          .span = promotes ? (int64_t)((uint64_t)block->promotion / depth) : lines,
+                          .each = tlmi_steps_between(&block->ahead, shape.vectors, VECTOR_BYTES),
+                          .start = promotes  ? block->pending
+                                   : resumes ? block->sums
+                                             : NULL,
+                          .kept = kept,
+                          .to = to,
+                          .first = !resumes};
+    KEEP_IN_MEMORY(&course);
+    do
+        multiply_span(shape, with, block, &next, &course);
+    while (course.lines);
 }
 
 /* Takes strips of `shape.rows` from `row` on, while they leave `spare` rows, and returns where it
  * stopped. A tile that decodes is always whole, since its panels are padded for it. */
-ALWAYS_INLINE int64_t multiply_strips(tile_shape shape, const decoder *with, tlmi_block *block,
-                                      int64_t row, int64_t spare) {
+ALWAYS_INLINE int64_t multiply_strips(tile_shape shape, const decoder *with,
+                                      tlmi_panel_block *block, int64_t row, int64_t spare) {
     const int unit = LINE_VECTORS;
     const int64_t vectors =
         divide_up(block->columns * tlmi_word_bytes(shape.word), (int64_t)unit * VECTOR_BYTES) *
@@ -217,13 +251,13 @@ ALWAYS_INLINE int64_t multiply_strips(tile_shape shape, const decoder *with, tlm
 }
 
 /* Two fours keep more sums in flight than six and two, so they are left for the next function. */
-ALWAYS_INLINE int64_t multiply_tall(tile_shape shape, tlmi_block *block) {
+ALWAYS_INLINE int64_t multiply_tall(tile_shape shape, tlmi_panel_block *block) {
     return multiply_strips(shape, NULL, block, 0, shape.rows == 6 && block->rows % 6 == 2 ? 3 : 0);
 }
 
 /* The last rows go in fours, twos and ones. With fewer than four, a line of many floats takes the
  * widest tile, to hide each sum's latency. */
-ALWAYS_INLINE void multiply_rest(tile_shape shape, const decoder *with, tlmi_block *block,
+ALWAYS_INLINE void multiply_rest(tile_shape shape, const decoder *with, tlmi_panel_block *block,
                                  int64_t row) {
     const int rows = shape.rows;
     shape.rows = 4;
@@ -237,14 +271,15 @@ ALWAYS_INLINE void multiply_rest(tile_shape shape, const decoder *with, tlmi_blo
     multiply_strips(shape, with, block, row, 0);
 }
 
-ALWAYS_INLINE void multiply_stored(stored_as stored, tlmi_word_kind word, bool joins,
-                                   tlmi_block *block) {
-    if (!is_operand(stored, word) || stored_depth(stored) == tlmi_word_depth(word))
-        return;
+/* The types of which a stored word makes several of the kernel's. */
+#define DECODED_INTO(word) (OPERANDS_OF(word) & ((word) == WORD_F32 ? ~ONLY(F32) : BYTES_OR_LESS))
+
+ALWAYS_INLINE void multiply_stored(stored_as stored, tlmi_word_kind word, bool scaled,
+                                   tlmi_panel_block *block) {
     const decoder with = decoder_of(stored, block->right_type);
     stored = in_panels(stored);
     multiply_rest((tile_shape){word, CPU_FEW_ROWS, VECTOR_BYTES == 32 ? 2 : 4, stored,
-                               .decodes = true, .joins = joins},
+                               .decodes = true, .scaled = scaled},
                   &with, block, 0);
 }
 

@@ -12,8 +12,9 @@ typedef struct {
     int rows, vectors;
     stored_as stored; /* of the right operand, where that matters */
     bool decodes;
-    bool joins;  /* the block has segments */
-    bool offset; /* an extra row, of the offset alone, sums what must be taken off the others */
+    bool scaled;  /* the block has scales for its segments */
+    bool fetches; /* the direct kernel prefetches its left operand */
+    bool offset;  /* an extra row, of the offset alone, sums what must be taken off the others */
 } tile_shape;
 
 typedef floats register_tile[MOST_ROWS + 1][MOST_VECTORS];
@@ -31,12 +32,15 @@ ALWAYS_INLINE void clear_sums(tile_shape shape, register_tile sums) {
         sums[shape.rows][j] = (floats){0};
 }
 
-ALWAYS_INLINE void settle_integers(tile_shape shape, register_tile sums) {
-    if (sums_integers(shape.word)) {
-        EACH_SUM(shape) {
-            sums[i][j] = in_register(sums[i][j]);
-        }
+ALWAYS_INLINE void pin_sums(tile_shape shape, register_tile sums) {
+    EACH_SUM(shape) {
+        sums[i][j] = in_register(sums[i][j]);
     }
+}
+
+ALWAYS_INLINE void settle_integers(tile_shape shape, register_tile sums) {
+    if (sums_integers(shape.word))
+        pin_sums(shape, sums);
     if (shape.offset) {
         EACH_SUM(shape) {
             sums[i][j] = (floats)((bits)sums[i][j] - (bits)sums[shape.rows][j]);
@@ -57,6 +61,27 @@ ALWAYS_INLINE void load_sums(tile_shape shape, const char *kept, int64_t pitch,
     }
 }
 
+ALWAYS_INLINE floats added(tlmi_word_kind word, floats x, floats y) {
+    if (sums_integers(word))
+        return (floats)((bits)x + (bits)y);
+    return word == WORD_F64 ? (floats)((doubles)x + (doubles)y) : x + y;
+}
+
+/* Adds the totals to a segment's sums. The `first` segment's are zeros. */
+ALWAYS_INLINE void add_totals(tile_shape shape, bool first, const char *totals, int64_t pitch,
+                              register_tile sums) {
+    if (first) {
+        EACH_SUM(shape) {
+            sums[i][j] = added(shape.word, sums[i][j], (floats){0});
+        }
+        return;
+    }
+    EACH_SUM(shape) {
+        sums[i][j] = added(shape.word, sums[i][j], load(totals + j * VECTOR_BYTES));
+        totals += j + 1 == shape.vectors ? pitch : 0;
+    }
+}
+
 __attribute__((noinline, cold, unused)) static void
 make_canonical(tlmi_word_kind word, char *sums, int64_t pitch, int rows, int vectors) {
     for (char *row = sums; rows > 0; rows--, row += pitch)
@@ -64,18 +89,21 @@ make_canonical(tlmi_word_kind word, char *sums, int64_t pitch, int rows, int vec
             store(row + j * VECTOR_BYTES, canonical(word, load(row + j * VECTOR_BYTES)));
 }
 
-/* Stores finished sums. Looking for a NaN takes a quarter of the work of replacing it. */
-ALWAYS_INLINE void store_results(tile_shape shape, char *to, int64_t pitch, register_tile sums) {
+ALWAYS_INLINE nan_marks mark_tile(tile_shape shape, nan_marks marks, register_tile sums) {
     floats previous = sums[0][0];
-    bits marks = {0};
     EACH_SUM(shape) {
-        store(to + i * pitch + j * VECTOR_BYTES, sums[i][j]);
-        if (((shape.rows - i) * shape.vectors - j) % 2)
+        if (!sums_integers(shape.word) && ((shape.rows - i) * shape.vectors - j) % 2)
             marks = mark_nans(shape.word, marks, previous, sums[i][j]);
         previous = sums[i][j];
-        FORGET_LOADS();
     }
-    if (!sums_integers(shape.word) && any(marks))
+    return marks;
+}
+
+/* Stores finished sums. Looking for a NaN takes a quarter of the work of replacing it. */
+ALWAYS_INLINE void store_results(tile_shape shape, char *to, int64_t pitch, register_tile sums) {
+    const nan_marks marks = mark_tile(shape, no_nans(), sums);
+    store_sums(shape, to, pitch, sums);
+    if (has_nans(shape.word, marks))
         make_canonical(shape.word, to, pitch, shape.rows, shape.vectors);
 }
 

@@ -9,7 +9,7 @@ typedef struct {
     int64_t row, vector;
 } place;
 
-ALWAYS_INLINE char *sums_at(const tlmi_block *block, place at) {
+ALWAYS_INLINE char *sums_at(const tlmi_panel_block *block, place at) {
     return block->sums + at.row * block->sums_pitch + at.vector * VECTOR_BYTES;
 }
 
@@ -17,32 +17,32 @@ ALWAYS_INLINE bool sums_integers(tlmi_word_kind word) {
     return word == WORD_I32 || word == WORD_I16_PAIR || word == WORD_I8_QUAD;
 }
 
-ALWAYS_INLINE floats right_scales(const tlmi_block *block, int64_t vector, int64_t segment) {
-    if (!block->right_scales)
+ALWAYS_INLINE floats right_scales(const tlmi_panel_block *block, int64_t vector, int64_t segment) {
+    if (!block->scales.right)
         return 1 - (floats){0};
-    return load(block->right_scales + vector_offset(vector, block->right_scales_pitch) +
+    return load(block->scales.right + vector_offset(vector, block->scales.right_pitch) +
                 segment * LINE_BYTES);
 }
 
-ALWAYS_INLINE floats left_scale(const tlmi_block *block, int64_t row, int64_t segment) {
-    return splat(WORD_F32, block->left_scales + row * block->left_scales_pitch + segment * 4);
+ALWAYS_INLINE floats left_scale(const tlmi_panel_block *block, int64_t row, int64_t segment) {
+    return splat(WORD_F32, block->scales.left + row * block->scales.left_pitch + segment * 4);
 }
 
-ALWAYS_INLINE void join_into(tlmi_word_kind word, floats sum, floats scales, char *total) {
+ALWAYS_INLINE void accumulate_into(tlmi_word_kind word, floats sum, floats scales, char *total) {
     floats value = sums_integers(word) ? __builtin_convertvector((ints)sum, floats) : sum;
     store(total, fused(WORD_F32, value, scales, load(total)));
 }
 
 /* Adds one vector of a segment's sums to the totals, for kernels whose sums pass through memory. */
-ALWAYS_INLINE void join_vector(tlmi_word_kind word, const tlmi_block *block, place at,
-                               int64_t segment, floats sum) {
+ALWAYS_INLINE void accumulate_vector(tlmi_word_kind word, const tlmi_panel_block *block, place at,
+                                     int64_t segment, floats sum) {
     floats scales = right_scales(block, at.vector, segment);
-    if (block->left_scales)
+    if (block->scales.left)
         scales *= left_scale(block, at.row, segment);
     char *total = sums_at(block, at);
     if (block->first && !segment)
         store(total, (floats){0});
-    join_into(word, sum, scales, total);
+    accumulate_into(word, sum, scales, total);
 }
 
 #endif

@@ -1,6 +1,6 @@
-/* The headers in this folder are compiled once for each instruction set. Its header in isa/ defines
- * VECTOR_BYTES and OTHER_WORDS (the set of words that it makes besides f32 and f64), includes this
- * one, and defines the primitives declared below. */
+/* The files in this folder are compiled once for each instruction set. Its header in isa/ defines
+ * VECTOR_BYTES, OTHER_WORDS (the set of words that it makes besides f32 and f64) and what kernels.h
+ * lists, includes this one, and defines the primitives declared below. */
 #ifndef TLMI_VECTOR_TYPES_H
 #define TLMI_VECTOR_TYPES_H
 
@@ -36,6 +36,15 @@ __attribute__((unused)) static bool unrolls = true;
     if (!__builtin_expect_with_probability(unrolls, 1, 0.125)) {                                   \
     } else                                                                                         \
         _Pragma("GCC unroll 16")
+#endif
+
+/* For a large function of which each call keeps a small part. GCC copies an ALWAYS_INLINE body into
+ * every caller on the way up, before it knows the constants. It inlines this one last, when it
+ * does. That takes raised limits, which the build sets together with INLINES_LATE. */
+#ifdef INLINES_LATE
+#define LATE_INLINE static inline
+#else
+#define LATE_INLINE ALWAYS_INLINE
 #endif
 
 /* Has the compiler load again what it needs, rather than run out of registers to keep it. */
@@ -78,9 +87,9 @@ ALWAYS_INLINE bits nans(tlmi_word_kind word, floats value) {
 
 /* Every NaN becomes the one with all bits but the sign set. */
 ALWAYS_INLINE floats canonical(tlmi_word_kind word, floats value) {
-    typedef uint64_t longs __attribute__((vector_size(VECTOR_BYTES)));
+    typedef uint64_t codes __attribute__((vector_size(VECTOR_BYTES)));
     const bits nan = nans(word, value);
-    return (floats)(((bits)value & ~nan) | (word == WORD_F64 ? (bits)((longs)nan >> 1) : nan >> 1));
+    return (floats)(((bits)value & ~nan) | (word == WORD_F64 ? (bits)((codes)nan >> 1) : nan >> 1));
 }
 
 /* Where vector `index` of a row of panels lies. */
@@ -88,13 +97,29 @@ ALWAYS_INLINE int64_t vector_offset(int64_t index, int64_t panel_pitch) {
     return index / LINE_VECTORS * panel_pitch + index % LINE_VECTORS * VECTOR_BYTES;
 }
 
-/* LANES narrow elements to and from memory. narrow_16 takes the low half of each lane. */
+/* The end of a run, in a buffer of `size` bytes that zeros fill. */
+__attribute__((noinline, unused)) static const char *copy_last(const char *from, int64_t count_bits,
+                                                               void *buffer, size_t size) {
+    char *to = memset(buffer, 0, size);
+    memcpy(to, from, (size_t)divide_up(count_bits, 8));
+    if (count_bits % 8)
+        to[count_bits / 8] &= 15;
+    return to;
+}
+
+/* The first `count` bytes, from 1 to a whole vector. Zeros follow those that are loaded. */
+ALWAYS_INLINE floats load_first(const void *from, int64_t count);
+ALWAYS_INLINE void store_first(void *to, floats value, int64_t count);
+
+/* LANES narrow elements, from memory and into a vector's first bytes. narrow_8 takes the low byte
+ * of each lane, and narrow_16 lanes that are below 2^16. */
 ALWAYS_INLINE bits widen_u8(const void *from);
 ALWAYS_INLINE bits widen_16(const void *from);
 ALWAYS_INLINE ints widen_i8(const void *from);
 ALWAYS_INLINE floats load_f16(const void *from);
-ALWAYS_INLINE void narrow_16(void *to, bits value);
-ALWAYS_INLINE void narrow_f16(void *to, floats value);
+ALWAYS_INLINE floats narrow_8(bits value);
+ALWAYS_INLINE floats narrow_16(bits value);
+ALWAYS_INLINE floats narrow_f16(floats value);
 
 /* The low or the high f16 of each lane. */
 ALWAYS_INLINE floats widen_f16(bits pairs, bool high);
@@ -105,6 +130,12 @@ ALWAYS_INLINE bytes load_groups(const void *from, int64_t pitch);
 ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd);
 ALWAYS_INLINE bytes look_up(bytes table, bytes index); /* each index is below 16 */
 ALWAYS_INLINE bytes least(bytes x, bytes y);
+
+/* An entry of a table of sixteen, by the low four bits of each lane. */
+ALWAYS_INLINE floats look_up_floats(const floats *table, bits index);
+
+/* Sums of four unsigned bytes times signed ones. Each pair's sum must fit in 16 bits. */
+ALWAYS_INLINE floats dot_in_pairs(bits unsigned_bytes, floats signed_bytes);
 
 /* A vector of bytes, each quarter of which a zip of bytes will keep together. */
 ALWAYS_INLINE bytes load_for_zips(const void *from);
@@ -118,11 +149,28 @@ ALWAYS_INLINE floats in_register(floats value);
 /* Made anew for each call, which on x86 takes less than a copy does. */
 ALWAYS_INLINE floats zeros(void);
 
-/* Sets the marks where x or y is NaN, on f32 or f64. */
-ALWAYS_INLINE bits mark_nans(tlmi_word_kind word, bits marks, floats x, floats y);
+#ifdef MARKS_IN_MASK
+typedef uint16_t nan_marks; /* a bit for each lane that has had none */
+#define no_nans() UINT16_MAX
+#else
+typedef bits nan_marks;
+#define no_nans() ((bits){0})
+#endif
+
+/* Marks the lanes in which x or y is NaN, on f32 or f64. */
+ALWAYS_INLINE nan_marks mark_nans(tlmi_word_kind word, nan_marks marks, floats x, floats y);
 
 /* Whether any lane of a comparison holds. */
 ALWAYS_INLINE bool any(bits condition);
+
+ALWAYS_INLINE bool has_nans(tlmi_word_kind word, nan_marks marks) {
+#ifdef MARKS_IN_MASK
+    return word == WORD_F64 ? (uint8_t)marks != UINT8_MAX : marks != UINT16_MAX;
+#else
+    (void)word;
+    return any(marks);
+#endif
+}
 
 /* The integer addition that follows vpmaddwd. */
 ALWAYS_INLINE floats add_products(floats sum, floats products);
@@ -132,7 +180,7 @@ ALWAYS_INLINE floats fused(tlmi_word_kind word, floats x, floats y, floats z);
 
 /* The planned instruction: sum + left . right in each lane. For pairs of f16, in each half. For
  * pairs of i16, without the sum. */
-ALWAYS_INLINE floats step(tlmi_word_kind word, bool right_signed, floats left, floats right,
-                          floats sum);
+ALWAYS_INLINE floats multiply_add(tlmi_word_kind word, bool right_signed, floats left, floats right,
+                                  floats sum);
 
 #endif

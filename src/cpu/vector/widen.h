@@ -52,7 +52,6 @@ ALWAYS_INLINE void convert_runs(stored_as stored, tlmi_word_kind word, const con
     const int size = stored == STORED_F64 ? 64 : 32 / stored_depth(stored);
     const int64_t stride = LANES * tlmi_word_depth(word) * size / 8, pitch = job->from->pitch;
     const int64_t whole = job->count * size / 8 & -stride, rest = job->count * size - whole * 8;
-    _Alignas(64) char last[2 * VECTOR_BYTES];
     for (int64_t i = 0; i < job->from->lines; i++) {
         const char *from = job->from->data + i * pitch;
         char *to = job->to->data + i * job->to->pitch;
@@ -62,9 +61,18 @@ ALWAYS_INLINE void convert_runs(stored_as stored, tlmi_word_kind word, const con
             __builtin_prefetch(from + at + ROWS_AHEAD * pitch);
             convert_vector(stored, word, &with, from + at, to);
         }
-        if (rest)
-            convert_vector(stored, word, &with, copy_last(from + whole, rest, last, sizeof last),
-                           to);
+        if (!rest)
+            continue;
+        floats last[2];
+        if (size == 4) {
+            copy_last(from + whole, rest, last, sizeof last);
+        } else {
+            last[0] = load_first(from + whole, min64(rest >> 3, VECTOR_BYTES));
+            last[1] = size == 64 && rest >> 3 > VECTOR_BYTES
+                          ? load_first(from + whole + VECTOR_BYTES, (rest >> 3) - VECTOR_BYTES)
+                          : (floats){0};
+        }
+        convert_vector(stored, word, &with, (const char *)last, to);
     }
 }
 
@@ -94,21 +102,22 @@ ALWAYS_INLINE void convert_panels(stored_as stored, tlmi_word_kind word, const c
 }
 
 ALWAYS_INLINE void convert_as(stored_as stored, tlmi_word_kind word, const conversion *job) {
-    if (!converts(stored, word))
-        return;
     if (job->runs)
         convert_runs(stored, word, job);
     else if (stored != STORED_F64)
         convert_panels(stored, word, job);
 }
 
-FOR_EACH_STORED(to_f32, const conversion *, convert_as, WORD_F32)
-FOR_EACH_STORED(to_f64, const conversion *, convert_as, WORD_F64)
-FOR_EACH_STORED(to_i32, const conversion *, convert_as, WORD_I32)
-FOR_EACH_STORED(to_bf16_pairs, const conversion *, convert_as, WORD_BF16_PAIR)
-FOR_EACH_STORED(to_f16_pairs, const conversion *, convert_as, WORD_F16_PAIR)
-FOR_EACH_STORED(to_i16_pairs, const conversion *, convert_as, WORD_I16_PAIR)
-FOR_EACH_STORED(to_i8_quads, const conversion *, convert_as, WORD_I8_QUAD)
+FOR_EACH_STORED(to_f32, SOURCES_OF(WORD_F32), const conversion *, convert_as, WORD_F32)
+FOR_EACH_STORED(to_f64, SOURCES_OF(WORD_F64), const conversion *, convert_as, WORD_F64)
+FOR_EACH_STORED(to_i32, SOURCES_OF(WORD_I32), const conversion *, convert_as, WORD_I32)
+FOR_EACH_STORED(to_bf16_pairs, SOURCES_OF(WORD_BF16_PAIR), const conversion *, convert_as,
+                WORD_BF16_PAIR)
+FOR_EACH_STORED(to_f16_pairs, SOURCES_OF(WORD_F16_PAIR), const conversion *, convert_as,
+                WORD_F16_PAIR)
+FOR_EACH_STORED(to_i16_pairs, SOURCES_OF(WORD_I16_PAIR), const conversion *, convert_as,
+                WORD_I16_PAIR)
+FOR_EACH_STORED(to_i8_quads, SOURCES_OF(WORD_I8_QUAD), const conversion *, convert_as, WORD_I8_QUAD)
 
 static void convert(tlmi_word_kind word, const conversion *job) {
     static void (*const *const converters[WORD_COUNT])(const conversion *) = {
@@ -127,35 +136,75 @@ static void expand(tlm_type type, const tlmi_panels *from, int64_t columns, tlmi
     convert(word, &(conversion){type, false, columns, from, to});
 }
 
-/* Makes runs of at most STAGED_BYTES from a panel's worth of rows. Where memory runs across the
- * rows, that is a panel, turned back. */
-static void stage_rows(const tlmi_source *part, char staged[PANEL_COLUMNS][STAGED_BYTES]) {
-    const bool wide = part->type == TLM_F64;
-    if (part->stride[0] != 1 || part->extent[0] < 4 || part->type == TLM_E2M1X2) {
-        for (int64_t i = 0; i < part->extent[0]; i++)
-            stage(part, part->offset + i * part->stride[0], part->stride[1], part->extent[1],
-                  memset(staged[i], 0, STAGED_BYTES));
-        return;
+/* Writes a vector's worth of K, for the first `count` of the rows in a group's bytes at `from`. */
+ALWAYS_INLINE void turn_rows(int size, const char *from, int64_t step, int64_t count, char *to,
+                             int64_t pitch) {
+    const int each = size < 4 ? 4 / size : 1;
+    floats words[4];
+    turn_group(size == 8, from, step, (char *)words, VECTOR_BYTES);
+    UNROLLED
+    for (int i = 0; i < GROUP / size; i++) {
+        const bits codes = size < 4 ? (bits)words[i / each] >> i % each * 8 * size : (bits)words[i];
+        const floats run = size == 1   ? narrow_8(codes)
+                           : size == 2 ? narrow_16(codes & 0xffff)
+                                       : (floats)codes;
+        if (i < count)
+            memcpy(to + i * pitch, &run, VECTOR_BYTES / each);
     }
-    enum { WORDS = STAGED_BYTES / 4 };
-    _Alignas(64) char panel[WORDS * LINE_BYTES];
-    const int64_t lines = wide ? WORDS / 2 : WORDS, rows = wide ? 2 : 4;
-    gather(part, (tlmi_panels){panel, 0, lines}, &(tlmi_ahead){0});
-    for (int64_t group = 0; group < LINE_BYTES / GROUP; group++)
-        for (int64_t at = 0; at < STAGED_BYTES; at += VECTOR_BYTES)
-            if (wide)
-                turn_group(true, panel + at / 8 * LINE_BYTES + group * GROUP, LINE_BYTES,
-                           staged[group * rows] + at, STAGED_BYTES);
-            else
-                turn_group(false, panel + at / 4 * LINE_BYTES + group * GROUP, LINE_BYTES,
-                           staged[group * rows] + at, STAGED_BYTES);
+}
+
+/* The last vector of K, and the last group of rows, overlap those before them. */
+ALWAYS_INLINE void turn_all_rows(int size, const tlmi_source *source, int64_t length, char *to,
+                                 int64_t pitch) {
+    const int64_t lanes = size == 8 ? LANES / 2 : LANES, group = GROUP / size;
+    const int64_t count = source->extent[0], step = source->stride[1] * size;
+    const char *from = (const char *)source->base + source->offset * size;
+    for (int64_t next = 0; next < length; next += lanes) {
+        const int64_t k = min64(next, length - lanes);
+        if (count < group)
+            turn_rows(size, from + k * step, step, count, to + k * size, pitch);
+        for (int64_t first = 0; count >= group && first < count; first += group) {
+            const int64_t row = min64(first, count - group);
+            for (int64_t i = 0; step > NEAR_PITCH && i < lanes / 4;
+                 i++) /* no hardware foresees these */
+                __builtin_prefetch(from + (k + lanes + first / group % 4 * (lanes / 4) + i) * step +
+                                       row * size,
+                                   0, 2);
+            turn_rows(size, from + k * step + row * size, step, group, to + row * pitch + k * size,
+                      pitch);
+        }
+    }
+}
+
+/* Copies the elements into runs. Where memory runs across the rows, most go a vector at a time. */
+static void make_runs(const tlmi_source *source, char *to, int64_t pitch) {
+    const int64_t size = tlmi_bytes(source->type), count = source->extent[0],
+                  step = source->stride[1] * size;
+    const int64_t spared = count * size >= GROUP            ? 0
+                           : step > 0 && step <= NEAR_PITCH ? divide_up(GROUP, step)
+                                                            : INT32_MAX;
+    int64_t turned = source->extent[1] - spared;
+    if ((source->stride[0] != 1 && count > 1) || source->type == TLM_E2M1X2 ||
+        turned < (size == 8 ? LANES / 2 : LANES))
+        turned = 0;
+    switch (turned ? size : 0) {
+    case 8: turn_all_rows(8, source, turned, to, pitch); break;
+    case 4: turn_all_rows(4, source, turned, to, pitch); break;
+    case 2: turn_all_rows(2, source, turned, to, pitch); break;
+    case 1: turn_all_rows(1, source, turned, to, pitch); break;
+    default: break;
+    }
+    for (int64_t i = 0; turned < source->extent[1] && i < count; i++)
+        stage(source, source->offset + i * source->stride[0] + turned * source->stride[1],
+              source->stride[1], source->extent[1] - turned, to + i * pitch + turned * size);
 }
 
 __attribute__((noinline)) static void widen_staged(const tlmi_source *source, tlmi_word_kind word,
                                                    char *rows, int64_t pitch) {
-    const int64_t length = STAGED_BYTES * 8 / tlmi_formats[source->type].bits;
-    const int64_t band = source->type == TLM_F64 ? PANEL_COLUMNS / 2 : PANEL_COLUMNS;
-    _Alignas(64) char staged[PANEL_COLUMNS][STAGED_BYTES];
+    enum { ROOM = 8192 };
+    const int64_t size = tlmi_formats[source->type].bits, band = min64(source->extent[0], 64);
+    const int64_t run = ROOM / round_up(band, 4) & -LINE_BYTES, length = run * 8 / size;
+    _Alignas(64) char staged[ROOM];
     tlmi_source part = *source;
     for (int64_t k = 0; k < source->extent[1]; k += length)
         for (int64_t row = 0; row < source->extent[0]; row += band) {
@@ -163,16 +212,27 @@ __attribute__((noinline)) static void widen_staged(const tlmi_source *source, tl
             part.offset = source->offset + row * source->stride[0] + k * source->stride[1];
             part.extent[0] = min64(band, source->extent[0] - row);
             part.extent[1] = min64(length, source->extent[1] - k);
-            stage_rows(&part, staged);
+            make_runs(&part, size == 4 ? memset(staged, 0, ROOM) : staged, run);
             convert(word, &(conversion){source->type, true, part.extent[1],
-                                        &(tlmi_panels){staged[0], STAGED_BYTES, part.extent[0]},
+                                        &(tlmi_panels){staged, run, part.extent[0]},
                                         &(tlmi_panels){to, pitch}});
         }
 }
 
+/* For elements that are the kernel's words as they stand. */
+static void copy_words(const tlmi_source *source, tlmi_word_kind word, char *rows, int64_t pitch) {
+    const int64_t each = (int64_t)LANES * tlmi_word_bytes(word);
+    const int64_t last = (source->extent[1] * tlmi_bytes(source->type) - 1) & -each;
+    for (int64_t i = 0; i < source->extent[0]; i++) {
+        store(rows + i * pitch + last, (floats){0});
+        store(rows + i * pitch + last + each - VECTOR_BYTES, (floats){0});
+    }
+    make_runs(source, rows, pitch);
+}
+
 static void widen(const tlmi_source *source, tlmi_word_kind word, char *rows, int64_t pitch) {
     if (!has_runs(source)) {
-        widen_staged(source, word, rows, pitch);
+        (tlmi_is_word(source->type, word) ? copy_words : widen_staged)(source, word, rows, pitch);
         return;
     }
     const int64_t size = tlmi_formats[source->type].bits;

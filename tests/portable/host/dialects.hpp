@@ -13,8 +13,21 @@ D builtin(const char *name, A a, B b, D d, int first = 0, int second = 0, int = 
 template <class A, class B, class D, class Scale>
 D builtin(const char *name, A a, B b, D d, int a_type, int b_type, int a_byte, Scale scale_a,
           int b_byte, Scale scale_b) {
-    issue({name, &a, &b, &d, a_type, b_type, __is_same(Scale, unsigned),
-           (unsigned)scale_a >> 8 * a_byte & 255, (unsigned)scale_b >> 8 * b_byte & 255});
+    issue({name,
+           &a,
+           &b,
+           &d,
+           a_type,
+           b_type,
+           __is_same(Scale, unsigned),
+           {(unsigned)scale_a >> 8 * a_byte & 255, (unsigned)scale_b >> 8 * b_byte & 255}});
+    return d;
+}
+
+// For mma.sync with scales, and for gfx125x.
+template <class A, class B, class D, class... Scales>
+D builtin_plainly(const char *name, A a, B b, D d, int first, int second, Scales... scales) {
+    issue({name, &a, &b, &d, first, second, sizeof...(scales) != 0, {scales...}});
     return d;
 }
 
@@ -50,6 +63,20 @@ inline void mul_rn_f16x2(unsigned &product, unsigned a, unsigned b) {
     typedef _Float16 Pair __attribute__((ext_vector_type(2)));
     product =
         __builtin_bit_cast(unsigned, __builtin_bit_cast(Pair, a) * __builtin_bit_cast(Pair, b));
+}
+inline void sub_rn_f16x2(unsigned &rest, unsigned a, unsigned b) {
+    typedef _Float16 Pair __attribute__((ext_vector_type(2)));
+    rest = __builtin_bit_cast(unsigned, __builtin_bit_cast(Pair, a) - __builtin_bit_cast(Pair, b));
+}
+// f32 has over twice bf16's bits, so rounding to it first changes nothing.
+inline float half_of(unsigned pair, int half) {
+    return __builtin_bit_cast(float, pair >> 16 * half << 16);
+}
+inline void mul_rn_bf16x2(unsigned &product, unsigned a, unsigned b) {
+    cvt_rn_bf16x2_f32(product, half_of(a, 1) * half_of(b, 1), half_of(a, 0) * half_of(b, 0));
+}
+inline void sub_rn_bf16x2(unsigned &rest, unsigned a, unsigned b) {
+    cvt_rn_bf16x2_f32(rest, half_of(a, 1) - half_of(b, 1), half_of(a, 0) - half_of(b, 0));
 }
 inline void cp_async_cg_shared_global_L2(unsigned address, const void *from, int wanted) {
     copy_async(address, from, wanted);
@@ -95,7 +122,8 @@ struct Index {
 #define __fmul_rn(a, b) ((a) * (b))
 #define __dmul_rn(a, b) ((a) * (b))
 #define __double2int_rn(x) ((long long)__builtin_rint(__builtin_fmax(__builtin_fmin(x, 4e9), -4e9)))
+#define __clzll(x) ((x) ? __builtin_clzll(x) : 64)
 #define min(a, b) ((a) < (b) ? (a) : (b))
 #define max(a, b) ((a) > (b) ? (a) : (b))
-#define exp(x) __builtin_exp(x)
-#define erfc(x) __builtin_erfc(x)
+#define fabsf(x) __builtin_fabsf(x)
+#define fabs(x) __builtin_fabs(x)

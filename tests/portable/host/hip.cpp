@@ -3,7 +3,8 @@
 //
 // HIP_TARGET is the others' target, HIP_RELEASE its version, HIP_COMPILER a command that takes a
 // source and a library, HIP_FOLDER has the tables and gets a log, and HIP_FAILS is a call that
-// fails.
+// fails. HIP_PROPERTIES is the processors, the threads of each, and whether there are memory pools.
+// Another thread is always capturing a graph in global mode, and stream 900 is being captured.
 #include <cstdio>
 #include <dlfcn.h>
 #include <fstream>
@@ -15,7 +16,14 @@
 
 namespace {
 
-enum { INVALID_VALUE = 1, INVALID_DEVICE = 101, NOT_FOUND = 500, LAUNCH_FAILURE = 719 };
+enum {
+    INVALID_VALUE = 1,
+    INVALID_DEVICE = 101,
+    NOT_FOUND = 500,
+    LAUNCH_FAILURE = 719,
+    CAPTURING = 900,
+    RELAXED = 2
+};
 
 std::mutex running;
 thread_local int current, capture_mode;
@@ -41,6 +49,15 @@ int logged(const std::string &call, const void *stream = nullptr) {
     std::ofstream(setting("HIP_FOLDER") + "/log", std::ios::app)
         << call + " " + std::to_string(current) + " " + std::to_string((size_t)stream) + "\n";
     return call == setting("HIP_FAILS") ? LAUNCH_FAILURE : 0;
+}
+
+// For the calls that would spoil the other thread's graph.
+int check_mode() {
+    return capture_mode == RELAXED ? 0 : logged("spoil") + CAPTURING;
+}
+
+int logged_if_relaxed(const std::string &call, const void *stream = nullptr) {
+    return check_mode() ? CAPTURING : logged(call, stream);
 }
 
 const host::Operand *find_file(const char *name, int first, int second, bool scaled) {
@@ -72,11 +89,13 @@ void sum_by_model(const host::Operand *a, const double *x, const double *y, doub
 struct Module {
     void *library;
     int device;
+    const size_t *image;
+    std::string as_loaded;
 };
 
 struct Function {
     void (*entry)(const void *);
-    int device;
+    const Module *module;
 };
 
 struct Program {
@@ -98,11 +117,14 @@ int hipGetDeviceCount(int *count) {
     *count = 3;
     return 0;
 }
-// At the offsets that hip_runtime_api.h gives name, multiProcessorCount and gcnArchName.
+// At the offsets that hip_runtime_api.h gives name, multiProcessorCount,
+// maxThreadsPerMultiProcessor, memoryPoolsSupported and gcnArchName.
 int hipGetDevicePropertiesR0600(char *properties, int device) {
     memset(properties, 0x55, 1472);
     snprintf(properties, 256, "Stand-in");
-    memcpy(properties + 388, &(const int &)16, 4);
+    std::stringstream numbers(setting("HIP_PROPERTIES") + " 16 2048 1");
+    for (const int offset : {388, 624, 744})
+        numbers >> *(int *)(properties + offset);
     snprintf(properties + 1160, 256, "%s",
              device == 1 ? "gfx1030" : (setting("HIP_TARGET") + ":sramecc+:xnack-").c_str());
     return 0;
@@ -124,16 +146,17 @@ int hipThreadExchangeStreamCaptureMode(int *mode) {
 int hipModuleLoadData(Module **module, const size_t *code) {
     const std::string path = new_path();
     std::ofstream(path).write((const char *)(code + 1), (std::streamsize)*code);
-    *module = new Module{dlopen(path.c_str(), RTLD_NOW), current};
-    return (*module)->library && capture_mode == 2 ? logged("load") : INVALID_VALUE;
+    *module = new Module{dlopen(path.c_str(), RTLD_NOW), current, code,
+                         std::string((const char *)code, *code)};
+    return (*module)->library ? logged_if_relaxed("load") : INVALID_VALUE;
 }
 int hipModuleUnload(Module *module) {
     delete module;
-    return logged("unload");
+    return logged_if_relaxed("unload");
 }
 int hipModuleGetFunction(Function **function, const Module *module, const char *name) {
     void *entry = dlsym(module->library, (std::string("host_") + name).c_str());
-    *function = new Function{(void (*)(const void *))entry, module->device};
+    *function = new Function{(void (*)(const void *))entry, module};
     return entry ? 0 : NOT_FOUND;
 }
 int hipModuleLaunchKernel(const Function *function, unsigned blocks, unsigned y, unsigned z,
@@ -141,8 +164,11 @@ int hipModuleLaunchKernel(const Function *function, unsigned blocks, unsigned y,
                           void *stream, void **parameters, void **extra) {
     const std::lock_guard<std::mutex> lock(running);
     const std::string target = setting("HIP_TARGET");
-    if (function->device != current)
+    const Module *module = function->module;
+    if (module->device != current)
         return INVALID_DEVICE;
+    if (memcmp(module->image, module->as_loaded.data(), module->as_loaded.size()) != 0)
+        return INVALID_VALUE; // the image was freed
     if (y * z * rows * layers != 1 || threads > 1024 || extra ||
         shared_bytes > (target == "gfx950" ? 160 : 64) * 1024U)
         return INVALID_VALUE;
@@ -155,27 +181,28 @@ int hipModuleLaunchKernel(const Function *function, unsigned blocks, unsigned y,
 }
 
 int hipMalloc(void **place, size_t bytes) {
-    return posix_memalign(place, 256, bytes) ? 2 : (memset(*place, POISON, bytes), 0);
+    return posix_memalign(place, 256, bytes) ? 2 : (memset(*place, POISON, bytes), check_mode());
 }
 int hipFree(void *place) {
     free(place);
-    return 0;
+    return check_mode();
 }
 int hipMemcpyAsync(void *to, const void *from, size_t bytes, int kind, void *) {
     memcpy(to, from, bytes);
     return kind == 4 ? 0 : INVALID_VALUE;
 }
 int hipStreamSynchronize(void *stream) {
-    return logged("wait", stream);
+    return (size_t)stream == CAPTURING ? CAPTURING : logged_if_relaxed("wait", stream);
 }
 // Its properties start: pinned, no handles, on a device, and which.
 int hipMemPoolCreate(void **pool, const int *properties) {
     const int expected[22] = {1, 0, 1, current};
     *pool = &running;
-    return memcmp(properties, expected, sizeof expected) != 0 ? INVALID_VALUE : logged("pool");
+    return memcmp(properties, expected, sizeof expected) != 0 ? INVALID_VALUE
+                                                              : logged_if_relaxed("pool");
 }
 int hipMemPoolDestroy(void *) {
-    return logged("unpool");
+    return logged_if_relaxed("unpool");
 }
 int hipMemPoolSetAttribute(void *, int attribute, void *) {
     return attribute == 4 ? 0 : INVALID_VALUE;

@@ -112,6 +112,7 @@ extern "C" {
 const Operand *(*find_tables)(const char *name, int first, int second, bool scaled);
 // If set, this sums in place of `chain`.
 void (*model)(const Operand *a, const double *x, const double *y, double *d);
+double scales[2][2048]; // that x and y include, value by value
 int64_t issues;
 }
 
@@ -225,15 +226,32 @@ void load_squares(const Lane *wave) {
         }
 }
 
-// The scale for a row or column, and for block b of 32 values of K, is in the lane of group b.
-void apply_scales(const Lane *wave, const Operand &a, std::vector<double> values[3]) {
-    auto scale = [](unsigned code) { return code == 255 ? NAN : std::ldexp(1.0, (int)code - 127); };
-    for (int outer = 0; outer < a.rows; outer++)
-        for (int k = 0; k < a.columns; k++) {
-            const Issue &own = *wave[outer + k / 32 * a.rows].issue;
-            values[0][outer * a.columns + k] *= scale(own.scale_a);
-            values[1][k * a.rows + outer] *= scale(own.scale_b);
-        }
+double scale_value(unsigned code, bool is_e4m3) {
+    if (!is_e4m3)
+        return code == 255 ? NAN : std::ldexp(1.0, (int)code - 127);
+    if (code > 127)
+        throw std::runtime_error("a scale has a sign");
+    return code == 127 ? NAN
+           : code < 8  ? std::ldexp(code, -9)
+                       : std::ldexp(8 + code % 8, (int)code / 8 - 10);
+}
+
+// An MFMA has a line's scale for block b in the lane of group b. A WMMA has them all in the line's
+// own lane, and mma.sync in the first or second lane of the line's four.
+void apply_scales(const Lane *wave, const Operand &of, int side, std::vector<double> &values) {
+    const char *name = wave->issue->name;
+    const bool is_mfma = strstr(name, "mfma"), is_wmma = strstr(name, "wmma");
+    const bool is_e4m3 = strstr(name, "ue4m3");
+    const int each = strstr(name, "scale16") || strstr(name, "4X") ? 16 : 32;
+    for (int at = 0; at < of.rows * of.columns; at++) {
+        const int line = side ? at % of.columns : at / of.columns;
+        const int block = (side ? at / of.columns : at % of.columns) / each;
+        const int lane = is_mfma   ? line + block * (side ? of.columns : of.rows)
+                         : is_wmma ? line
+                                   : line % 8 * 4 + line / 8;
+        const unsigned code = wave[lane].issue->scales[side] >> (is_mfma ? 0 : 8 * block) & 255;
+        values[at] *= scales[side][at] = scale_value(code, is_e4m3);
+    }
 }
 
 const Operand *tables;
@@ -256,8 +274,8 @@ void multiply(const Lane *wave) {
             values[which][before = x.index(at)] = value;
         }
     }
-    if (first.scaled)
-        apply_scales(wave, *tables, values);
+    for (int side = 0; first.scaled && side < 2; side++)
+        apply_scales(wave, *of[side], side, values[side]);
     const int m = of[2]->rows, n = of[2]->columns, k = tables->columns;
     if (model)
         model(tables, values[0].data(), values[1].data(), values[2].data());

@@ -16,7 +16,7 @@ struct Issue {
     void *d;
     int first, second;
     bool scaled;
-    unsigned scale_a, scale_b;
+    unsigned long long scales[2]; // a byte for each block
 };
 void issue(const Issue &own);
 

@@ -1,0 +1,220 @@
+// Narrow weights against at most 16 rows, where widening them takes as long as reading them.
+//
+// Each warp of a block takes one segment of K, which is 128 bytes of every weight row, and keeps
+// that segment of the other operand in registers while it runs down the block's tiles of 16 weight
+// rows. A lane reads 16 adjacent bytes of a row at a time, and that is the plan's order of k. After
+// each tile the warps' sums are added to the totals, in order. A longer K takes several passes.
+
+#include "epilogue.cuh"
+#include "few_rows/loads.cuh"
+#include "format.cuh"
+#include "grid.cuh"
+#include "hopper/units.cuh"
+#include "hopper/weights.cuh"
+#include "scheduler.cuh"
+
+// What follows the warps' pipelines in shared memory. Sums lie as the lanes hold them: four of each
+// lane, for each half of the columns.
+struct alignas(16) Shared {
+    float sums[2][WARPS][SUMS], scales[2][WARPS][TILE_ROWS];
+    u64 barriers[WARPS][MOST_STAGES];
+    u64 summed; // counts the warps that have left a tile's sums
+
+    METHOD float *totals(int tile) {
+        return (float *)(this + 1) + tile * SUMS;
+    }
+};
+
+DEVICE int place_of(u32 row, u32 column) {
+    return column / 8 * 128 + (row % 4 * 2 + row / 4 % 2) * 16 + column % 8 / 2 * 4 + row / 8 * 2 +
+           column % 2;
+}
+
+// The columns come in halves of eight, and only those that exist are multiplied.
+template <int HALVES> struct MainLoop {
+    const Share &share;
+    Stream &stream;
+    Shared &shared;
+    const int warp, lane = threadIdx.x % 32;
+    unit::B right[HALVES][ROUNDS_OF_TILE][RUN / 4];
+    u32 turn = 0, waiting_tile; // the tiles summed in all passes, and the last one
+
+    METHOD void take_right() {
+        constexpr int PIECES = RUN / 8, BOXES = RIGHT_BOXES / ROUNDS_OF_TILE;
+#pragma unroll
+        for (int round = 0; round < ROUNDS_OF_TILE; round++) {
+            const u32 first = stream.take(), last = BOXES > 1 ? stream.take() : first;
+#pragma unroll
+            for (int i = 0; i < HALVES * PIECES; i++) {
+                const uint4 values =
+                    stream.piece(lane % 4 < 2 ? first : last, i / PIECES * 8 + lane / 4,
+                                 lane % 4 * PIECES % 8 + i % PIECES);
+                right[i / PIECES][round][i % PIECES * 2] = {{values.x, values.y}};
+                right[i / PIECES][round][i % PIECES * 2 + 1] = {{values.z, values.w}};
+            }
+            stream.release();
+            stream.request(first);
+            if (BOXES > 1)
+                stream.request(last);
+        }
+    }
+
+    template <bool IS_RARE>
+    METHOD void multiply(u32 stage, const Folding (&foldings)[ROUNDS_OF_TILE],
+                         unit::D (&sums)[HALVES]) const {
+#pragma unroll
+        for (int round = 0; round < ROUNDS_OF_TILE; round++) {
+            const int line = row_for(lane / 4), number = round * 4 + lane % 4;
+            const uint4 upper = stream.piece(stage, line, number),
+                        lower = stream.piece(stage, line + 8, number);
+            const u32 words[2][4] = {{upper.x, upper.y, upper.z, upper.w},
+                                     {lower.x, lower.y, lower.z, lower.w}};
+#pragma unroll
+            for (int step = 0; step < RUN / 4; step++) {
+                unit::A wide;
+#pragma unroll
+                for (int i = 0; i < 4; i++) {
+                    const int pair = 2 * step + i / 2, half = i % 2;
+                    if constexpr (LoadedLeft::BITS == 4)
+                        wide.r[i] = times_pair(
+                            tiny_pair(words[half][pair / 4], pair % 4),
+                            half_twice(FOLD ? foldings[round].first() : UNIT_FACTORS, half));
+                    else
+                        wide.r[i] = widen_byte_pair(words[half][pair / 2] >> pair % 2 * 16);
+                    if constexpr (IS_RARE)
+                        wide.r[i] =
+                            times_pair(wide.r[i], half_twice(foldings[round].second(), half));
+                }
+#pragma unroll
+                for (int half = 0; half < HALVES; half++)
+                    unit::multiply_accumulate(sums[half], wide, right[half][round][step]);
+            }
+        }
+    }
+
+    // A warp past K leaves sums of zero and scales of -0, which change no total. The tile before is
+    // added only now, so that no warp waits for the others, and their loads overlap its
+    // arithmetic.
+    METHOD void sum_tile(int tile, bool inside, Scales &scales) {
+        unit::D sums[HALVES] = {};
+        const Folding foldings[] = {{scales.codes[0][0], scales.codes[0][1]},
+                                    {scales.codes[1][0], scales.codes[1][1]}};
+        [[maybe_unused]] const u32 code = lane % 2 ? scales.codes[0][1] : scales.codes[0][0];
+        scales.read(tile + 1);
+        if (inside) {
+            const u32 stage = stream.take();
+            if (FOLD && __any_sync(~0U, foldings[0].needs_second() | foldings[1].needs_second()))
+                multiply<FOLD != 0>(stage, foldings, sums);
+            else
+                multiply<false>(stage, foldings, sums);
+            stream.release();
+            stream.request(stage);
+        }
+        if (turn > 0)
+            accumulate_tile();
+#pragma unroll
+        for (int half = 0; half < HALVES; half++)
+            ((uint4 *)shared.sums[turn % 2][warp])[half * 32 + lane] =
+                tlm::bit_cast<uint4>(sums[half]);
+        if constexpr (LEFT_SEGMENT != 0)
+            if (lane % 4 < 2)
+                shared.scales[turn % 2][warp][lane / 4 * 2 + lane % 2] =
+                    inside ? (float)decode<StoredScale>(code) : -0.0F;
+        __syncwarp();
+        if (lane == 0)
+            barrier_arrive(__cvta_generic_to_shared(&shared.summed));
+        waiting_tile = tile;
+        turn++;
+    }
+
+    METHOD void accumulate_tile() const {
+        const u32 buffer = (turn - 1) % 2;
+        const bool is_first = (turn - 1) * TILE_ROWS < share.rows;
+        barrier_wait(__cvta_generic_to_shared(&shared.summed), buffer);
+#pragma unroll
+        for (int done = 0; done < HALVES * SUMS / 2; done += THREADS) {
+            const int at = done + threadIdx.x, row = at % 128 / 16 * 2 + at / 2 % 2;
+            if (at >= HALVES * SUMS / 2)
+                break;
+            float total = is_first ? 0 : shared.totals(waiting_tile)[at];
+#pragma unroll
+            for (int i = 0; i < WARPS; i++)
+                total = fused(shared.sums[buffer][i][at],
+                              LEFT_SEGMENT ? shared.scales[buffer][i][row] : 1.0F, total);
+            shared.totals(waiting_tile)[at] = total;
+        }
+    }
+
+    METHOD void sum() {
+        Scales scales = {share};
+        await_previous_kernel();
+#pragma unroll 1
+        for (int stage = 0; stage < share.arguments.stages; stage++)
+            stream.request(stage);
+        scales.prefetch();
+        for (int first = 0; first < share.work.k_end; first += PASS_DEPTH) {
+            const bool inside = warp * PROMOTION < share.work.k_end - first;
+            scales.begin_pass(first + warp * PROMOTION);
+            if (inside)
+                take_right();
+#pragma unroll 1
+            for (int tile = 0; tile * TILE_ROWS < share.rows; tile++)
+                sum_tile(tile, inside, scales);
+        }
+        accumulate_tile();
+        __syncthreads();
+    }
+};
+
+DEVICE void store_totals(const Share &share, Shared &shared, int warp) {
+    constexpr int ROW_WARPS = 4, COLUMN_WARPS = WARPS / ROW_WARPS;
+    const Epilogue epilogue(share.arguments, share.work);
+    for (int row = threadIdx.x % 32 + warp % ROW_WARPS * 32;
+         row < share.rows && warp < ROW_WARPS * COLUMN_WARPS; row += ROW_WARPS * 32) {
+        const Line of_row = epilogue.line<LEFT>(share.first_row + row);
+        const float *totals =
+            shared.totals((u32)row / TILE_ROWS) + place_of((u32)row % TILE_ROWS, 0);
+#pragma unroll 4
+        for (int i = 0; i < TILE_COLUMNS; i += COLUMN_WARPS) {
+            const int column = i + warp / ROW_WARPS;
+            if (column < share.work.end[RIGHT])
+                epilogue.store(totals[place_of(0, column)], share.first_row + row, column, of_row,
+                               epilogue.line<RIGHT>(column));
+        }
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS)
+    tilemma_matmul(const __grid_constant__ Arguments arguments,
+                   const __grid_constant__ TensorMap left,
+                   const __grid_constant__ TensorMap right) {
+    extern __shared__ u8 memory[];
+    const u32 pipelines = ((u32)__cvta_generic_to_shared(memory) + 1023) & ~1023U,
+              pipeline_bytes = arguments.stages * BOX_BYTES;
+    Shared &shared = *(Shared *)__cvta_shared_to_generic(pipelines + WARPS * pipeline_bytes);
+    // Blocks start on different segments, so that they do not all ask for one line at once.
+    const int warp = __shfl_sync(~0U, (threadIdx.x / 32 + blockIdx.x) % WARPS, 0),
+              lane = threadIdx.x % 32;
+    const Share share = {arguments, even_share(arguments, blockIdx.x)};
+    Stream stream = {share,
+                     left,
+                     right,
+                     pipelines + warp * pipeline_bytes,
+                     (u32)__cvta_generic_to_shared(shared.barriers[warp]),
+                     warp * PROMOTION};
+    if (lane < arguments.stages)
+        barrier_init(stream.barriers + lane * 8, 1);
+    if (threadIdx.x == 0) {
+        barrier_init(__cvta_generic_to_shared(&shared.summed), WARPS);
+        prefetch_map(left);
+        prefetch_map(right);
+    }
+    publish_to_bulk();
+    __syncthreads();
+    if (share.work.end[RIGHT] <= 8)
+        MainLoop<1>{share, stream, shared, warp}.sum();
+    else
+        MainLoop<2>{share, stream, shared, warp}.sum();
+
+    store_totals(share, shared, warp);
+}

@@ -1,0 +1,162 @@
+// Hopper's barriers, copy engine and tensor cores. Shared memory goes by its 32-bit addresses.
+
+#include "format.cuh"
+#include "grid.cuh"
+
+struct alignas(64) TensorMap {
+    u64 opaque[16];
+};
+
+constexpr int ROW_BYTES = 128; // of a tile in shared memory: the width of the swizzle
+
+// ---- Barriers ----
+
+DEVICE void barrier_init(u32 barrier, u32 arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals));
+}
+
+DEVICE void barrier_wait(u32 barrier, u32 phase) {
+    asm volatile("{\n"
+                 ".reg .pred ready;\n"
+                 "again:\n"
+                 "mbarrier.try_wait.parity.shared::cta.b64 ready, [%0], %1;\n"
+                 "@!ready bra again;\n"
+                 "}" ::"r"(barrier),
+                 "r"(phase)
+                 : "memory");
+}
+
+DEVICE void barrier_expect(u32 barrier, u32 bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+                 : "memory");
+}
+
+// Takes an address from in_block.
+DEVICE void barrier_arrive(u32 barrier) {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+// True in one lane of a warp, in a way that lets the compiler keep that lane's values uniform.
+DEVICE bool is_elected() {
+    u32 elected;
+    asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}"
+                 : "=r"(elected));
+    return elected;
+}
+
+// ---- Clusters ----
+
+DEVICE u32 cluster_rank() {
+    u32 rank;
+    asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+    return rank;
+}
+
+// The same place in the shared memory of the cluster's block `rank`.
+DEVICE u32 in_block(u32 address, u32 rank) {
+    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+    return address;
+}
+
+DEVICE void cluster_sync() {
+    asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
+}
+
+// ---- The copy engine (TMA) ----
+
+DEVICE void prefetch_map(const TensorMap &map) {
+    asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+// A map has one index along an axis that its operand is broadcast over.
+DEVICE Batch loaded_batch(const Array &array, Batch batch) {
+    return {
+        {array.batch_stride[0] ? batch.index[0] : 0, array.batch_stride[1] ? batch.index[1] : 0}};
+}
+
+// Cache policies. What is read only once should not push out of the cache what every block reads.
+constexpr u64 KEPT_AS_USUAL = 0x1000000000000000, EVICTED_FIRST = 0x12f0000000000000;
+
+// With `to_both`, the box lands at the same place in both blocks of the cluster, and signals both.
+DEVICE void bulk_load(u32 to, const TensorMap &map, int fast, int slow, Batch batch, u32 barrier,
+                      u64 policy, bool to_both = false) {
+    if (to_both)
+        asm volatile(
+            "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+            ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], %7, %8;" ::"r"(
+                to),
+            "l"(&map), "r"(fast), "r"(slow), "r"(batch.index[0]), "r"(batch.index[1]), "r"(barrier),
+            "h"((u16)3), "l"(policy)
+            : "memory");
+    else
+        asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                     ".L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(to),
+                     "l"(&map), "r"(fast), "r"(slow), "r"(batch.index[0]), "r"(batch.index[1]),
+                     "r"(barrier), "l"(policy)
+                     : "memory");
+}
+
+DEVICE void bulk_store(const TensorMap &map, int fast, int slow, Batch batch, u32 from) {
+    asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group"
+                 " [%0, {%1, %2, %3, %4}], [%5];\n"
+                 "cp.async.bulk.commit_group;" ::"l"(&map),
+                 "r"(fast), "r"(slow), "r"(batch.index[0]), "r"(batch.index[1]), "r"(from)
+                 : "memory");
+}
+
+// Returns when all but the latest PENDING stores have read their shared memory.
+template <int PENDING> DEVICE void await_bulk_stores() {
+    asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
+}
+
+// Lets the copy engine see this thread's writes to shared memory.
+DEVICE void publish_to_bulk() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// ---- Tensor cores (wgmma) ----
+
+// A tile that runs along K is rows of 128 bytes, in groups of eight. One that runs the other way is
+// squares of 64 x 64 values, each with a row of 128 bytes for every k.
+constexpr int SQUARE_BYTES = 64 * ROW_BYTES;
+
+template <bool ALONG_K> DEVICE u64 descriptor(u32 tile, int step) {
+    constexpr u64 SWIZZLE_128 = 1ULL << 62, NEXT_EIGHT_ROWS = (u64)(8 * ROW_BYTES / 16) << 32;
+    constexpr u32 NEXT_SQUARE = (ALONG_K ? 1 : SQUARE_BYTES / 16) << 16;
+    return SWIZZLE_128 | NEXT_EIGHT_ROWS |
+           (((tile & 0x3ffff) >> 4) + (NEXT_SQUARE + step * (ALONG_K ? 32 : 16 * ROW_BYTES) / 16));
+}
+
+DEVICE void begin_products() {
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+DEVICE void commit_products() {
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+template <int PENDING> DEVICE void await_products() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+}
+
+// Before 12.9, NVRTC serialises wgmma on unset sums, even if the first one ignores them.
+template <class Sums> DEVICE void start_sums(Sums &sums) {
+    if constexpr (__CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9) {
+#pragma unroll
+        for (auto &sum : sums)
+            sum = 0;
+    }
+}
+
+// Keeps the compiler from reading sums above the wait that completes them.
+DEVICE void pin(float &value) {
+    asm volatile("" : "+f"(value)::"memory");
+}
+DEVICE void pin(u32 &value) {
+    asm volatile("" : "+r"(value)::"memory");
+}
+template <class T, int COUNT> DEVICE void pin(T (&values)[COUNT]) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        pin(values[i]);
+}

@@ -1,0 +1,26 @@
+// Arithmetic on two 16-bit floats in one register, to nearest even. bf16's needs sm_90.
+
+#include "format.cuh"
+
+CONSTANT u32 BOTH_HALVES = 0x10001;
+
+template <class F> DEVICE u32 pair_times(u32 pair, u32 factors) {
+    if constexpr (IS_F16<F>)
+        return times_pairs(pair, factors);
+    u32 product;
+    asm("mul.rn.bf16x2 %0, %1, %2;" : "=r"(product) : "r"(pair), "r"(factors));
+    return product;
+}
+
+template <class F> DEVICE u32 pair_less(u32 pair, u32 amounts) {
+    u32 rest;
+    if constexpr (IS_F16<F>)
+        asm("sub.rn.f16x2 %0, %1, %2;" : "=r"(rest) : "r"(pair), "r"(amounts));
+    else
+        asm("sub.rn.bf16x2 %0, %1, %2;" : "=r"(rest) : "r"(pair), "r"(amounts));
+    return rest;
+}
+
+// With its sign at the top and its other bits just below the exponent's last two, an e2m1 code
+// reads as 2^(1 - BIAS) times its value. This takes it back.
+template <class F> CONSTANT u32 E2M1_UNITS = BOTH_HALVES * ((2 * F::BIAS - 1) << F::FRACTION);

@@ -1,0 +1,120 @@
+/* Hopper's family for narrow weights against a few rows. */
+#include "families/hopper.h"
+
+enum {
+    TILE = 16,
+    RUN_BYTES = 16,  /* that a lane loads at once */
+    MOST_WARPS = 16, /* on a multiprocessor, at 128 registers a thread */
+    MOST_TILES = 16, /* of a block, whose totals are in shared memory */
+    BARRIER_BYTES = 32,
+    FEWEST_SEGMENTS = 4
+};
+
+static int values_in(const tlm_plan *plan, int side, int bytes) {
+    return 8 * bytes / tlmi_formats[plan->problem.view[side].type].bits;
+}
+
+tlmi_claim tlmi_claims_16_bit_mma(const tlmi_instruction *instruction, const tlmi_target *target) {
+    (void)target;
+    const bool is_own = instruction->form == FORM_MMA && instruction->k == 16 &&
+                        instruction->a_types & (TYPE_BIT(TLM_F16) | TYPE_BIT(TLM_BF16)) &&
+                        instruction->accumulator == TLM_F32;
+    return is_own ? CLAIM_ISSUES : CLAIM_NONE;
+}
+
+/* Whether `side` is weights that it can stream. */
+static bool serves(const tlm_plan *plan, int side) {
+    const tlmi_problem *problem = &plan->problem;
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    if (tlmi_is_empty(problem) || problem->extent[!side] > TILE ||
+        !tlmi_hopper_widens(plan, side, problem->extent[!side]))
+        return false;
+    int segment = values_in(plan, side, HOPPER_ROW_BYTES);
+    return problem->k >= (int64_t)FEWEST_SEGMENTS * segment &&
+           (arithmetic->scaling[side] != SCALING_SEGMENT ||
+            problem->view[VIEW_SCALE_A + side].block[DEPTH] == segment);
+}
+
+static bool offers(const tlm_plan *plan) {
+    return serves(plan, 0) || serves(plan, 1);
+}
+
+/* Memory limits it, so it beats every other instruction for the same operands. */
+static void rank(const tlm_plan *plan, tlmi_choice *offer) {
+    for (const tlmi_instruction *other = tlmi_instructions;
+         other < tlmi_instructions + tlmi_instruction_count; other++)
+        if (other->architectures & plan->target.architecture && other->accumulator == TLM_F32 &&
+            other->a_types == offer->use.instruction->a_types)
+            offer->rate = (int)max64(offer->rate, tlmi_rate(other, &plan->target) + 1);
+}
+
+static void order(tlm_plan *plan) {
+    tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    const int side = serves(plan, 1);
+    arithmetic->interleave = values_in(plan, side, RUN_BYTES);
+    arithmetic->interleave_side = side;
+    arithmetic->promotion = values_in(plan, side, HOPPER_ROW_BYTES);
+}
+
+static bool tiling_at(const tlm_plan *plan, int index, bool every, tlmi_tiling *tiling) {
+    (void)every;
+    *tiling = plan->schedule.gpu.tiling;
+    return index == 0;
+}
+
+static tlmi_launch lay_out(tlm_plan *plan) {
+    const tlmi_problem *problem = &plan->problem;
+    tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
+    int64_t segments = divide_up(problem->k, plan->arithmetic.promotion);
+    int64_t warps = divide_up(segments, divide_up(segments, MOST_WARPS));
+    int64_t batches = max64(problem->batch_extent[0], 1) * max64(problem->batch_extent[1], 1);
+    int64_t tiles = divide_up(problem->extent[plan->schedule.transposed], TILE);
+    int64_t resident = max64(plan->target.multiprocessors * (MOST_WARPS / warps) / batches, 1);
+    int64_t most_tiles = min64(MOST_TILES, warps);
+    gpu->sharers = (int32_t)min64(tiles, round_up(divide_up(tiles, most_tiles), resident));
+    tlmi_set_tiling(plan, (tlmi_tiling){.extent = {TILE, TILE}});
+    gpu->variant.tile_depth = (int32_t)(warps * plan->arithmetic.promotion);
+    gpu->variant.threads = (int32_t)(32 * warps);
+    gpu->lines[LEFT] = TILE;
+    gpu->lines[RIGHT] = (int32_t)problem->extent[!plan->schedule.transposed];
+    /* A deeper pipeline only delays the first tiles, unless passes are so short that it must span
+     * them.
+     */
+    gpu->stages = divide_up(tiles, gpu->sharers) >= 4 ? 2 : 3;
+    gpu->variant.shared_bytes = HOPPER_SHARED_BYTES;
+    int64_t pipeline = (int64_t)gpu->stages * TILE * HOPPER_ROW_BYTES + BARRIER_BYTES,
+            sums = (int64_t)TILE * TILE * sizeof(float);
+    const int shared_bytes =
+        (int)(HOPPER_SWIZZLE_ALIGNMENT + warps * (pipeline + 2 * (sums + sums / TILE)) +
+              divide_up(tiles, gpu->sharers) * sums);
+    return (tlmi_launch){gpu->sharers * batches, gpu->variant.threads, shared_bytes, 1, 2};
+}
+
+static tlm_status schedule(tlm_plan *plan, const tlmi_tiling *forced) {
+    (void)forced;
+    const int weights = plan->arithmetic.interleave_side;
+    TRY(tlmi_begin_gpu_schedule(plan, weights));
+    for (int side = 0; side < 2; side++)
+        TRY(tlmi_hopper_load(plan, side,
+                             side == weights ? plan->problem.view[side].type
+                                             : plan->arithmetic.operand[side],
+                             true));
+    return tlmi_end_gpu_schedule(plan, lay_out(plan));
+}
+
+const tlmi_kernel_family tlmi_few_rows_family = {
+    .name = "few-rows",
+    .architectures = SM90,
+    .features = GPU_FEATURES & ~FEATURE_ENCODED_B,
+    .operand_types = DENSE_TYPES,
+    .claims = tlmi_claims_16_bit_mma,
+    .folds = tlmi_hopper_folds,
+    .offers = offers,
+    .rank = rank,
+    .order = order,
+    .schedule = schedule,
+    .tiling_at = tiling_at,
+    .explain = tlmi_print_tiles,
+    .print_source = tlmi_print_few_rows,
+    .tensor_map = tlmi_hopper_map,
+};
