@@ -13,11 +13,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-import gguf
 import tilemma
 import tilemma.torch
 import torch
 import transformers
+from gguf_writer import write_gguf
 from tilemma.transformers import load
 
 OWN = ["bf16", "fp8", "int8", "mxfp4", "nvfp4", "int4"]
@@ -26,40 +26,14 @@ POLICIES = ["", "quantize_a=int8"]
 WINDOW, WINDOWS, NEW_TOKENS, ROUNDS = 512, 4, 24, 3
 
 
-def as_gguf(stock: Any, kind: str, path: Path) -> Path:
-    """Write a Llama as llama.cpp's converter does, with its linear layers in this type."""
-    config, number = stock.config, gguf.GGMLQuantizationType[kind]
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    heads = {"q_proj": config.num_attention_heads, "k_proj": config.num_key_value_heads}
-    for key, weight in stock.named_parameters():
-        array = weight.detach().float().numpy()
-        if count := heads.get(key.split(".")[-2]):
-            array = array.reshape(count, 2, -1, array.shape[1]).swapaxes(1, 2).reshape(array.shape)
-        own = number if "_proj" in key else gguf.GGMLQuantizationType.F32
-        name = names.get_name(key, (".weight",))
-        writer.add_tensor(name, gguf.quantize(array, own), raw_dtype=own)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
-
-
 def open_model(name: str, format: str, folder: Path) -> Any:
     if format in OWN:
         return load(name, weights=None if format == "bf16" else format, dtype=torch.bfloat16)
     stock = transformers.AutoModelForCausalLM.from_pretrained
     if format in GGUF:
-        return load(as_gguf(stock(name), format, folder / "model.gguf"), dtype=torch.bfloat16)
+        path = folder / "model.gguf"
+        write_gguf(stock(name), path, lambda key: format if "_proj" in key else "F32")
+        return load(path, dtype=torch.bfloat16)
     settings = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
     stock(name, quantization_config=settings).save_pretrained(folder)
     return load(folder, dtype=torch.bfloat16)

@@ -82,6 +82,13 @@ static inline bool tlmi_only_stores(const tlmi_cpu_job *job) {
            !job->call->data[VIEW_C];
 }
 
+/* Whether the kernel's sums are f32 from pairs of bf16, and D is those rounded to bf16. The
+ * instruction for that flushes subnormals, of which such sums have none. */
+static inline bool tlmi_narrows_to_bf16(const tlm_plan *plan, const tlmi_kernel_row *kernel) {
+    return kernel->word == WORD_BF16_PAIR && plan->problem.view[VIEW_D].type == TLM_BF16 &&
+           !plan->arithmetic.promotion && !plan->arithmetic.saturate;
+}
+
 /* As tlmi_requantize, from encoded weights to plain values. */
 void tlmi_dequantize_encoded(const tlmi_scaled *from, const tlmi_scaled *to,
                              const tlmi_workers *workers);

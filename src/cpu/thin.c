@@ -244,8 +244,7 @@ void tlmi_prepare_thin(const tlm_plan *plan, tlmi_cpu_kernel *prepared) {
     const tlmi_view *d = &plan->problem.view[VIEW_D];
     const int transposed = plan->schedule.transposed;
     const int64_t size = tlmi_bytes(d->type), columns = plan->problem.extent[!transposed];
-    const bool to_bf16 = d->type == TLM_BF16 && !thin->dots && kernel->word == WORD_BF16_PAIR &&
-                         !plan->arithmetic.promotion && !plan->arithmetic.saturate;
+    const bool to_bf16 = !thin->dots && tlmi_narrows_to_bf16(plan, kernel);
     const tlmi_strides to = {d->stride[transposed] * size,
                              columns > 1 ? d->stride[!transposed] * size : size,
                              d->batch_stride[0] * size};

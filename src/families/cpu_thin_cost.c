@@ -11,8 +11,8 @@ enum {
     SHORTEST_PART = 8192,  /* of K, for each lane sum */
     MOST_PARTS = 16 << 20, /* bytes of the sums of the parts of K */
     WIDEST_HELD = 128,     /* columns of a right operand that is held whole */
-    HELD_WORDS = 1 << 18,
-    BYTES_A_CYCLE = 6, /* from memory */
+    MOST_HELD = 1 << 18,   /* its words */
+    BYTES_A_CYCLE = 6,     /* from memory */
     CACHED = 512 << 10 /* bytes of an operand that is likely to stay in the second-level cache */
 };
 
@@ -22,6 +22,7 @@ typedef struct {
     double count, vectors; /* rows or columns, and vectors of those */
     double batches;        /* that differ */
     bool is_word, along_k, across;
+    bool has_far_lines; /* it runs across K, and each k lies far from the last */
 } operand;
 
 typedef struct {
@@ -52,6 +53,8 @@ static product product_for(const tlm_plan *plan, const tlmi_kernel_row *kernel) 
                                     tlmi_is_word(view->type, kernel->word),
                                     view->stride[DEPTH] == 1 || problem->k == 1,
                                     view->stride[OUTER] == 1 || problem->extent[side] == 1};
+        self.side[side].has_far_lines = self.side[side].across && !self.side[side].along_k &&
+                                        abs64(view->stride[DEPTH]) * tlmi_bytes(view->type) > 512;
     }
     return self;
 }
@@ -120,8 +123,7 @@ static bool lies_ready(const product *self, const operand *of, int which, bool d
 /* Whether its lines lie far apart, in few sets of the cache, and are read often enough to repay a
  * copy. */
 static bool is_scattered(const product *self, const operand *of, const operand *other) {
-    return !of->along_k && of->across && other->count > 96 && self->words > 8 &&
-           abs64(of->view->stride[DEPTH]) * tlmi_bytes(of->view->type) > 512;
+    return of->has_far_lines && other->count > 96 && self->words > 8;
 }
 
 static double choose_copy(const product *self, int which, tlmi_thin_way *way) {
@@ -236,9 +238,8 @@ static double arrival_cycles(const product *self, const operand *of) {
 /* Whether tiles would take a few lines from each of many distant rows. No hardware foresees that,
  * and a few rows on the other side do not hide the wait. */
 static bool is_read_in_strips(const product *self, const operand *of, const operand *other) {
-    return of->across && !of->along_k && self->words > 16 && other->count <= WIDEST_HELD &&
-           of->count * self->k > FEWEST_ACROSS &&
-           abs64(of->view->stride[DEPTH]) * tlmi_bytes(of->view->type) > 512;
+    return of->has_far_lines && self->words > 16 && other->count <= WIDEST_HELD &&
+           of->count * self->k > FEWEST_ACROSS;
 }
 
 static tlmi_thin_way vector_way(const product *self, int transposed, bool dots) {
@@ -247,7 +248,7 @@ static tlmi_thin_way vector_way(const product *self, int transposed, bool dots) 
     const double copying = choose_copy(self, LEFT, &way) + choose_copy(self, RIGHT, &way);
     way.streams_left = !dots && !way.copy[LEFT] && left->along_k && self->words >= 64 &&
                        left->count >= 96 && right->count <= WIDEST_HELD &&
-                       right->count * self->words <= HELD_WORDS &&
+                       right->count * self->words <= MOST_HELD &&
                        abs64(left->view->stride[OUTER]) >= self->problem->k;
     way.cycles = copying + self->batches * ((dots ? dot_cycles : tile_cycles)(self, left, right) +
                                             store_cycles(self, transposed, dots));

@@ -17,12 +17,9 @@
 #include "fixed_trials.h"
 #include "grouped_trials.h"
 #include "microkernels.h"
+#include "other_tiles.h"
 #include "reported.h"
 #include "trial.h"
-
-#ifdef MODELLED
-#include "model/instructions.h"
-#endif
 
 static char device[48];
 static const char *target;
@@ -516,38 +513,6 @@ static bool check_way(int index, char failure[FAILURE_BYTES]) {
                failure);
 }
 
-/* Loads `configuration`, or reads the present one into it. */
-static void exchange_tile_configuration(bool loads, uint8_t (*configuration)[64]) {
-#if defined(MODELLED)
-    loads ? model_ldtilecfg(configuration) : model_sttilecfg(configuration);
-#elif defined(__x86_64__)
-    if (loads)
-        __asm__ volatile("ldtilecfg %0" : : "m"(*configuration));
-    else
-        __asm__ volatile("sttilecfg %0" : "=m"(*configuration));
-#else
-    (void)loads, (void)configuration;
-#endif
-}
-
-/* A library that shares the thread may configure AMX's tiles once, and count on that ever after. */
-static bool check_others_tiles(int index, char failure[FAILURE_BYTES]) {
-    uint8_t own[64] = {[0] = 1, [16] = 32, [48] = 8}, after[64] = {0};
-    exchange_tile_configuration(true, &own);
-    const bool is_right = run((trial){.family = index ? "direct" : "panels",
-                                      .a = TLM_BF16,
-                                      .b = TLM_BF16,
-                                      .d = TLM_BF16,
-                                      .m = 40,
-                                      .n = 40,
-                                      .k = 64},
-                              failure);
-    exchange_tile_configuration(false, &after);
-    if (is_right)
-        snprintf(failure, FAILURE_BYTES, "the tiles' configuration has changed");
-    return is_right && memcmp(own, after, sizeof own) == 0;
-}
-
 enum { RARE_CASES = 14, WAY_CASES = 6 * WAYS };
 
 /* Runs each of the target's microkernels by itself, and requires that plans reached it in each way.
@@ -627,7 +592,7 @@ int main(int argc, char **argv) {
         failures += thinned(600, check_encoded) + count_failures(36, check_encoded_family);
         failures += thinned(500, check_grouped) + count_failures(40, check_experts);
         failures += thinned(120, check_quantized_a) + thinned(160, check_stored);
-        failures += on->architecture == AMX ? count_failures(2, check_others_tiles) : 0;
+        failures += on->architecture == AMX ? count_disturbed_tiles(device) : 0;
         failures += count_reported_faults(device);
         failures += count_fixed_faults(device, (int)(48 / thinning));
         failures += check_microkernels(on, tlmi_target_at(index - 1));

@@ -2,18 +2,14 @@
 
 import csv
 import sys
-from pathlib import Path
 
 import pytest
 
 torch = pytest.importorskip("torch")
 
-BENCH = Path(__file__).parents[2] / "bench"
-
 
 @pytest.fixture
 def benchmark(monkeypatch):
-    monkeypatch.syspath_prepend(BENCH)
     monkeypatch.setattr(torch, "set_default_device", lambda device: None)
     return __import__("gpu_drawn")
 

@@ -166,37 +166,10 @@ def test_bitsandbytes(tmp_path):
 
 
 def write_gguf(stock, path, kind="Q8_0", frequencies=None):
-    """As llama.cpp's converter writes it. The stock model gets the file's weights."""
-    gguf = pytest.importorskip("gguf")
-    config, number = stock.config, gguf.GGMLQuantizationType[kind]
-    writer = gguf.GGUFWriter(path, config.model_type)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_key_length(stock.model.layers[0].self_attn.head_dim)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    if frequencies is not None:
-        writer.add_tensor("rope_freqs.weight", frequencies.numpy())
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[config.model_type.upper()], 9)
-    heads = {"q_proj": config.num_attention_heads, "k_proj": config.num_key_value_heads}
-    for key, weight in stock.named_parameters():
-        array = weight.detach().numpy()
-        if array.ndim == 2:
-            stored = gguf.quantize(array, number)
-            array[...] = gguf.dequantize(stored, number)
-            array = stored
-        if config.model_type == "llama" and (own := heads.get(key.split(".")[-2])):
-            array = array.reshape(own, 2, -1, array.shape[1]).swapaxes(1, 2).reshape(array.shape)
-        name = names.get_name(key, (".weight", ".bias"))
-        writer.add_tensor(name, array, raw_dtype=number if array.ndim == 2 else None)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    pytest.importorskip("gguf")
+    import gguf_writer
+
+    gguf_writer.write_gguf(stock, path, lambda _: kind, frequencies)
 
 
 def small_model(kind, **fields):

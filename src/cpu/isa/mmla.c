@@ -56,6 +56,18 @@ ALWAYS_INLINE floats row_of(instruction which, const floats squares[2], bool sec
     return (floats)zip(8, second, (bytes)squares[0], (bytes)squares[1]);
 }
 
+/* Adds one vector of a segment's sums to the totals. */
+ALWAYS_INLINE void accumulate_vector(tlmi_word_kind word, const tlmi_panel_block *block, place at,
+                                     int64_t segment, floats sum) {
+    floats scales = right_scales(block, at.vector, segment);
+    if (block->scales.left)
+        scales *= left_scale(block, at.row, segment);
+    char *total = sums_at(block, at);
+    if (block->first && !segment)
+        store(total, (floats){0});
+    accumulate_into(word, sum, scales, total);
+}
+
 ALWAYS_INLINE void keep_sums(instruction which, int pairs, const tlmi_panel_block *block, place at,
                              int64_t segment, pair_tile sums) {
     UNROLLED

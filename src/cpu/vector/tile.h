@@ -33,16 +33,4 @@ ALWAYS_INLINE void accumulate_into(tlmi_word_kind word, floats sum, floats scale
     store(total, fused(WORD_F32, value, scales, load(total)));
 }
 
-/* Adds one vector of a segment's sums to the totals, for kernels whose sums pass through memory. */
-ALWAYS_INLINE void accumulate_vector(tlmi_word_kind word, const tlmi_panel_block *block, place at,
-                                     int64_t segment, floats sum) {
-    floats scales = right_scales(block, at.vector, segment);
-    if (block->scales.left)
-        scales *= left_scale(block, at.row, segment);
-    char *total = sums_at(block, at);
-    if (block->first && !segment)
-        store(total, (floats){0});
-    accumulate_into(word, sum, scales, total);
-}
-
 #endif
