@@ -55,7 +55,10 @@ static int64_t choose_depth(const tlm_plan *plan, int64_t most_bytes) {
                   part = tlmi_part_end(plan, 0);
     const int64_t widest =
         max64(min64(rows, TILE_ROWS), min64(columns, thin->dots ? PANEL_COLUMNS : TILE_COLUMNS));
-    const int64_t unit = plan->arithmetic.promotion                ? plan->arithmetic.promotion
+    const bool has_few_sums =
+        !thin->dots && rows < TILE_ROWS && columns <= tlmi_plan_instruction(plan)->n;
+    const int64_t unit = plan->arithmetic.promotion
+                             ? plan->arithmetic.promotion * (has_few_sums ? SEGMENTS_ABREAST : 1)
                          : plan->arithmetic.accumulator == TLM_I32 ? DEPTH_UNIT
                                                                    : part;
     return cut(part, most_bytes / tlmi_word_bytes(word) * tlmi_word_depth(word) / widest, unit);

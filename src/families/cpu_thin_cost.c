@@ -10,6 +10,7 @@ enum {
     NEST_START = 900,      /* of a task of the loop nest */
     SHORTEST_PART = 8192,  /* of K, for each lane sum */
     MOST_PARTS = 16 << 20, /* bytes of the sums of the parts of K */
+    ABREAST_WORDS = 1024,  /* from which most segments of a few sums go side by side */
     WIDEST_HELD = 128,     /* columns of a right operand that is held whole */
     MOST_HELD = 1 << 18,   /* its words */
     BYTES_A_CYCLE = 6,     /* from memory */
@@ -150,6 +151,8 @@ static double tile_cycles(const product *self, const operand *left, const operan
     const double tiles = whole(left->count, 8) * whole(right->vectors, 3),
                  sums = left->count * right->vectors;
     const double latency = self->kernel->word == WORD_BF16_PAIR ? 1.5 * LATENCY : LATENCY;
+    if (right->vectors == 1 && left->count < 8 && self->words >= ABREAST_WORDS)
+        return self->words * (left->count + whole(left->count, 4)) * larger(self->issue, 0.6);
     return self->words * larger(sums * self->issue + (right->vectors < 2 ? tiles / 2 : 0),
                                 tiles * (self->words > 8 ? latency : 1.5)) +
            sums * (right->count < self->lanes ? 2 : 1) + tiles * 12;

@@ -53,6 +53,9 @@ typedef struct {
     double cycles;            /* an estimate, for the whole product */
 } tlmi_thin_schedule;
 
+/* The segments of K that the direct kernel takes side by side, if D has few sums. */
+enum { SEGMENTS_ABREAST = 4 };
+
 /* Their blocks for a number of threads, along rows, columns and the innermost batch axis. */
 typedef struct {
     int64_t extent[3], count[3];

@@ -3,7 +3,7 @@
 #ifndef TLMI_VECTOR_DIRECT_H
 #define TLMI_VECTOR_DIRECT_H
 
-#include "cpu/vector/microkernel.h"
+#include "cpu/vector/abreast.h"
 
 enum { DIRECT_VECTORS = 3 };
 
@@ -16,9 +16,12 @@ typedef struct {
 typedef bool direct_tiles(const tlmi_thin_block *block, const char *left, const char *right,
                           char *to, tile_row across, int64_t strips);
 
-/* By the tile's vectors, from 1, and its rows. Heights 5 and 7 are taken in two. In the place
- * of no rows is the tallest tile again, which also prefetches the left operand. */
-typedef direct_tiles *const direct_table[DIRECT_VECTORS][MOST_ROWS + 1];
+typedef struct {
+    /* By the tile's vectors, from 1, and its rows. Heights 5 and 7 are taken in two. In the place
+     * of no rows is the tallest tile again, which also prefetches the left operand. */
+    direct_tiles *tiles[DIRECT_VECTORS][MOST_ROWS + 1];
+    abreast_tile *abreast[ABREAST_ROWS]; /* by its rows, from 1 */
+} direct_table;
 
 #define TALLEST(vectors)                                                                           \
     ((REGISTERS - 1) / (vectors) > MOST_ROWS ? MOST_ROWS : (REGISTERS - 1) / (vectors) - 1)
@@ -177,10 +180,10 @@ ALWAYS_INLINE bool multiply_direct_tiles(tile_shape shape, const tlmi_thin_block
 
 /* A tile of one or two rows has few sums, which wait for each other. So the last rows share with a
  * tall tile's, in two of middling height. */
-ALWAYS_INLINE bool multiply_direct_rows(direct_table table, int64_t vectors,
+ALWAYS_INLINE bool multiply_direct_rows(const direct_table *table, int64_t vectors,
                                         const tlmi_thin_block *block, const char *left,
                                         const char *right, char *to, tile_row across) {
-    direct_tiles *const *const by_rows = table[vectors - 1];
+    direct_tiles *const *const by_rows = table->tiles[vectors - 1];
     const int64_t tallest = vectors == 1 ? TALLEST(1) : vectors == 2 ? TALLEST(2) : TALLEST(3);
     int64_t rows = block->rows;
     int64_t height = tallest, strips = vectors == 1   ? rows / TALLEST(1)
@@ -203,10 +206,9 @@ ALWAYS_INLINE bool multiply_direct_rows(direct_table table, int64_t vectors,
 }
 
 /* Likewise a last vector alone has few sums, so the last four go in twos. */
-__attribute__((noinline)) static bool multiply_direct_segment(direct_table table, int64_t length,
-                                                              const tlmi_thin_block *block,
-                                                              const char *left, const char *right,
-                                                              char *to) {
+__attribute__((noinline)) static bool
+multiply_direct_segment(const direct_table *table, int64_t length, const tlmi_thin_block *block,
+                        const char *left, const char *right, char *to) {
     const int32_t vectors = (int32_t)((uint64_t)(length + VECTOR_BYTES - 1) / VECTOR_BYTES);
     if (vectors <= DIRECT_VECTORS)
         return multiply_direct_rows(table, vectors, block, left, right, to, (tile_row){0, 1});
@@ -221,9 +223,11 @@ __attribute__((noinline)) static bool multiply_direct_segment(direct_table table
     return has_nan;
 }
 
-__attribute__((noinline)) static bool
-multiply_direct_segments(direct_table table, tlmi_word_kind word, const tlmi_thin_block *whole,
-                         const char *left, const char *right, char *to) {
+__attribute__((noinline)) static bool multiply_direct_segments(const direct_table *table,
+                                                               tlmi_word_kind word,
+                                                               const tlmi_thin_block *whole,
+                                                               const char *left, const char *right,
+                                                               char *to) {
     const int64_t words = whole->promotion >> tlmi_word_depth(word) / 2;
     const int64_t pitch = whole->operand[LEFT].pitch, size = tlmi_word_bytes(word);
     const int64_t run = (whole->depth >> tlmi_word_depth(word) / 2) * size;
@@ -243,16 +247,39 @@ multiply_direct_segments(direct_table table, tlmi_word_kind word, const tlmi_thi
     }
 }
 
-ALWAYS_INLINE bool multiply_direct(direct_table table, tlmi_word_kind word,
+/* As many segments as can go side by side, and then the others. */
+__attribute__((noinline)) static bool
+multiply_few_sums(const direct_table *table, tlmi_word_kind word, const tlmi_thin_block *whole,
+                  const char *left, const char *right, char *to) {
+    const int64_t rest = whole->depth % (SEGMENTS_ABREAST * whole->promotion);
+    tlmi_thin_block block = *whole;
+    bool has_nan = false;
+    block.depth -= rest;
+    for (int64_t row = 0; row < block.rows; row += ABREAST_ROWS)
+        has_nan |= table->abreast[min64(block.rows - row, ABREAST_ROWS) - 1](
+            &block, left + row * block.operand[LEFT].pitch, right, to + row * block.to.pitch);
+    if (!rest)
+        return has_nan;
+    const int64_t words = block.depth >> tlmi_word_depth(word) / 2;
+    block.depth = rest;
+    block.resumes = true;
+    return multiply_direct_segments(table, word, &block, left + words * block.operand[LEFT].step,
+                                    right + words * block.operand[RIGHT].step, to);
+}
+
+ALWAYS_INLINE bool multiply_direct(const direct_table *table, tlmi_word_kind word,
                                    const tlmi_thin_block *block, const char *left,
                                    const char *right, char *to) {
     const int64_t length = block->columns * tlmi_word_bytes(word);
     const uint64_t last = (uint64_t)(length - 1) / VECTOR_BYTES;
     if (block->promotion && block->depth > block->promotion)
-        return multiply_direct_segments(table, word, block, left, right, to);
+        return (!last && block->rows < MOST_ROWS && !sums_integers(word) &&
+                        block->depth >= SEGMENTS_ABREAST * block->promotion
+                    ? multiply_few_sums
+                    : multiply_direct_segments)(table, word, block, left, right, to);
     if (last < DIRECT_VECTORS && TALLEST(DIRECT_VECTORS) == MOST_ROWS &&
         block->rows % MOST_ROWS == 0)
-        return table[last][block->left_ahead ? 0 : MOST_ROWS](
+        return table->tiles[last][block->left_ahead ? 0 : MOST_ROWS](
             block, left, right, to, (tile_row){0, 1}, (int64_t)((uint64_t)block->rows / MOST_ROWS));
     return multiply_direct_segment(table, length, block, left, right, to);
 }

@@ -14,11 +14,6 @@ typedef struct {
     int64_t columns;
 } dot_tile;
 
-/* A row's totals. Only f64 needs the second half. */
-typedef struct {
-    quad half[2];
-} dot_row;
-
 /* `count` bytes of each run. */
 ALWAYS_INLINE void multiply_dot_step(tile_shape shape, bool whole, const dot_tile *tile,
                                      int64_t pitch, int64_t at, int64_t count, register_tile sums) {
@@ -36,7 +31,7 @@ ALWAYS_INLINE void multiply_dot_step(tile_shape shape, bool whole, const dot_til
 
 /* Copies a row between the totals and the results. */
 ALWAYS_INLINE void move_dots(tile_shape shape, bool stores, char *results, int64_t step,
-                             int64_t columns, dot_row *totals) {
+                             int64_t columns, four_totals *totals) {
     const size_t size = (size_t)tlmi_word_bytes(shape.word);
     UNROLLED
     for (int j = 0; j < shape.vectors; j++) {
@@ -52,7 +47,7 @@ ALWAYS_INLINE quad_bits multiply_dot_tile(tile_shape shape, const tlmi_thin_bloc
     const int64_t size = tlmi_word_bytes(shape.word) / tlmi_word_depth(shape.word);
     const int64_t length = block->depth * size, pitch = block->operand[LEFT].pitch;
     const int quads = shape.word == WORD_F64 && shape.vectors > 2 ? 2 : 1;
-    dot_row totals[DOT_ROWS] = {0};
+    four_totals totals[DOT_ROWS] = {0};
     UNROLLED
     for (int i = 0; i < shape.rows; i++)
         if (block->resumes)
@@ -68,10 +63,13 @@ ALWAYS_INLINE quad_bits multiply_dot_tile(tile_shape shape, const tlmi_thin_bloc
             multiply_dot_step(shape, false, &tile, pitch, at, end - at, sums);
         at = end;
         UNROLLED
-        for (int i = 0; i < shape.rows * quads; i++) {
-            quad *total = &totals[i / quads].half[i % quads];
-            const quad sum = add_lanes(shape, sums[i / quads] + 2 * (i % quads));
-            *total = block->promotion ? add_quads(shape.word, sum, *total) : sum;
+        for (int i = 0; i < shape.rows; i++) {
+            const four_totals row = add_lanes(shape, sums[i]);
+            UNROLLED
+            for (int j = 0; j < quads; j++)
+                totals[i].half[j] = block->promotion
+                                        ? add_quads(shape.word, row.half[j], totals[i].half[j])
+                                        : row.half[j];
         }
     }
     quad_bits marks = {0};

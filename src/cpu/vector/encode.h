@@ -7,7 +7,6 @@
 
 #include "cpu/vector/gather.h"
 
-typedef int64_t longs __attribute__((vector_size(VECTOR_BYTES)));
 typedef float half_floats __attribute__((vector_size(VECTOR_BYTES / 2)));
 typedef int32_t half_ints __attribute__((vector_size(VECTOR_BYTES / 2)));
 

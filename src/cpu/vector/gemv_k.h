@@ -25,36 +25,28 @@ ALWAYS_INLINE quad accumulate_dots(tile_shape shape, const tlmi_gemv_k_block *bl
     return totals;
 }
 
-ALWAYS_INLINE double add_wide_lanes(floats sums) {
-    const pair lanes = (pair)add_groups(WORD_F64, sums);
-    return lanes[0] + lanes[1];
-}
-
-typedef struct {
-    quad narrow[CPU_FEW_ROWS];
-    double wide[CPU_FEW_ROWS][MOST_VECTORS];
-} dot_totals;
-
 /* The lane sums are added at the end of each segment. */
 ALWAYS_INLINE void total_segments(tile_shape shape, const decoder *with,
                                   const tlmi_gemv_k_block *block, const tile_runs *runs,
-                                  register_tile sums, dot_totals *totals) {
+                                  register_tile sums, four_totals *totals) {
     const int64_t length = block->scales.segment ? block->scales.segment : block->gemv.promotion;
     const int64_t each = length ? length * tlmi_formats[block->gemv.right_type].bits : runs->bits;
     int64_t at = 0, segment = 0;
     do {
         multiply_steps(shape, with, runs, at, min64(at + each, runs->bits), sums);
         UNROLLED
-        for (int64_t i = 0; i < shape.rows; i++)
-            if (shape.word != WORD_F64)
-                totals->narrow[i] =
-                    length ? accumulate_dots(shape, block, i, runs->scales, segment,
-                                             add_lanes(shape, sums[i]), totals->narrow[i])
-                           : add_lanes(shape, sums[i]);
-        EACH_SUM(shape) {
-            if (shape.word == WORD_F64)
-                totals->wide[i][j] =
-                    add_wide_lanes(sums[i][j]) + (length ? totals->wide[i][j] : -0.0);
+        for (int64_t i = 0; i < shape.rows; i++) {
+            const four_totals row = add_lanes(shape, sums[i]);
+            quad *own = totals[i].half;
+            if (!length) {
+                totals[i] = row;
+            } else if (shape.word == WORD_F64) {
+                own[0] = add_quads(WORD_F64, row.half[0], own[0]);
+                own[1] = add_quads(WORD_F64, row.half[1], own[1]);
+            } else {
+                own[0] =
+                    accumulate_dots(shape, block, i, runs->scales, segment, row.half[0], own[0]);
+            }
         }
         segment++;
     } while ((at += each) < runs->bits);
@@ -84,7 +76,7 @@ ALWAYS_INLINE void accumulate_lanes(tile_shape shape, const tile_runs *runs, int
 
 /* The lane sums are scaled after each step, and added once. */
 ALWAYS_INLINE void total_lanes(tile_shape shape, const decoder *with, const tile_runs *runs,
-                               register_tile sums, quad totals[CPU_FEW_ROWS]) {
+                               register_tile sums, four_totals *totals) {
     const int64_t whole = runs->whole;
     register_tile lanes;
     clear_sums(shape, lanes);
@@ -129,7 +121,7 @@ ALWAYS_INLINE void multiply_gemv_tile(tile_shape shape, const decoder *with,
                       .whole = whole,
                       .staged = staged,
                       .last = last};
-    dot_totals totals = {0};
+    four_totals totals[CPU_FEW_ROWS] = {0};
     register_tile sums;
     UNROLLED
     for (int j = 0; j < MOST_VECTORS; j++) {
@@ -156,15 +148,15 @@ ALWAYS_INLINE void multiply_gemv_tile(tile_shape shape, const decoder *with,
         if (is_staged(shape) && whole)
             fp8_as_f16(shape.stored, runs.start[j], staged[0][j]);
     if (shape.scaled)
-        total_lanes(shape, with, &runs, sums, totals.narrow);
+        total_lanes(shape, with, &runs, sums, totals);
     else
-        total_segments(shape, with, block, &runs, sums, &totals);
+        total_segments(shape, with, block, &runs, sums, totals);
     EACH_SUM(shape) {
         char *row = block->gemv.sums + i * block->gemv.sums_pitch;
         if (shape.word == WORD_F64)
-            ((double *)row)[columns[j]] = totals.wide[i][j];
+            ((double *)row)[columns[j]] = ((pair)totals[i].half[j / 2])[j % 2];
         else
-            ((uint32_t *)row)[columns[j]] = ((quad_bits)totals.narrow[i])[j];
+            ((uint32_t *)row)[columns[j]] = ((quad_bits)totals[i].half[0])[j];
     }
 }
 

@@ -27,18 +27,60 @@ ALWAYS_INLINE quad add_groups(tlmi_word_kind word, floats sums) {
 #endif
 }
 
+/* The totals of four vectors. Only f64 needs the second half. */
+typedef struct {
+    quad half[2];
+} four_totals;
+
+#if VECTOR_BYTES == 64
+/* GCC before 12 has only the second builtin, and clang only the first. */
+#ifdef __clang__
+#define SHUFFLE(index_type, x, y, ...) __builtin_shufflevector(x, y, __VA_ARGS__)
+#else
+#define SHUFFLE(index_type, x, y, ...) __builtin_shuffle(x, y, (index_type){__VA_ARGS__})
+#endif
+
+/* The upper half of each vector's lanes, added to the lower. */
+ALWAYS_INLINE doubles fold_vectors(tlmi_word_kind word, floats first, floats second) {
+    const doubles x = (doubles)first, y = (doubles)second;
+    return (doubles)added(word, (floats)SHUFFLE(longs, x, y, 0, 1, 2, 3, 8, 9, 10, 11),
+                          (floats)SHUFFLE(longs, x, y, 4, 5, 6, 7, 12, 13, 14, 15));
+}
+
+/* The four share their first additions, which leaves each of them a group of one vector. */
+ALWAYS_INLINE four_totals add_four(tlmi_word_kind word, const floats sums[4]) {
+    const doubles x = fold_vectors(word, sums[0], sums[1]),
+                  y = fold_vectors(word, sums[2], sums[3]);
+    const floats groups = added(word, (floats)SHUFFLE(longs, x, y, 0, 1, 4, 5, 8, 9, 12, 13),
+                                (floats)SHUFFLE(longs, x, y, 2, 3, 6, 7, 10, 11, 14, 15));
+    if (word != WORD_F64)
+        return (four_totals){{add_groups(word, SHUFFLE(ints, groups, groups, 0, 4, 8, 12, 1, 5, 9,
+                                                       13, 2, 6, 10, 14, 3, 7, 11, 15))}};
+    const doubles turned = SHUFFLE(longs, (doubles)groups, (doubles)groups, 0, 2, 4, 6, 1, 3, 5, 7);
+    quad pairs[4];
+    memcpy(pairs, &turned, sizeof pairs);
+    return (four_totals){
+        {add_quads(word, pairs[0], pairs[2]), add_quads(word, pairs[1], pairs[3])}};
+}
+#endif
+
 ALWAYS_INLINE quad add_halves(tlmi_word_kind word, floats first, floats second) {
     const pair x = (pair)add_groups(word, first), y = (pair)add_groups(word, second);
     return add_quads(word, (quad)(pair){x[0], y[0]}, (quad)(pair){x[1], y[1]});
 }
 
-/* The totals of four vectors, or in f64 of the first two. A tile of fewer repeats its own. */
-ALWAYS_INLINE quad add_lanes(tile_shape shape, const floats *sums) {
-    const quad x = add_halves(shape.word, sums[0], sums[1 % shape.vectors]);
+/* A tile of fewer than four vectors repeats its own. */
+ALWAYS_INLINE four_totals add_lanes(tile_shape shape, const floats *sums) {
+#if VECTOR_BYTES == 64
+    if (shape.vectors == 4)
+        return add_four(shape.word, sums);
+#endif
+    const quad x = add_halves(shape.word, sums[0], sums[1 % shape.vectors]),
+               y = add_halves(shape.word, sums[2 % shape.vectors], sums[3 % shape.vectors]);
     if (shape.word == WORD_F64)
-        return x;
-    const quad y = add_halves(shape.word, sums[2 % shape.vectors], sums[3 % shape.vectors]);
-    return add_quads(shape.word, (quad){x[0], x[2], y[0], y[2]}, (quad){x[1], x[3], y[1], y[3]});
+        return (four_totals){{x, y}};
+    return (four_totals){
+        {add_quads(shape.word, (quad){x[0], x[2], y[0], y[2]}, (quad){x[1], x[3], y[1], y[3]})}};
 }
 
 #endif

@@ -14,7 +14,7 @@
                                                   vectors, .fetches = !(rows)},                    \
                                      block, left, right, to, across, strips);                      \
     }
-#define TILE_ENTRY(word, rows, vectors) [(vectors) - 1][rows] = word##_##rows##_by_##vectors,
+#define TILE_ENTRY(word, rows, vectors) .tiles[(vectors) - 1][rows] = word##_##rows##_by_##vectors,
 #define EACH_HEIGHT(X, word, vectors)                                                              \
     X(word, 0, vectors)                                                                            \
     X(word, 1, vectors)                                                                            \
@@ -22,12 +22,21 @@
     X(word, 3, vectors) X(word, 4, vectors) X(word, 6, vectors) X(word, 8, vectors)
 #define EACH_TILE(X, word) EACH_HEIGHT(X, word, 1) EACH_HEIGHT(X, word, 2) EACH_HEIGHT(X, word, 3)
 
+#define ABREAST(word, rows)                                                                        \
+    static bool word##_##rows##_abreast(const tlmi_thin_block *block, const char *left,            \
+                                        const char *right, char *to) {                             \
+        return !sums_integers(word) && multiply_abreast(word, rows, block, left, right, to);       \
+    }
+#define ABREAST_ENTRY(word, rows) .abreast[(rows) - 1] = word##_##rows##_abreast,
+#define EACH_ABREAST(X, word) X(word, 1) X(word, 2) X(word, 3) X(word, 4)
+
 #define KERNELS(word, rows, vectors)                                                               \
     EACH_TILE(TILES, word)                                                                         \
-    static bool direct_##word(const tlmi_thin_block *block, const char *left, const char *right,   \
-                              char *to) {                                                          \
-        static direct_table table = {EACH_TILE(TILE_ENTRY, word)};                                 \
-        return multiply_direct(table, word, block, left, right, to);                               \
+    EACH_ABREAST(ABREAST, word) static bool direct_##word(                                         \
+        const tlmi_thin_block *block, const char *left, const char *right, char *to) {             \
+        static const direct_table table = {EACH_TILE(TILE_ENTRY, word)                             \
+                                               EACH_ABREAST(ABREAST_ENTRY, word)};                 \
+        return multiply_direct(&table, word, block, left, right, to);                              \
     }                                                                                              \
     static bool dots_##word(const tlmi_thin_block *block, const char *left, const char *right,     \
                             char *to) {                                                            \

@@ -13,6 +13,7 @@ enum { LANES = VECTOR_BYTES / 4, LINE_VECTORS = LINE_BYTES / VECTOR_BYTES };
 /* `floats` also carries words of any other kind, as bits. */
 typedef float floats __attribute__((vector_size(VECTOR_BYTES)));
 typedef double doubles __attribute__((vector_size(VECTOR_BYTES)));
+typedef int64_t longs __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t ints __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t bits __attribute__((vector_size(VECTOR_BYTES)));
 typedef int16_t shorts __attribute__((vector_size(VECTOR_BYTES)));
