@@ -262,7 +262,9 @@ void tlmi_prepare_thin(const tlm_plan *plan, tlmi_cpu_kernel *prepared) {
         blocks->extent[2],
         plan->arithmetic.promotion,
         .ahead = d_bytes > plan->target.cache_kib * 1024.0 ? RESULTS_AHEAD : 0,
-        .left_ahead = thin->streams_left ? thin->operand[LEFT].pitch * blocks->extent[0] : 0,
+        .left_ahead = thin->streams_left ? thin->operand[LEFT].pitch *
+                                               (thin->dots ? 2 * CPU_FEW_ROWS : blocks->extent[0])
+                                         : 0,
         .to_bf16 = to_bf16,
         .left_type = plan->problem.view[transposed].type,
         .right_type = plan->problem.view[!transposed].type};

@@ -13,6 +13,7 @@ enum {
     STREAMED_BYTES = 16 << 10, /* of operands that arrive while the block before is multiplied */
     RIGHT_BYTES = 192 << 10,   /* of its right operand, which many rows meet */
     STREAMED_ROWS = 48,
+    STREAMED_RUN = 2048, /* bytes, past which so many rows and their successors crowd the cache */
     TILE_ROWS = 8,
     TILE_COLUMNS = 48,
     TASK_CYCLES = 1 << 21,      /* after which a run can be stopped */
@@ -72,8 +73,9 @@ static void choose_blocks(const tlm_plan *plan, tlmi_thin_schedule *thin) {
     const int64_t most = streams[LEFT] || streams[RIGHT] ? STREAMED_BYTES : BLOCK_BYTES;
     thin->depth = thin->streams_left ? tlmi_part_end(plan, 0) : choose_depth(plan, most);
     const int64_t run = divide_up(thin->depth, tlmi_word_depth(word)) * size;
+    const bool is_read_once = rows <= (thin->dots ? 2 : 4) && !thin->copy[RIGHT] && !streams[RIGHT];
     thin->extent[1] = cut(columns,
-                          min64((rows > 2L * TILE_ROWS ? RIGHT_BYTES : most) / run,
+                          min64((rows > 2L * TILE_ROWS || is_read_once ? RIGHT_BYTES : most) / run,
                                 BLOCK_BYTES / size / min64(rows, TILE_ROWS)),
                           thin->dots ? PANEL_COLUMNS : TILE_COLUMNS);
     if (thin->streams_left)
@@ -83,7 +85,7 @@ static void choose_blocks(const tlm_plan *plan, tlmi_thin_schedule *thin) {
         rows, min64(BLOCK_BYTES / sums_pitch, (columns > TILE_COLUMNS ? BLOCK_BYTES : most) / run),
         2L * TILE_ROWS);
     if (thin->streams_left)
-        thin->extent[0] = min64(rows, STREAMED_ROWS);
+        thin->extent[0] = min64(rows, run > STREAMED_RUN ? STREAMED_ROWS / 3 : STREAMED_ROWS);
     const int64_t right_columns = thin->copy[RIGHT] == COPY_VECTORS && !thin->dots
                                       ? tlmi_padded(thin->extent[1])
                                       : thin->extent[1];

@@ -11,8 +11,10 @@ enum {
     SHORTEST_PART = 8192,  /* of K, for each lane sum */
     MOST_PARTS = 16 << 20, /* bytes of the sums of the parts of K */
     ABREAST_WORDS = 1024,  /* from which most segments of a few sums go side by side */
+    LONG_ROW = 64,         /* words, from which rows are worth streaming */
     WIDEST_HELD = 128,     /* columns of a right operand that is held whole */
     MOST_HELD = 1 << 18,   /* its words */
+    NEAR = 32 << 10,       /* bytes that stay in the first-level cache */
     BYTES_A_CYCLE = 6,     /* from memory */
     CACHED = 512 << 10 /* bytes of an operand that is likely to stay in the second-level cache */
 };
@@ -66,6 +68,10 @@ static double larger(double x, double y) {
 
 static double whole(double count, double unit) {
     return (double)(int64_t)((count + unit - 1) / unit);
+}
+
+static double bytes_of(const product *self, const operand *of) {
+    return of->count * self->k * tlmi_formats[of->view->type].bits / 8;
 }
 
 static double element_cycles(const product *self, const operand *of) {
@@ -163,8 +169,12 @@ static double dot_cycles(const product *self, const operand *left, const operand
     const double tail = self->kernel->traits & MASKS || steps * self->lanes == self->words ? 0 : 12;
     if (right->count == 1)
         return left->count * (steps * (steps > 16 ? LATENCY : 1.5) + 22 + 2 * tail);
+    const bool is_reread = left->count > 48 && bytes_of(self, right) > NEAR;
     return left->count * whole(right->count, 4) *
-           (steps * larger(left->count > 3 ? 2.5 : LATENCY, 4 * self->issue) +
+           (steps * larger(is_reread         ? 4.2
+                           : left->count > 3 ? 2.5
+                                             : LATENCY,
+                           4 * self->issue) +
             (left->count > 3 ? 18 : 32) + 3 * tail);
 }
 
@@ -213,10 +223,6 @@ static bool can_serve(const tlm_plan *plan, const product *self, bool dots) {
            (parts <= 1 || parts * padded * self->batches * 8 <= MOST_PARTS);
 }
 
-static double bytes_of(const product *self, const operand *of) {
-    return of->count * self->k * tlmi_formats[of->view->type].bits / 8;
-}
-
 static bool repays_gemv_k(const product *self, double rows) {
     return self->k >= GEMV_DEPTH ||
            (rows <= 2 && whole(self->words, self->lanes) * self->lanes == self->words);
@@ -227,7 +233,8 @@ static bool needs_blocking(const product *self, bool dots) {
     const int wide = self->side[1].count > self->side[0].count;
     const double few = self->side[!wide].count;
     if (dots && few <= CPU_FEW_ROWS)
-        return repays_gemv_k(self, few) && self->side[wide].count > 48;
+        return repays_gemv_k(self, few) && self->side[wide].count > 48 &&
+               2 * bytes_of(self, &self->side[wide]) > CACHED;
     return self->words > 256 && self->side[wide].count > 48 &&
            (few > WIDEST_HELD || bytes_of(self, &self->side[wide]) > CACHED) && !(dots && few < 8);
 }
@@ -236,6 +243,15 @@ static bool needs_blocking(const product *self, bool dots) {
 static double arrival_cycles(const product *self, const operand *of) {
     const double bytes = bytes_of(self, of) * of->batches;
     return 4 * bytes > CACHED ? bytes / BYTES_A_CYCLE : 0;
+}
+
+/* What prefetching does not hide, as a large right operand is copied into panels. Turning it reads
+ * from many rows at once, which waits longer. */
+static double waiting_cycles(const product *self, const operand *right) {
+    return 2 * bytes_of(self, right) > CACHED
+               ? (right->along_k && self->words >= LONG_ROW / 2 ? 5 : 1.5) * right->vectors *
+                     self->words
+               : 0;
 }
 
 /* Whether tiles would take a few lines from each of many distant rows. No hardware foresees that,
@@ -249,12 +265,15 @@ static tlmi_thin_way vector_way(const product *self, int transposed, bool dots) 
     const operand *left = &self->side[transposed], *right = &self->side[!transposed];
     tlmi_thin_way way = {dots, transposed};
     const double copying = choose_copy(self, LEFT, &way) + choose_copy(self, RIGHT, &way);
-    way.streams_left = !dots && !way.copy[LEFT] && left->along_k && self->words >= 64 &&
-                       left->count >= 96 && right->count <= WIDEST_HELD &&
-                       right->count * self->words <= MOST_HELD &&
+    way.streams_left = (!dots || right->count > CPU_FEW_ROWS) && !way.copy[LEFT] && left->along_k &&
+                       self->words >= LONG_ROW && left->count >= 96 &&
+                       right->count <= WIDEST_HELD && right->count * self->words <= MOST_HELD &&
                        abs64(left->view->stride[OUTER]) >= self->problem->k;
     way.cycles = copying + self->batches * ((dots ? dot_cycles : tile_cycles)(self, left, right) +
                                             store_cycles(self, transposed, dots));
+    if (right->along_k && right->count > 48 && self->words >= LONG_ROW / 2 &&
+        (dots ? left->count > CPU_FEW_ROWS : way.copy[RIGHT]))
+        way.cycles += 2 * self->batches * waiting_cycles(self, right);
     if (!dots && is_read_in_strips(self, right, left))
         way.cycles += arrival_cycles(self, right) / 2;
     if (!dots && right->vectors <= 3 && bytes_of(self, left) > 4.0 * CACHED &&
@@ -324,12 +343,11 @@ static double vector_nest_cycles(const product *self, const operand *left, const
     const bool is_gemv = tlmi_is_gemv(self->problem, CPU_FEW_ROWS) &&
                          (right->along_k ? repays_gemv_k(self, left->count)
                                          : right->across && right->count >= GEMV_COLUMNS);
-    const double waiting =
-        bytes_of(self, right) > CACHED && !is_gemv ? 1.5 * right->vectors * self->words : 0;
     const double multiplying = is_gemv ? gemv_cycles(self, left, right)
                                        : (self->problem->packed ? 0 : panel_cycles(self, right)) +
                                              tile_cycles(self, left, right);
-    return multiplying + left->count * (right->vectors + 4) + waiting;
+    return multiplying + left->count * (right->vectors + 4) +
+           (is_gemv ? 0 : waiting_cycles(self, right));
 }
 
 static double nest_cycles(const product *self) {

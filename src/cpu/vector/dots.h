@@ -12,6 +12,7 @@ typedef struct {
     const char *left, *right[DOT_COLUMNS]; /* columns past the last repeat it */
     char *to;
     int64_t columns;
+    const char *later; /* the first of the left rows that this tile prefetches */
 } dot_tile;
 
 /* `count` bytes of each run. */
@@ -22,6 +23,10 @@ ALWAYS_INLINE void multiply_dot_step(tile_shape shape, bool whole, const dot_til
     for (int j = 0; j < shape.vectors; j++)
         columns[j] = whole ? load(tile->right[j] + at) : load_first(tile->right[j] + at, count);
     UNROLLED
+    for (int64_t i = 0; i < DOT_ROWS / 2; i++)
+        if (whole && shape.rows == DOT_ROWS)
+            __builtin_prefetch(tile->later + i * pitch + at, 0, 2);
+    UNROLLED
     for (int64_t i = 0; i < shape.rows; i++) {
         const char *row = tile->left + i * pitch + at;
         multiply_row(shape, whole ? load(row) : load_first(row, count), columns, shape.vectors,
@@ -30,15 +35,36 @@ ALWAYS_INLINE void multiply_dot_step(tile_shape shape, bool whole, const dot_til
 }
 
 /* Copies a row between the totals and the results. */
-ALWAYS_INLINE void move_dots(tile_shape shape, bool stores, char *results, int64_t step,
-                             int64_t columns, four_totals *totals) {
-    const size_t size = (size_t)tlmi_word_bytes(shape.word);
+ALWAYS_INLINE four_totals move_dots(tile_shape shape, bool stores, char *results, int64_t step,
+                                    int64_t columns, four_totals totals) {
+    const int64_t size = tlmi_word_bytes(shape.word);
+    if (shape.vectors == DOT_COLUMNS && step == size && columns >= DOT_COLUMNS) {
+        UNROLLED
+        for (int64_t i = 0; i < size / 4; i++)
+            if (stores)
+                ((loose_quad *)results)[i] = totals.half[i];
+            else
+                totals.half[i] = ((const loose_quad *)results)[i];
+        return totals;
+    }
     UNROLLED
     for (int j = 0; j < shape.vectors; j++) {
-        char *own = (char *)totals + j * size;
-        if (!j || j < columns)
-            memcpy(stores ? results + j * step : own, stores ? own : results + j * step, size);
+        if (j && j >= columns)
+            break;
+        char *at = results + j * step;
+        pair wide = (pair)totals.half[j / 2];
+        if (stores && size == 8) {
+            *(loose_double *)at = wide[j % 2];
+        } else if (stores) {
+            *(loose_float *)at = totals.half[0][j];
+        } else if (size == 8) {
+            wide[j % 2] = *(const loose_double *)at;
+            totals.half[j / 2] = (quad)wide;
+        } else {
+            totals.half[0][j] = *(const loose_float *)at;
+        }
     }
+    return totals;
 }
 
 /* Returns marks for the results that are NaN. */
@@ -51,8 +77,8 @@ ALWAYS_INLINE quad_bits multiply_dot_tile(tile_shape shape, const tlmi_thin_bloc
     UNROLLED
     for (int i = 0; i < shape.rows; i++)
         if (block->resumes)
-            move_dots(shape, false, tile.to + i * block->to.pitch, block->to.step, tile.columns,
-                      &totals[i]);
+            totals[i] = move_dots(shape, false, tile.to + i * block->to.pitch, block->to.step,
+                                  tile.columns, totals[i]);
     for (int64_t at = 0; at < length;) {
         const int64_t end = block->promotion ? min64(at + block->promotion * size, length) : length;
         register_tile sums;
@@ -80,7 +106,7 @@ ALWAYS_INLINE quad_bits multiply_dot_tile(tile_shape shape, const tlmi_thin_bloc
         marks |= shape.word == WORD_F64 ? (quad_bits)(((pair)x != (pair)x) | ((pair)y != (pair)y))
                                         : (quad_bits)(x != x);
         move_dots(shape, true, tile.to + i * block->to.pitch, block->to.step, tile.columns,
-                  &totals[i]);
+                  totals[i]);
     }
     return marks;
 }
@@ -98,6 +124,9 @@ ALWAYS_INLINE quad_bits multiply_dot_rows(tile_shape shape, const tlmi_thin_bloc
                                  .to =
                                      start.to + batch * to.batch + i * to.pitch + column * to.step,
                                  .columns = block->columns - column};
+                /* Each of a strip's tiles prefetches half of a later strip. */
+                tile.later = tile.left + block->left_ahead +
+                             (column & DOT_COLUMNS ? shape.rows / 2 * left.pitch : 0);
                 UNROLLED
                 for (int j = 0; j < shape.vectors; j++)
                     tile.right[j] = start.right[0] + batch * right.batch +

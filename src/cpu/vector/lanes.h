@@ -5,6 +5,7 @@
 #include "cpu/vector/sums.h"
 
 typedef float quad __attribute__((vector_size(16)));
+typedef quad loose_quad __attribute__((aligned(1), may_alias));
 typedef double pair __attribute__((vector_size(16)));
 typedef uint32_t quad_bits __attribute__((vector_size(16)));
 typedef int32_t quad_ints __attribute__((vector_size(16)));
