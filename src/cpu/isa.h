@@ -75,7 +75,7 @@ typedef struct {
     tlm_type left_type, right_type; /* as the caller stored them */
     tlm_type rounding;              /* for the software kernel */
     bool first;                     /* start from zero rather than from the sums */
-    bool to_bf16;                   /* `d` is bf16, which only a kernel with TILES writes */
+    bool to_bf16;                   /* `d` is bf16 */
     bool sums_are_far;              /* they wait beyond the second-level cache */
     bool skips_half; /* of the first word, in f16 arithmetic, where a segment begins at an odd k */
     tlmi_segment_scales scales;

@@ -119,7 +119,10 @@ static void run_task(void *given, int64_t index, int worker) {
     nest->take_left = take_left;
     nest->multiply = multiply_columns;
     const int traits = nest->task.kernel->traits;
-    const bool to_bf16 = traits & TILES && tlmi_narrows_to_bf16(plan, nest->task.kernel);
+    const bool to_bf16 = traits & TILES
+                             ? tlmi_narrows_to_bf16(plan, nest->task.kernel)
+                             : d->type == TLM_BF16 && plan->arithmetic.accumulator == TLM_F32 &&
+                                   !plan->arithmetic.saturate;
     nest->can_write_d = tlmi_only_stores(job) && traits & (GEMV | TILES) && !blocks->decodes &&
                         (d->type == plan->arithmetic.accumulator || to_bf16) &&
                         d->stride[!transposed] == 1;

@@ -11,7 +11,6 @@
 enum {
     BLOCK_BYTES = 32 << 10,    /* of a block's sums, and of its left operand */
     STREAMED_BYTES = 16 << 10, /* of operands that arrive while the block before is multiplied */
-    RIGHT_BYTES = 192 << 10,   /* of its right operand, which many rows meet */
     STREAMED_ROWS = 48,
     STREAMED_RUN = 2048, /* bytes, past which so many rows and their successors crowd the cache */
     TILE_ROWS = 8,

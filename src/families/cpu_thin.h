@@ -5,6 +5,8 @@
 
 #include "families/cpu.h"
 
+enum { RIGHT_BYTES = 192 << 10 }; /* of a block's right operand, which many rows meet */
+
 static inline bool tlmi_has_tiles(const tlm_plan *plan) {
     return tlmi_microkernel_of(plan)->traits & TILES;
 }

@@ -15,6 +15,7 @@ enum {
     WIDEST_HELD = 128,     /* columns of a right operand that is held whole */
     MOST_HELD = 1 << 18,   /* its words */
     NEAR = 32 << 10,       /* bytes that stay in the first-level cache */
+    FAR_LINE = 16,         /* of copying a line that lies far from the last */
     BYTES_A_CYCLE = 6,     /* from memory */
     CACHED = 512 << 10 /* bytes of an operand that is likely to stay in the second-level cache */
 };
@@ -274,6 +275,12 @@ static tlmi_thin_way vector_way(const product *self, int transposed, bool dots) 
     if (right->along_k && right->count > 48 && self->words >= LONG_ROW / 2 &&
         (dots ? left->count > CPU_FEW_ROWS : way.copy[RIGHT]))
         way.cycles += 2 * self->batches * waiting_cycles(self, right);
+    if (way.copy[LEFT] == COPY_LINES && left->has_far_lines) /* again for each block of columns */
+        way.cycles +=
+            self->batches *
+            (whole(right->count * self->words * tlmi_word_bytes(self->kernel->word), RIGHT_BYTES) -
+             1) *
+            left->vectors * self->k * FAR_LINE;
     if (!dots && is_read_in_strips(self, right, left))
         way.cycles += arrival_cycles(self, right) / 2;
     if (!dots && right->vectors <= 3 && bytes_of(self, left) > 4.0 * CACHED &&
@@ -346,7 +353,10 @@ static double vector_nest_cycles(const product *self, const operand *left, const
     const double multiplying = is_gemv ? gemv_cycles(self, left, right)
                                        : (self->problem->packed ? 0 : panel_cycles(self, right)) +
                                              tile_cycles(self, left, right);
-    return multiplying + left->count * (right->vectors + 4) +
+    /* Only the direct kernel rounds to bf16 from its registers, and only one segment's sums. */
+    const bool rounds_later = self->kernel->word == WORD_BF16_PAIR &&
+                              self->problem->view[VIEW_D].type == TLM_BF16 && self->words <= 256;
+    return multiplying + left->count * (right->vectors * (rounds_later ? 6 : 1) + 4) +
            (is_gemv ? 0 : waiting_cycles(self, right));
 }
 

@@ -104,8 +104,7 @@ ALWAYS_INLINE floats encode_16(tlm_type type, floats value, bool saturate) {
     }
     if (type == TLM_F16)
         return narrow_f16((floats)choose(nan, INT32_MAX - (bits){0}, code));
-    /* A NaN becomes all ones, and shifts one place further. */
-    return narrow_16(((code + 0x7fff + (code >> 16 & 1)) | (bits)nan) >> (bits)(16 - nan));
+    return round_to_bf16((floats)code);
 }
 
 /* TLM_I8 stands for both kinds of byte, and TLM_E4M3 for every small float. */

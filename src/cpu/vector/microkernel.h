@@ -178,7 +178,7 @@ ALWAYS_INLINE void multiply_span(tile_shape shape, const decoder *with, tlmi_pan
     settle_integers(shape, sums);
     if (!sums_integers(shape.word) && block->promotion)
         add_totals(shape, course->first, course->kept, block->sums_pitch, sums);
-    if (block->d && !course->lines)
+    if (block->d && !course->lines && !block->to_bf16)
         store_results(shape, course->to, block->d_pitch, sums);
     else
         store_sums(shape, course->kept, block->sums_pitch, sums);
@@ -195,8 +195,10 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_pan
     cursor next = {left, block->right + vector_offset(at.vector, block->panel_pitch),
                    left + shape.rows * block->left_pitch};
     const int64_t to_pitch = block->d ? block->d_pitch : pitch;
-    char *to =
-        block->d ? block->d + at.row * to_pitch + at.vector * VECTOR_BYTES : sums_at(block, at);
+    const bool narrows =
+        !shape.decodes && !shape.scaled && !sums_integers(shape.word) && block->d && block->to_bf16;
+    const int64_t to_step = VECTOR_BYTES >> narrows;
+    char *to = block->d ? block->d + at.row * to_pitch + at.vector * to_step : sums_at(block, at);
     const bool resumes = !block->first;
     char *kept = sums_at(block, at);
     EACH_SUM(shape) {
@@ -205,8 +207,7 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_pan
         if (resumes)
             __builtin_prefetch(kept + (i + shape.rows) * pitch + j * VECTOR_BYTES);
         if (!resumes || block->d)
-            __builtin_prefetch(to + (i + shape.rows) * to_pitch + j * VECTOR_BYTES + LINE_BYTES -
-                               1);
+            __builtin_prefetch(to + (i + shape.rows) * to_pitch + j * to_step + LINE_BYTES - 1);
     }
     if (shape.scaled) {
         multiply_segments(shape, with, block, at, next, lines, wait);
@@ -226,6 +227,8 @@ ALWAYS_INLINE void multiply_tile(tile_shape shape, const decoder *with, tlmi_pan
     do
         multiply_span(shape, with, block, &next, &course);
     while (course.lines);
+    if (narrows)
+        store_as_bf16(block, course.kept, course.to, shape.rows, shape.vectors);
 }
 
 /* Takes strips of `shape.rows` from `row` on, while they leave `spare` rows, and returns where it

@@ -89,6 +89,17 @@ make_canonical(tlmi_word_kind word, char *sums, int64_t pitch, int rows, int vec
             store(row + j * VECTOR_BYTES, canonical(word, load(row + j * VECTOR_BYTES)));
 }
 
+/* Rounds a tile of finished sums from where they were kept. */
+__attribute__((noinline, unused)) static void
+store_as_bf16(const tlmi_panel_block *block, const char *sums, char *to, int rows, int vectors) {
+    const int64_t sums_pitch = block->sums_pitch, d_pitch = block->d_pitch;
+    for (; rows > 0; rows--, sums += sums_pitch, to += d_pitch)
+        for (int64_t j = 0; j < vectors; j++) {
+            const floats codes = round_to_bf16(load(sums + j * VECTOR_BYTES));
+            memcpy(to + j * VECTOR_BYTES / 2, &codes, VECTOR_BYTES / 2);
+        }
+}
+
 ALWAYS_INLINE nan_marks mark_tile(tile_shape shape, nan_marks marks, register_tile sums) {
     floats previous = sums[0][0];
     EACH_SUM(shape) {

@@ -122,6 +122,12 @@ ALWAYS_INLINE floats narrow_8(bits value);
 ALWAYS_INLINE floats narrow_16(bits value);
 ALWAYS_INLINE floats narrow_f16(floats value);
 
+/* Likewise, to nearest even. A NaN becomes all ones, and shifts one place further. */
+ALWAYS_INLINE floats round_to_bf16(floats value) {
+    const bits code = (bits)value, nan = nans(WORD_F32, value);
+    return narrow_16(((code + 0x7fff + (code >> 16 & 1)) | nan) >> (16 - nan));
+}
+
 /* The low or the high f16 of each lane. */
 ALWAYS_INLINE floats widen_f16(bits pairs, bool high);
 
