@@ -4,8 +4,6 @@
 
 #include "cpu/task.h"
 
-enum { RESULTS_AHEAD = 3 * LINE_BYTES };
-
 typedef struct {
     tlmi_task task;
     const tlmi_cpu_job *job;
@@ -237,6 +235,18 @@ void tlmi_run_thin(const tlmi_cpu_job *job, const tlmi_pass *pass) {
         tlmi_run_tasks(job, tasks_of(job, job->call->k), run_task);
 }
 
+/* After a tile comes the one to its right, or in a narrow D the one below. Hardware follows those
+ * well enough until they come from memory. */
+static int64_t results_ahead(const tlm_plan *plan, int64_t row_bytes, int64_t pitch) {
+    enum { WIDEST_TILE = 3 * LINE_BYTES, STRIPS_AHEAD = 2048, FEWEST_ROWS = 16 };
+    const double caches = (double)plan->problem.batches *
+                          (double)plan->problem.extent[plan->schedule.transposed] *
+                          (double)row_bytes / (plan->target.cache_kib * 1024.0);
+    if (row_bytes >= WIDEST_TILE)
+        return caches > 1 ? WIDEST_TILE : 0;
+    return caches > FAR_CACHES && pitch > 0 ? max64(STRIPS_AHEAD / pitch, FEWEST_ROWS) * pitch : 0;
+}
+
 void tlmi_prepare_thin(const tlm_plan *plan, tlmi_cpu_kernel *prepared) {
     const tlmi_thin_schedule *thin = &plan->schedule.thin;
     const tlmi_thin_blocks *blocks = &prepared->partition.blocks;
@@ -250,8 +260,6 @@ void tlmi_prepare_thin(const tlm_plan *plan, tlmi_cpu_kernel *prepared) {
                              d->batch_stride[0] * size};
     const bool fits_vectors = to.step == size && (kernel->traits & MASKS ||
                                                   columns % tlmi_plan_instruction(plan)->n == 0);
-    const double d_bytes = (double)plan->problem.batches *
-                           (double)plan->problem.extent[transposed] * (double)(columns * size);
     prepared->thin.multiply = tlmi_thin_kernel_for(kernel, thin->dots);
     prepared->thin.block = (tlmi_thin_block){
         {thin->operand[LEFT], thin->operand[RIGHT]},
@@ -261,7 +269,7 @@ void tlmi_prepare_thin(const tlm_plan *plan, tlmi_cpu_kernel *prepared) {
         plan->problem.k,
         blocks->extent[2],
         plan->arithmetic.promotion,
-        .ahead = d_bytes > plan->target.cache_kib * 1024.0 ? RESULTS_AHEAD : 0,
+        .ahead = results_ahead(plan, columns * size, to.pitch),
         .left_ahead = thin->streams_left ? thin->operand[LEFT].pitch *
                                                (thin->dots ? 2 * CPU_FEW_ROWS : blocks->extent[0])
                                          : 0,

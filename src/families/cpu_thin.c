@@ -64,6 +64,18 @@ static int64_t choose_depth(const tlm_plan *plan, int64_t most_bytes) {
     return cut(part, most_bytes / tlmi_word_bytes(word) * tlmi_word_depth(word) / widest, unit);
 }
 
+/* Whether an operand that is read in place arrives soon enough by itself: in long runs, or in order
+ * from the last-level cache. */
+static bool hardware_fetches(const tlm_plan *plan, int which, int64_t run) {
+    enum { LONG_RUN = 2048, NEAR_STEP = 512 };
+    const tlmi_view *view = &plan->problem.view[which ^ plan->schedule.transposed];
+    const tlmi_thin_schedule *thin = &plan->schedule.thin;
+    return !thin->copy[which] &&
+           ((thin->dots && run >= LONG_RUN) ||
+            (view->stride[DEPTH] * tlmi_bytes(view->type) <= NEAR_STEP &&
+             streamed_bytes(plan, which) <= FAR_CACHES * plan->target.cache_kib * 1024.0));
+}
+
 static void choose_blocks(const tlm_plan *plan, tlmi_thin_schedule *thin) {
     const tlmi_word_kind word = tlmi_microkernel_of(plan)->word;
     const int64_t size = tlmi_word_bytes(word), rows = tlmi_cpu_extent(plan, 0),
@@ -92,10 +104,10 @@ static void choose_blocks(const tlm_plan *plan, tlmi_thin_schedule *thin) {
                           min64(BLOCK_BYTES / 2 / (thin->extent[0] * sums_pitch),
                                 most / ((thin->extent[0] + right_columns) * run)),
                           1);
-    for (int which = LEFT; which <= RIGHT; which++) /* the hardware follows long runs by itself */
+    for (int which = LEFT; which <= RIGHT; which++)
         thin->fetches[which] = streams[which] && !thin->streams_left &&
                                thin->extent[which] * run <= 2L * BLOCK_BYTES &&
-                               !(thin->dots && !thin->copy[which] && run >= 2048);
+                               !hardware_fetches(plan, which, run);
 }
 
 /* A matrix unit holds as much of the right operand as fits in the second-level cache, for all of K.

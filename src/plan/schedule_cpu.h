@@ -10,6 +10,9 @@ enum { LEFT = 0, RIGHT = 1 }; /* the operands, as a kernel sees them */
 /* A line of a panel (cpu/isa.h), and its columns in any type but f64. */
 enum { LINE_BYTES = 64, PANEL_COLUMNS = 16 };
 
+/* An array of this many times the second-level cache is likely to come from memory. */
+enum { FAR_CACHES = 4 };
+
 /* The values of K that share an MX scale. */
 enum { MX_BLOCK = 32 };
 

@@ -159,7 +159,7 @@ ALWAYS_INLINE bool multiply_direct_tiles(tile_shape shape, const tlmi_thin_block
         const int64_t row = strip * shape.rows;
         char *results = to + row * block->to.pitch;
         register_tile sums;
-        if (shape.vectors == DIRECT_VECTORS && block->ahead)
+        if (block->ahead)
             fetch_results(shape, block, results, vector);
         multiply_words(shape, block, left + row * block->operand[LEFT].pitch, right, vector,
                        last_bytes, sums);
