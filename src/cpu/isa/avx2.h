@@ -119,6 +119,10 @@ ALWAYS_INLINE bytes load_for_zips(const void *from) {
     return codes;
 }
 
+ALWAYS_INLINE ints larger(ints x, ints y) {
+    return (ints)_mm256_max_epi32((__m256i)x, (__m256i)y);
+}
+
 ALWAYS_INLINE bytes least(bytes x, bytes y) {
     return (bytes)_mm256_min_epu8((__m256i)x, (__m256i)y);
 }

@@ -131,6 +131,10 @@ ALWAYS_INLINE bytes load_for_zips(const void *from) {
                                            _mm512_loadu_si512(from));
 }
 
+ALWAYS_INLINE ints larger(ints x, ints y) {
+    return (ints)_mm512_max_epi32((__m512i)x, (__m512i)y);
+}
+
 ALWAYS_INLINE bytes least(bytes x, bytes y) {
     return (bytes)_mm512_min_epu8((__m512i)x, (__m512i)y);
 }

@@ -81,6 +81,10 @@ ALWAYS_INLINE bytes load_for_zips(const void *from) {
     return vld1q_u8(from);
 }
 
+ALWAYS_INLINE ints larger(ints x, ints y) {
+    return (ints)vmaxq_s32((int32x4_t)x, (int32x4_t)y);
+}
+
 ALWAYS_INLINE bytes least(bytes x, bytes y) {
     return vminq_u8(x, y);
 }

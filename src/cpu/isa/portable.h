@@ -112,6 +112,10 @@ ALWAYS_INLINE bytes load_for_zips(const void *from) {
     return codes;
 }
 
+ALWAYS_INLINE ints larger(ints x, ints y) {
+    return (ints)choose(x > y, (bits)x, (bits)y);
+}
+
 ALWAYS_INLINE bytes least(bytes x, bytes y) {
     return y ^ ((x ^ y) & (bytes)(x < y));
 }

@@ -138,6 +138,8 @@ ALWAYS_INLINE bytes zip(int size, bool high, bytes even, bytes odd);
 ALWAYS_INLINE bytes look_up(bytes table, bytes index); /* each index is below 16 */
 ALWAYS_INLINE bytes least(bytes x, bytes y);
 
+ALWAYS_INLINE ints larger(ints x, ints y);
+
 /* An entry of a table of sixteen, by the low four bits of each lane. */
 ALWAYS_INLINE floats look_up_floats(const floats *table, bits index);
 
