@@ -22,7 +22,7 @@ struct tlm_kernel {
     const tlmi_module *module;
     int ordinal; /* of the GPU */
     tlmi_cpu_kernel cpu;
-    bool is_brief; /* a run is over in microseconds, on one CPU thread and its stack */
+    bool is_brief; /* a run is over in microseconds, on one CPU thread */
     tlmi_screen screen;
     size_t workspace;
 };

@@ -55,7 +55,8 @@ tlm_status tlmi_prepare(tlm_context *context, const tlmi_device *device, tlm_ker
     tlmi_cpu_prepare(&kernel->plan, context->threads, &kernel->cpu);
     kernel->workspace = tlmi_cpu_workspace(&kernel->plan, partition);
     kernel->is_brief = partition->threads == 1 && partition->cycles > 0 &&
-                       partition->cycles < BRIEF_CYCLES && kernel->workspace <= STACK_BYTES &&
+                       partition->cycles < BRIEF_CYCLES &&
+                       (kernel->workspace <= STACK_BYTES || kernel->cpu.thin.is_one_call) &&
                        tlmi_make_screen(&kernel->plan, &kernel->screen);
     return TLM_OK;
 }
@@ -193,20 +194,23 @@ run_watched(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_a
     return tlmi_watch_end(&watch, run_any(kernel, &given, may_allocate));
 }
 
-__attribute__((noinline)) static void run_screened(const tlm_kernel *kernel,
-                                                   const tlm_arguments *arguments) {
+__attribute__((noinline)) static tlm_status
+run_screened(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_allocate) {
     const tlmi_call call = tlmi_screened_call(&kernel->plan, arguments);
+    if (kernel->workspace > STACK_BYTES)
+        return run_on_cpu(kernel, &call, may_allocate);
     run_on_stack(kernel, &call, NULL);
+    return TLM_OK;
 }
 
 ALWAYS_INLINE tlm_status run(const tlm_kernel *kernel, const tlm_arguments *arguments,
                              bool may_allocate) {
     if (!kernel->is_brief || !tlmi_passes_screen(&kernel->plan, &kernel->screen, arguments))
         return run_watched(kernel, arguments, may_allocate);
-    if (!tlmi_run_one_call(&kernel->plan, &kernel->cpu, arguments->a, tlmi_screened_b(arguments),
-                           arguments->d))
-        run_screened(kernel, arguments);
-    return TLM_OK;
+    if (tlmi_run_one_call(&kernel->plan, &kernel->cpu, arguments->a, tlmi_screened_b(arguments),
+                          arguments->d))
+        return TLM_OK;
+    return run_screened(kernel, arguments, may_allocate);
 }
 
 tlm_status tlmi_run(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_allocate) {

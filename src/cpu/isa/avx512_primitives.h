@@ -165,6 +165,22 @@ ALWAYS_INLINE floats multiply_add(tlmi_word_kind word, bool right_signed, floats
     return sum;
 }
 
+#define HAS_SPLAT_OPERAND 1
+ALWAYS_INLINE floats multiply_add_splat(tlmi_word_kind word, const void *left, floats right,
+                                        floats sum) {
+    if (word == WORD_F64)
+        __asm__("vfmadd231pd %2%{1to8%}, %1, %0"
+                : "+v"(sum)
+                : "v"(right), "m"(*(const loose_double *)left));
+    else if (word == WORD_BF16_PAIR)
+        __asm__("vdpbf16ps %2%{1to16%}, %1, %0"
+                : "+v"(sum)
+                : "v"(right), "m"(*(const loose_float *)left));
+    else
+        return fused(word, splat(word, left), right, sum);
+    return sum;
+}
+
 /* Tiles go by literal numbers. */
 #define TILE_CONFIGURE(configuration) __asm__ volatile("ldtilecfg %0" : : "m"(configuration))
 #define TILE_READ_CONFIGURATION(configuration)                                                     \

@@ -33,8 +33,7 @@ ALWAYS_INLINE void multiply_side_by_side(tile_shape shape, const tlmi_thin_block
             const floats columns = HAS_MASKS ? load_first(line, length) : load(line);
             UNROLLED
             for (int64_t i = 0; i < shape.rows; i++)
-                multiply_row(shape, splat(shape.word, rows[j] + i * pitch), &columns, 1,
-                             &sums[i][j]);
+                multiply_word(shape, rows[j] + i * pitch, &columns, 1, &sums[i][j]);
             rows[j] += left_step;
             __asm__("" : "+r"(rows[j]));
         }

@@ -20,7 +20,8 @@ typedef struct {
     /* By the tile's vectors, from 1, and its rows. Heights 5 and 7 are taken in two. In the place
      * of no rows is the tallest tile again, which also prefetches the left operand. */
     direct_tiles *tiles[DIRECT_VECTORS][MOST_ROWS + 1];
-    abreast_tile *abreast[ABREAST_ROWS]; /* by its rows, from 1 */
+    direct_tiles *six_by_four, *four_by_four; /* for rows of just four vectors */
+    abreast_tile *abreast[ABREAST_ROWS];      /* by its rows, from 1 */
 } direct_table;
 
 #define TALLEST(vectors)                                                                           \
@@ -55,8 +56,8 @@ ALWAYS_INLINE void multiply_words(tile_shape shape, const tlmi_thin_block *block
         }
         UNROLLED
         for (int64_t i = 0; i < shape.rows; i++)
-            multiply_row(shape, splat(shape.word, (i < 4 ? upper : lower) + i % 4 * pitch), columns,
-                         shape.vectors, sums[i]);
+            multiply_word(shape, (i < 4 ? upper : lower) + i % 4 * pitch, columns, shape.vectors,
+                          sums[i]);
         if (shape.fetches)
             __builtin_prefetch(later, 0, 2);
         later += shape.rows * tlmi_word_bytes(shape.word);
@@ -72,7 +73,7 @@ ALWAYS_INLINE void multiply_words(tile_shape shape, const tlmi_thin_block *block
 /* The totals of the first segment are zeros. */
 ALWAYS_INLINE void add_results(tile_shape shape, const tlmi_thin_block *block, const char *to,
                                int64_t last_bytes, register_tile sums) {
-    static const floats no_totals[DIRECT_VECTORS];
+    static const floats no_totals[MOST_VECTORS];
     const char *row = block->resumes ? to : (const char *)no_totals;
     const int64_t pitch = block->resumes ? block->to.pitch : 0;
     EACH_SUM(shape) {
@@ -95,7 +96,7 @@ ALWAYS_INLINE void store_bf16(tile_shape shape, const tlmi_thin_block *block, ch
             store(row, narrow_normal_bf16(sums[i][0], sums[i][1]));
         store_first(row + last * VECTOR_BYTES / 2,
                     narrow_normal_bf16(sums[i][last], sums[i][shape.vectors - 1]),
-                    (last_bytes + (shape.vectors == 2 ? VECTOR_BYTES : 0)) >> 1);
+                    (last_bytes + (shape.vectors % 2 ? 0 : VECTOR_BYTES)) >> 1);
     }
 #else
     (void)shape, (void)block, (void)row, (void)last_bytes, (void)sums;
@@ -205,6 +206,17 @@ ALWAYS_INLINE bool multiply_direct_rows(const direct_table *table, int64_t vecto
     return has_nan;
 }
 
+/* Tiles that span such rows take fewer instructions than two of half the width. */
+ALWAYS_INLINE bool multiply_four_vectors(const direct_table *table, const tlmi_thin_block *block,
+                                         const char *left, const char *right, char *to) {
+    const int64_t fours = (6 - block->rows % 6) % 6 / 2, row = block->rows - 4 * fours;
+    const bool has_nan =
+        row && table->six_by_four(block, left, right, to, (tile_row){0, 1}, row / 6);
+    return (fours && table->four_by_four(block, left + row * block->operand[LEFT].pitch, right,
+                                         to + row * block->to.pitch, (tile_row){0, 1}, fours)) ||
+           has_nan;
+}
+
 /* Likewise a last vector alone has few sums, so the last four go in twos. */
 __attribute__((noinline)) static bool
 multiply_direct_segment(const direct_table *table, int64_t length, const tlmi_thin_block *block,
@@ -212,6 +224,9 @@ multiply_direct_segment(const direct_table *table, int64_t length, const tlmi_th
     const int32_t vectors = (int32_t)((uint64_t)(length + VECTOR_BYTES - 1) / VECTOR_BYTES);
     if (vectors <= DIRECT_VECTORS)
         return multiply_direct_rows(table, vectors, block, left, right, to, (tile_row){0, 1});
+    if (vectors == 4 && REGISTERS == 32 && block->rows % 2 == 0 && block->rows > 2 &&
+        !block->left_ahead)
+        return multiply_four_vectors(table, block, left, right, to);
     const int32_t rest = vectors % 3                          ? 6 - vectors % 3 * 2
                          : HAS_MASKS && length % VECTOR_BYTES ? 3
                                                               : 0;

@@ -29,6 +29,18 @@ ALWAYS_INLINE void multiply_row(tile_shape shape, floats row, const floats *colu
         sums[j] = shape.word == WORD_I16_PAIR ? add_products(sums[j], results[j]) : results[j];
 }
 
+/* Likewise for a word in memory. If it meets only one vector, the instruction may read it there. */
+ALWAYS_INLINE void multiply_word(tile_shape shape, const char *word, const floats *columns,
+                                 int count, floats *sums) {
+#ifdef HAS_SPLAT_OPERAND
+    if (count == 1 && !sums_integers(shape.word)) {
+        *sums = multiply_add_splat(shape.word, word, *columns, *sums);
+        return;
+    }
+#endif
+    multiply_row(shape, splat(shape.word, word), columns, count, sums);
+}
+
 /* A word of each left row, against the tile's vectors from `first` on. */
 ALWAYS_INLINE void multiply_rows(tile_shape shape, const char *left, int64_t left_pitch,
                                  const floats *columns, int first, int count, register_tile sums) {

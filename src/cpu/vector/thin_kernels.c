@@ -9,7 +9,7 @@
     static bool word##_##rows##_by_##vectors(const tlmi_thin_block *block, const char *left,       \
                                              const char *right, char *to, tile_row across,         \
                                              int64_t strips) {                                     \
-        return (rows) <= TALLEST(vectors) &&                                                       \
+        return (rows) <= TALLEST(vectors) && ((vectors) < 4 || REGISTERS == 32) &&                 \
                multiply_direct_tiles((tile_shape){word, (rows) ? (rows) : TALLEST(vectors),        \
                                                   vectors, .fetches = !(rows)},                    \
                                      block, left, right, to, across, strips);                      \
@@ -31,10 +31,12 @@
 #define EACH_ABREAST(X, word) X(word, 1) X(word, 2) X(word, 3) X(word, 4)
 
 #define KERNELS(word, rows, vectors)                                                               \
-    EACH_TILE(TILES, word)                                                                         \
-    EACH_ABREAST(ABREAST, word) static bool direct_##word(                                         \
-        const tlmi_thin_block *block, const char *left, const char *right, char *to) {             \
-        static const direct_table table = {EACH_TILE(TILE_ENTRY, word)                             \
+    TILES(word, 6, 4)                                                                              \
+    TILES(word, 4, 4) EACH_TILE(TILES, word) EACH_ABREAST(ABREAST, word) static bool               \
+    direct_##word(const tlmi_thin_block *block, const char *left, const char *right, char *to) {   \
+        static const direct_table table = {.six_by_four = word##_6_by_4,                           \
+                                           .four_by_four = word##_4_by_4,                          \
+                                           EACH_TILE(TILE_ENTRY, word)                             \
                                                EACH_ABREAST(ABREAST_ENTRY, word)};                 \
         return multiply_direct(&table, word, block, left, right, to);                              \
     }                                                                                              \
