@@ -183,34 +183,53 @@ static tlm_status run_any(const tlm_kernel *kernel, const tlm_arguments *argumen
                        : run_on_cpu(kernel, &call, may_allocate);
 }
 
-__attribute__((noinline)) static tlm_status
-run_watched(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_allocate) {
-    if (kernel->gpu || kernel->is_brief)
-        return run_any(kernel, arguments, may_allocate);
-    tlm_arguments given;
+static tlm_status run_watched(const tlm_kernel *kernel, const tlm_arguments *given,
+                              bool may_allocate) {
     tlmi_watch watch;
-    TRY(tlmi_import("the arguments", &given, sizeof given, arguments));
-    tlmi_watch_begin(&watch, &given);
-    return tlmi_watch_end(&watch, run_any(kernel, &given, may_allocate));
+    tlmi_watch_begin(&watch, given);
+    return tlmi_watch_end(&watch, run_any(kernel, given, may_allocate));
 }
 
 __attribute__((noinline)) static tlm_status
 run_screened(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_allocate) {
-    const tlmi_call call = tlmi_screened_call(&kernel->plan, arguments);
-    if (kernel->workspace > STACK_BYTES)
+    tlmi_call call = tlmi_screened_call(&kernel->plan, arguments);
+    call.workspace = arguments->workspace;
+    if (call.workspace || kernel->workspace > STACK_BYTES)
         return run_on_cpu(kernel, &call, may_allocate);
     run_on_stack(kernel, &call, NULL);
     return TLM_OK;
 }
 
-ALWAYS_INLINE tlm_status run(const tlm_kernel *kernel, const tlm_arguments *arguments,
-                             bool may_allocate) {
-    if (!kernel->is_brief || !tlmi_passes_screen(&kernel->plan, &kernel->screen, arguments))
-        return run_watched(kernel, arguments, may_allocate);
+ALWAYS_INLINE bool is_screened(const tlm_kernel *kernel, const tlm_arguments *arguments) {
+    return kernel->is_brief && tlmi_passes_screen(&kernel->plan, &kernel->screen, arguments) &&
+           (!arguments->workspace || arguments->workspace_size >= kernel->workspace);
+}
+
+ALWAYS_INLINE tlm_status run_briefly(const tlm_kernel *kernel, const tlm_arguments *arguments,
+                                     bool may_allocate) {
     if (tlmi_run_one_call(&kernel->plan, &kernel->cpu, arguments->a, tlmi_screened_b(arguments),
                           arguments->d))
         return TLM_OK;
     return run_screened(kernel, arguments, may_allocate);
+}
+
+/* Arguments of another size may still pass the screen, once they are imported. */
+__attribute__((noinline)) static tlm_status
+run_imported(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_allocate) {
+    if (kernel->gpu)
+        return run_any(kernel, arguments, may_allocate);
+    tlm_arguments given;
+    TRY(tlmi_import("the arguments", &given, sizeof given, arguments));
+    given.size = sizeof given;
+    if (is_screened(kernel, &given))
+        return run_briefly(kernel, &given, may_allocate);
+    return (kernel->is_brief ? run_any : run_watched)(kernel, &given, may_allocate);
+}
+
+ALWAYS_INLINE tlm_status run(const tlm_kernel *kernel, const tlm_arguments *arguments,
+                             bool may_allocate) {
+    return is_screened(kernel, arguments) ? run_briefly(kernel, arguments, may_allocate)
+                                          : run_imported(kernel, arguments, may_allocate);
 }
 
 tlm_status tlmi_run(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_allocate) {

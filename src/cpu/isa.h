@@ -100,6 +100,7 @@ typedef struct {
 typedef struct {
     tlmi_gemv gemv;
     tlmi_segment_scales scales;
+    int64_t far; /* the bytes ahead at which a run is brought into the second-level cache, or 0 */
 } tlmi_gemv_k_block;
 
 /* Each k is a run along N. Rows of sums are padded to 64 columns. */

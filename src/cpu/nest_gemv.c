@@ -93,8 +93,8 @@ static tlmi_gemv gemv_at(const gemv_nest *self, tlmi_piece piece, int axis) {
 static void multiply_along_k(tlmi_nest *nest, tlmi_piece columns) {
     gemv_nest *self = (gemv_nest *)nest;
     tlmi_prepare_scale_rows(&nest->task, RIGHT, columns, &self->scales);
-    nest->task.isa->gemv_k_kernel(self->key)(
-        &(tlmi_gemv_k_block){gemv_at(self, columns, OUTER), self->scales});
+    nest->task.isa->gemv_k_kernel(self->key)(&(tlmi_gemv_k_block){
+        gemv_at(self, columns, OUTER), self->scales, nest->task.plan->schedule.cpu.far});
 }
 
 static void multiply_along_n(tlmi_nest *nest, tlmi_piece columns) {

@@ -78,12 +78,24 @@ static void order_by_lanes(tlm_plan *plan) {
     tlmi_cut_for_cpu(plan);
 }
 
+/* On the cores that have AMX, the first-level cache can await too few lines at once, so a long run
+ * comes into the second well before. That slows a Zen 5. */
+static int64_t far_prefetch(const tlm_plan *plan) {
+    enum { SHORTEST_RUN = 1024, FAR = 4096 };
+    const tlm_type type = plan->problem.view[!plan->schedule.transposed].type;
+    return plan->target.architecture == AMX &&
+                   plan->problem.k * tlmi_formats[type].bits / 8 >= SHORTEST_RUN
+               ? FAR
+               : 0;
+}
+
 static tlm_status schedule_along_k(tlm_plan *plan, const tlmi_tiling *forced) {
     (void)forced;
     tlmi_cpu_schedule *blocks = &plan->schedule.cpu;
     TRY(tlmi_begin_cpu_schedule(plan));
     blocks->runs = RUNS_ALONG_K;
     blocks->step = step_depth(plan);
+    blocks->far = far_prefetch(plan);
     blocks->segment = blocks->scale_depth = tlmi_common_segment(plan);
     blocks->depth = round_up(tlmi_part_end(plan, 0), max64(blocks->step, 1));
     blocks->columns = blocks->segment ? LINE_COLUMNS / 4 : LINE_COLUMNS;

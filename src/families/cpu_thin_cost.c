@@ -250,8 +250,9 @@ static double arrival_cycles(const product *self, const operand *of) {
  * from many rows at once, which waits longer. */
 static double waiting_cycles(const product *self, const operand *right) {
     return 2 * bytes_of(self, right) > CACHED
-               ? (right->along_k && self->words >= LONG_ROW / 2 ? 5 : 1.5) * right->vectors *
-                     self->words
+               ? (right->along_k && !self->problem->packed && self->words >= LONG_ROW / 2 ? 5
+                                                                                          : 1.5) *
+                     right->vectors * self->words
                : 0;
 }
 
@@ -272,8 +273,9 @@ static tlmi_thin_way vector_way(const product *self, int transposed, bool dots) 
                        abs64(left->view->stride[OUTER]) >= self->problem->k;
     way.cycles = copying + self->batches * ((dots ? dot_cycles : tile_cycles)(self, left, right) +
                                             store_cycles(self, transposed, dots));
-    if (right->along_k && right->count > 48 && self->words >= LONG_ROW / 2 &&
-        (dots ? left->count > CPU_FEW_ROWS : way.copy[RIGHT]))
+    if ((right->along_k || self->problem->packed) && right->count > 48 &&
+        self->words >= LONG_ROW / 2 &&
+        (dots ? left->count > CPU_FEW_ROWS : way.copy[RIGHT] || self->problem->packed))
         way.cycles += 2 * self->batches * waiting_cycles(self, right);
     if (way.copy[LEFT] == COPY_LINES && left->has_far_lines) /* again for each block of columns */
         way.cycles +=

@@ -30,6 +30,7 @@ typedef struct {
     bool decodes;           /* the microkernel reads stored words, and decodes them in registers */
     tlmi_runs runs;
     int64_t step;  /* the values of K in a vector, for a gemv along K */
+    int64_t far;   /* and how far ahead it prefetches into the second-level cache */
     bool streams;  /* a few rows read a packed operand where it lies, and prefetch as they go */
     bool across;   /* few rows, and memory runs along the columns: blocks follow it */
     bool in_place; /* and its rows serve as the lines of panels */

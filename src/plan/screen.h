@@ -40,8 +40,8 @@ static inline bool tlmi_is_clear_of_d(const tlmi_screen *screen, int side, const
 static inline bool tlmi_passes_screen(const tlm_plan *plan, const tlmi_screen *screen,
                                       const tlm_arguments *given) {
     if (!given || given->size != sizeof *given || given->alpha != 1 || given->beta != 0 ||
-        given->bias || given->scale_a || given->scale_b || given->workspace || given->offsets ||
-        given->up || given->scale_up || given->up_bias || given->packed_up)
+        given->bias || given->scale_a || given->scale_b || given->offsets || given->up ||
+        given->scale_up || given->up_bias || given->packed_up)
         return false;
     const tlm_packed *packed = given->packed_b;
     const bool b_fits =

@@ -120,7 +120,8 @@ ALWAYS_INLINE void multiply_gemv_tile(tile_shape shape, const decoder *with,
                       .bits = end,
                       .whole = whole,
                       .staged = staged,
-                      .last = last};
+                      .last = last,
+                      .far = block->far};
     four_totals totals[CPU_FEW_ROWS] = {0};
     register_tile sums;
     UNROLLED

@@ -7,14 +7,6 @@
 
 #include "cpu/vector/microkernel.h"
 
-/* More rows have fewer loads under way by themselves. The first-level cache can await few lines at
- * once, so a long run that takes little decoding comes into the second well before. */
-ALWAYS_INLINE void fetch_run(tile_shape shape, int64_t run_bits, const char *at) {
-    if (!shape.decodes || stored_depth(shape.stored) <= 2)
-        __builtin_prefetch(at + (run_bits >= 8192 ? 4096 : 0), 0, 2);
-    __builtin_prefetch(at + (shape.rows > 2 ? 2560 : 1280));
-}
-
 /* fp8 goes through memory as f16, which widens from there at twice the rate that it does from a
  * register. It is stored a step ahead of its use. */
 ALWAYS_INLINE bool is_staged(tile_shape shape) {
@@ -29,7 +21,16 @@ typedef struct {
     int64_t bits, whole;               /* their length, and the bytes of their whole steps */
     floats (*last)[2];                 /* the rest, filled with zeros */
     floats (*staged)[MOST_VECTORS][2]; /* an even step, and an odd one */
+    int64_t far;                       /* see tlmi_gemv_k_block */
 } tile_runs;
+
+/* More rows have fewer loads under way by themselves. Only a run that takes little decoding waits
+ * for memory enough to repay a second prefetch. */
+ALWAYS_INLINE void fetch_run(tile_shape shape, const tile_runs *runs, const char *at) {
+    if ((!shape.decodes || stored_depth(shape.stored) <= 2) && runs->far)
+        __builtin_prefetch(at + runs->far, 0, 2);
+    __builtin_prefetch(at + (shape.rows > 2 ? 2560 : 1280));
+}
 
 ALWAYS_INLINE floats column_part(tile_shape shape, const decoder *with, const char *from,
                                  int64_t part) {
@@ -72,9 +73,9 @@ ALWAYS_INLINE void multiply_step(tile_shape shape, const decoder *with, const ti
         !sums_integers(shape.word) && parts_of(shape) > (shape.rows > 2 ? 2 : 1) ? 2 : 1;
     UNROLLED
     for (int j = 0; j < shape.vectors; j += count) {
-        fetch_run(shape, runs->bits, runs->start[j] + at);
+        fetch_run(shape, runs, runs->start[j] + at);
         if (count == 2)
-            fetch_run(shape, runs->bits, runs->start[j + 1] + at);
+            fetch_run(shape, runs, runs->start[j + 1] + at);
         UNROLLED
         for (int part = 0; part < parts_of(shape); part++)
             multiply_part(shape, with, runs, at, from, j, count, part, sums);
@@ -95,7 +96,7 @@ ALWAYS_INLINE void multiply_in_order(tile_shape shape, const tile_runs *runs, in
         UNROLLED
         for (int64_t j = part; j < shape.vectors; j += parts_of(shape)) {
             if (!odd || VECTOR_BYTES == LINE_BYTES)
-                fetch_run(shape, runs->bits, runs->start[j] + next);
+                fetch_run(shape, runs, runs->start[j] + next);
             if (is_staged(shape))
                 fp8_as_f16(shape.stored, runs->start[j] + next, runs->staged[!odd][j]);
         }
