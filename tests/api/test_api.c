@@ -157,6 +157,25 @@ TEST(a_thread_needs_under_32_mib_at_any_size) {
         }
 }
 
+/* Such a product is one call of a kernel, until a NaN has it done again in a workspace. */
+TEST(a_small_product_makes_its_nans_canonical) {
+    enum { SIDE = 64, COUNT = SIDE * SIDE };
+    static float a[COUNT], b[COUNT], d[COUNT];
+    const tlm_matrix matrix = row_major(TLM_F32, SIDE);
+    const tlm_problem problem = {sizeof problem, SIDE, SIDE, SIDE, &matrix, &matrix, &matrix};
+    for (int i = 0; i < COUNT; i++)
+        a[i] = b[i] = 1;
+    a[COUNT - 1] = -NAN;
+    assert_ok(
+        tlm_matmul(NULL, "cpu", &problem, NULL,
+                   &(tlm_arguments){sizeof(tlm_arguments), .alpha = 1, .a = a, .b = b, .d = d}));
+    for (int i = 0; i < COUNT; i++) {
+        uint32_t code;
+        memcpy(&code, &d[i], sizeof code);
+        assert_true(i < COUNT - SIDE ? d[i] == SIDE : code == INT32_MAX);
+    }
+}
+
 TEST(a_plan_runs_only_on_its_target) {
     product self;
     begin(&self);
@@ -175,6 +194,7 @@ int main(void) {
         cmocka_unit_test(overlap_is_judged_exactly),
         cmocka_unit_test(zero_factors_read_nothing),
         cmocka_unit_test(a_thread_needs_under_32_mib_at_any_size),
+        cmocka_unit_test(a_small_product_makes_its_nans_canonical),
         cmocka_unit_test(a_plan_runs_only_on_its_target)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

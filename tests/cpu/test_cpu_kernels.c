@@ -379,6 +379,28 @@ static bool check_thin(int index, char failure[FAILURE_BYTES]) {
     return run(self, failure);
 }
 
+/* The direct kernel's tiles for a few sums with a long K, and for rows of four vectors. */
+static bool check_direct_tiles(int index, char failure[FAILURE_BYTES]) {
+    static const tlm_type types[] = {TLM_F32, TLM_F64, TLM_BF16};
+    const tlm_type type = types[index % 3];
+    const int64_t lanes = type == TLM_F64 ? 8 : 16, turn = index / 3;
+    const bool is_long = turn < 28;
+    return run((trial){.family = "direct",
+                       .a = type,
+                       .b = type,
+                       .d = type,
+                       .m = is_long ? 1 + turn % 7 : 2 * (turn - 26),
+                       .n = is_long ? lanes / 2 - turn / 7 % 2 : 4 * lanes - turn % 3,
+                       .k = is_long    ? 1024 + 777 * (turn / 7)
+                            : turn & 1 ? 34
+                                       : 600,
+                       .b_layout = ROWS,
+                       .batch = {0, 0, turn % 2 * 3},
+                       .values = (value_kind)(turn % VALUE_KINDS),
+                       .seed = (uint64_t)index},
+               failure);
+}
+
 /* Plain products whose kernels write D themselves, with every kind of edge of a matrix unit's
  * tiles, in one block of K and in several. */
 static bool check_stored(int index, char failure[FAILURE_BYTES]) {
@@ -591,7 +613,8 @@ int main(int argc, char **argv) {
             count_failures(RARE_CASES, check_rare) + count_failures(WAY_CASES, check_way);
         failures += thinned(600, check_encoded) + count_failures(36, check_encoded_family);
         failures += thinned(500, check_grouped) + count_failures(40, check_experts);
-        failures += thinned(120, check_quantized_a) + thinned(160, check_stored);
+        failures += thinned(120, check_quantized_a) + thinned(160, check_stored) +
+                    thinned(108, check_direct_tiles);
         failures += on->architecture == AMX ? count_disturbed_tiles(device) : 0;
         failures += count_reported_faults(device);
         failures += count_fixed_faults(device, (int)(48 / thinning));

@@ -253,6 +253,27 @@ TEST(a_forced_family_that_cannot_serve_is_refused) {
     tlm_plan_destroy(plan);
 }
 
+static void assert_prefetches(tlm_type type, int64_t m, int64_t k, bool packed) {
+    const trial layer = {
+        .a = type, .b = type, .d = type, .m = m, .n = 4096, .k = k, .b_layout = COLUMNS};
+    tlm_plan *plan;
+    assert_ok(trial_plan(&layer, "x86-avx512-bf16", &plan));
+    plan->problem.packed = packed;
+    assert_ok(tlmi_plan_again(plan, NULL));
+    if (packed)
+        assert_true(tlmi_family_of(plan) == &tlmi_panels_family && plan->schedule.cpu.streams);
+    else if (tlmi_family_of(plan) != &tlmi_panels_family)
+        assert_true(plan->schedule.transposed && plan->schedule.thin.streams_left);
+    tlm_plan_destroy(plan);
+}
+
+TEST(a_few_rows_meet_large_weights_in_a_kernel_that_prefetches) {
+    for (int64_t m = 1; m <= 24; m++)
+        for (int64_t k = 256; k <= 4096; k *= 4)
+            for (int i = 0; i < 2; i++)
+                assert_prefetches(i ? TLM_BF16 : TLM_F32, m, k, m <= CPU_FEW_ROWS);
+}
+
 TEST(buffers_are_aligned_apart_and_written_before_they_are_read) {
     tlmi_passes passes = {0};
     const tlmi_view view = {.type = TLM_U8};
@@ -279,6 +300,7 @@ int main(void) {
         cmocka_unit_test(under_batch_invariant_undeclared_batches_are_refused),
         cmocka_unit_test(every_family_serves_just_what_it_declares),
         cmocka_unit_test(a_forced_family_that_cannot_serve_is_refused),
+        cmocka_unit_test(a_few_rows_meet_large_weights_in_a_kernel_that_prefetches),
         cmocka_unit_test(buffers_are_aligned_apart_and_written_before_they_are_read)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
