@@ -170,7 +170,8 @@ static double dot_cycles(const product *self, const operand *left, const operand
     const double tail = self->kernel->traits & MASKS || steps * self->lanes == self->words ? 0 : 12;
     if (right->count == 1)
         return left->count * (steps * (steps > 16 ? LATENCY : 1.5) + 22 + 2 * tail);
-    const bool is_reread = left->count > 48 && bytes_of(self, right) > NEAR;
+    const bool is_reread =
+        bytes_of(self, left) > 2.0 * CACHED && left->count > 48 && bytes_of(self, right) > NEAR;
     return left->count * whole(right->count, 4) *
            (steps * larger(is_reread         ? 4.2
                            : left->count > 3 ? 2.5
@@ -263,6 +264,17 @@ static bool is_read_in_strips(const product *self, const operand *of, const oper
            of->count * self->k > FEWEST_ACROSS;
 }
 
+/* Whether a thin kernel waits for many long columns. The panels prefetch packed ones for a few
+ * rows, and a few rows of dot products read plain ones in place, as a gemv does. */
+static bool waits_for_right(const product *self, const tlmi_thin_way *way) {
+    const operand *left = &self->side[way->transposed], *right = &self->side[!way->transposed];
+    if (right->count <= 48 || self->words < LONG_ROW / 2)
+        return false;
+    if (self->problem->packed)
+        return left->count <= CPU_FEW_ROWS;
+    return right->along_k && (way->copy[RIGHT] || (way->dots && left->count > CPU_FEW_ROWS));
+}
+
 static tlmi_thin_way vector_way(const product *self, int transposed, bool dots) {
     const operand *left = &self->side[transposed], *right = &self->side[!transposed];
     tlmi_thin_way way = {dots, transposed};
@@ -273,10 +285,9 @@ static tlmi_thin_way vector_way(const product *self, int transposed, bool dots) 
                        abs64(left->view->stride[OUTER]) >= self->problem->k;
     way.cycles = copying + self->batches * ((dots ? dot_cycles : tile_cycles)(self, left, right) +
                                             store_cycles(self, transposed, dots));
-    if ((right->along_k || self->problem->packed) && right->count > 48 &&
-        self->words >= LONG_ROW / 2 &&
-        (dots ? left->count > CPU_FEW_ROWS : way.copy[RIGHT] || self->problem->packed))
-        way.cycles += 2 * self->batches * waiting_cycles(self, right);
+    if (waits_for_right(self, &way)) /* and past the cache, with no work to hide behind */
+        way.cycles += (bytes_of(self, right) >= 2.0 * CACHED ? 2 : 1) * self->batches *
+                      waiting_cycles(self, right);
     if (way.copy[LEFT] == COPY_LINES && left->has_far_lines) /* again for each block of columns */
         way.cycles +=
             self->batches *

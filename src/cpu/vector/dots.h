@@ -24,7 +24,7 @@ ALWAYS_INLINE void multiply_dot_step(tile_shape shape, bool whole, const dot_til
         columns[j] = whole ? load(tile->right[j] + at) : load_first(tile->right[j] + at, count);
     UNROLLED
     for (int64_t i = 0; i < DOT_ROWS / 2; i++)
-        if (whole && shape.rows == DOT_ROWS)
+        if (whole && shape.fetches)
             __builtin_prefetch(tile->later + i * pitch + at, 0, 2);
     UNROLLED
     for (int64_t i = 0; i < shape.rows; i++) {
@@ -146,7 +146,10 @@ ALWAYS_INLINE bool multiply_dots(tlmi_word_kind word, const tlmi_thin_block *giv
     if (block.columns == 1) {
         marks = multiply_dot_rows((tile_shape){word, 1, 1}, &block, start, &row);
     } else {
-        if (DOT_ROWS > 2)
+        if (block.left_ahead)
+            marks = multiply_dot_rows((tile_shape){word, DOT_ROWS, DOT_COLUMNS, .fetches = true},
+                                      &block, start, &row);
+        else if (DOT_ROWS > 2)
             marks =
                 multiply_dot_rows((tile_shape){word, DOT_ROWS, DOT_COLUMNS}, &block, start, &row);
         marks |= multiply_dot_rows((tile_shape){word, 2, DOT_COLUMNS}, &block, start, &row);

@@ -27,7 +27,7 @@ typedef struct {
 /* More rows have fewer loads under way by themselves. Only a run that takes little decoding waits
  * for memory enough to repay a second prefetch. */
 ALWAYS_INLINE void fetch_run(tile_shape shape, const tile_runs *runs, const char *at) {
-    if ((!shape.decodes || stored_depth(shape.stored) <= 2) && runs->far)
+    if (!shape.decodes || stored_depth(shape.stored) <= 2)
         __builtin_prefetch(at + runs->far, 0, 2);
     __builtin_prefetch(at + (shape.rows > 2 ? 2560 : 1280));
 }

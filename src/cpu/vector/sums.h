@@ -13,7 +13,7 @@ typedef struct {
     stored_as stored; /* of the right operand, where that matters */
     bool decodes;
     bool scaled;  /* the block has scales for its segments */
-    bool fetches; /* the direct kernel prefetches its left operand */
+    bool fetches; /* a thin kernel prefetches its left operand */
     bool offset;  /* an extra row, of the offset alone, sums what must be taken off the others */
 } tile_shape;
 
