@@ -9,7 +9,7 @@ TEST_PACKAGES := $(BUILD_PACKAGES) git g++ pkg-config libcmocka-dev libblas-test
 	'clang-22|-' 'libclang-rt-22-dev|-' \
 	'clang-format-22|clang-format-19' 'clang-tidy-22|clang-tidy-19'
 
-.PHONY: all demo test test-subject test-full test-races test-abi record-abi instrumented test-torch test-gpu test-amd rocm test-build torch-build lint format bench-cpu bench-gpu clean
+.PHONY: all demo test test-subject test-full test-races test-clang test-abi record-abi instrumented test-torch test-gpu test-amd rocm test-build torch-build lint format bench-cpu bench-gpu clean
 .NOTPARALLEL:
 
 all:
@@ -60,7 +60,7 @@ test-subject: test-build
 	$(if $(wildcard tests/$(SUBJECT)/test_*.py),$(IN_VENV) pytest -n auto tests/$(SUBJECT))
 
 # Every GPU target's compiler, other CPUs under an emulator, pip, and PyTorch.
-test-full: test-build test-torch test-races test-abi rocm
+test-full: test-build test-torch test-races test-clang test-abi rocm
 	$(IN_VENV) pytest -n auto -m full
 	@$(NEED) qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 	qemu-x86_64 -cpu Nehalem build/release/test_cpu_kernels 12 generic
@@ -72,6 +72,14 @@ test-full: test-build test-torch test-races test-abi rocm
 	qemu-aarch64 -cpu cortex-a53 build/aarch64/test_cpu_kernels 12 arm-neon
 	qemu-aarch64 -cpu neoverse-n1 build/aarch64/test_cpu_kernels 12 arm-fp16
 	qemu-aarch64 -cpu max build/aarch64/test_cpu_kernels 12 arm-bf16
+
+# The kernels have inline assembly, which the two compilers read differently.
+test-clang: test-build
+	@if command -v clang-22 >/dev/null; then set -ex; \
+		$(CMAKE) -B build/by-clang -DCMAKE_C_COMPILER=clang-22 -DTILEMMA_TESTS=ON; \
+		cmake --build build/by-clang --target test_cpu_kernels; \
+		build/by-clang/test_cpu_kernels 12; \
+	else echo "Skipped: building with clang needs clang 22"; fi
 
 instrumented:
 	@$(NEED) $(BUILD_PACKAGES) libcmocka-dev abigail-tools

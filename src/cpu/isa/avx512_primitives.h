@@ -36,9 +36,13 @@ ALWAYS_INLINE floats in_register(floats value) {
 }
 
 ALWAYS_INLINE floats zeros(void) {
+#ifdef __clang__ /* it misnames the low part of registers from the sixteenth on */
+    return (floats){0};
+#else
     floats zero;
     __asm__ volatile("vpxord %x0, %x0, %x0" : "=v"(zero));
     return zero;
+#endif
 }
 
 /* A comparison under the mask would wait for the one before it. */

@@ -32,8 +32,11 @@
 
 #define KERNELS(word, rows, vectors)                                                               \
     TILES(word, 6, 4)                                                                              \
-    TILES(word, 4, 4) EACH_TILE(TILES, word) EACH_ABREAST(ABREAST, word) static bool               \
-    direct_##word(const tlmi_thin_block *block, const char *left, const char *right, char *to) {   \
+    TILES(word, 4, 4)                                                                              \
+    EACH_TILE(TILES, word)                                                                         \
+    EACH_ABREAST(ABREAST, word)                                                                    \
+    static bool direct_##word(const tlmi_thin_block *block, const char *left, const char *right,   \
+                              char *to) {                                                          \
         static const direct_table table = {.six_by_four = word##_6_by_4,                           \
                                            .four_by_four = word##_4_by_4,                          \
                                            EACH_TILE(TILE_ENTRY, word)                             \
