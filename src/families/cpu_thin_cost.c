@@ -11,6 +11,7 @@ enum {
     SHORTEST_PART = 8192,  /* of K, for each lane sum */
     MOST_PARTS = 16 << 20, /* bytes of the sums of the parts of K */
     ABREAST_WORDS = 1024,  /* from which most segments of a few sums go side by side */
+    SHORT_ROW = 32,        /* words, under which many rows are read as one run */
     LONG_ROW = 64,         /* words, from which rows are worth streaming */
     WIDEST_HELD = 128,     /* columns of a right operand that is held whole */
     MOST_HELD = 1 << 18,   /* its words */
@@ -172,12 +173,9 @@ static double dot_cycles(const product *self, const operand *left, const operand
         return left->count * (steps * (steps > 16 ? LATENCY : 1.5) + 22 + 2 * tail);
     const bool is_reread =
         bytes_of(self, left) > 2.0 * CACHED && left->count > 48 && bytes_of(self, right) > NEAR;
+    const double step = is_reread ? 4.2 : left->count > 3 ? 2.5 : LATENCY;
     return left->count * whole(right->count, 4) *
-           (steps * larger(is_reread         ? 4.2
-                           : left->count > 3 ? 2.5
-                                             : LATENCY,
-                           4 * self->issue) +
-            (left->count > 3 ? 18 : 32) + 3 * tail);
+           (steps * larger(step, 4 * self->issue) + (left->count > 3 ? 18 : 32) + 3 * tail);
 }
 
 /* On a matrix unit, with all operands at hand. */
@@ -250,11 +248,10 @@ static double arrival_cycles(const product *self, const operand *of) {
 /* What prefetching does not hide, as a large right operand is copied into panels. Turning it reads
  * from many rows at once, which waits longer. */
 static double waiting_cycles(const product *self, const operand *right) {
-    return 2 * bytes_of(self, right) > CACHED
-               ? (right->along_k && !self->problem->packed && self->words >= LONG_ROW / 2 ? 5
-                                                                                          : 1.5) *
-                     right->vectors * self->words
-               : 0;
+    const bool is_turned = right->along_k && !self->problem->packed && self->words >= SHORT_ROW;
+    if (2 * bytes_of(self, right) <= CACHED)
+        return 0;
+    return (is_turned ? 5 : 1.5) * right->vectors * self->words;
 }
 
 /* Whether tiles would take a few lines from each of many distant rows. No hardware foresees that,
@@ -268,11 +265,17 @@ static bool is_read_in_strips(const product *self, const operand *of, const oper
  * rows, and a few rows of dot products read plain ones in place, as a gemv does. */
 static bool waits_for_right(const product *self, const tlmi_thin_way *way) {
     const operand *left = &self->side[way->transposed], *right = &self->side[!way->transposed];
-    if (right->count <= 48 || self->words < LONG_ROW / 2)
+    if (right->count <= 48 || self->words < SHORT_ROW)
         return false;
     if (self->problem->packed)
         return left->count <= CPU_FEW_ROWS;
     return right->along_k && (way->copy[RIGHT] || (way->dots && left->count > CPU_FEW_ROWS));
+}
+
+/* The left operand's lines are copied again for each further block of columns. */
+static double recopying_cycles(const product *self, const operand *left, const operand *right) {
+    const double bytes = right->count * self->words * tlmi_word_bytes(self->kernel->word);
+    return (whole(bytes, RIGHT_BYTES) - 1) * left->vectors * self->k * FAR_LINE;
 }
 
 static tlmi_thin_way vector_way(const product *self, int transposed, bool dots) {
@@ -288,12 +291,8 @@ static tlmi_thin_way vector_way(const product *self, int transposed, bool dots) 
     if (waits_for_right(self, &way)) /* and past the cache, with no work to hide behind */
         way.cycles += (bytes_of(self, right) >= 2.0 * CACHED ? 2 : 1) * self->batches *
                       waiting_cycles(self, right);
-    if (way.copy[LEFT] == COPY_LINES && left->has_far_lines) /* again for each block of columns */
-        way.cycles +=
-            self->batches *
-            (whole(right->count * self->words * tlmi_word_bytes(self->kernel->word), RIGHT_BYTES) -
-             1) *
-            left->vectors * self->k * FAR_LINE;
+    if (way.copy[LEFT] == COPY_LINES && left->has_far_lines)
+        way.cycles += self->batches * recopying_cycles(self, left, right);
     if (!dots && is_read_in_strips(self, right, left))
         way.cycles += arrival_cycles(self, right) / 2;
     if (!dots && right->vectors <= 3 && bytes_of(self, left) > 4.0 * CACHED &&
