@@ -191,7 +191,7 @@ bench-gpu:
 	cmake --build build/release
 	bench/gpu.sh build/release/bench_gpu
 	build/release/bench_gpu_fixed $(foreach t,f32 bf16 f64,$(foreach n,4096 8192,$nx$nx$n:$t,$t,$t)) \
-		$(foreach m,1 8,$mx4096x4096 $mx28672x4096 $mx4096x14336)
+		$(foreach m,1 8,$mx4096x4096p $mx28672x4096p $mx4096x14336p)
 
 clean:
 	rm -rf build

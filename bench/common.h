@@ -18,10 +18,13 @@ typedef struct {
     bool b_by_rows;    /* B is stored K x N instead */
     bool packed;       /* B is packed beforehand */
     bool scaled;       /* B has MX scales, as e2m1x2 always does */
+    bool blocks;       /* B has f32 scales of 128 x 128, and an 8-bit A has them of 1 x 128 */
+    bool int4;         /* B is records of int4, in groups of 128 */
 } bench_case;
 
 /* Reads "MxNxK[xBATCHES][+ACTIVATION][:A,B,D[:POLICY]]". Letters after the shape: 't' stores B as K
- * x N, 'p' packs it, 's' gives it MX scales, and 'c' stores A as K x M. */
+ * x N, 'p' packs it, 's' gives it MX scales, 'b' scales in blocks, 'i' makes it int4, and 'c'
+ * stores A as K x M. */
 bench_case parse_case(const char *text);
 void print_case(const bench_case *self);
 
@@ -29,11 +32,12 @@ void print_case(const bench_case *self);
 typedef struct {
     bench_case of;
     tlm_matrix matrices[3];
-    tlm_scale scale;
+    tlm_scale scales[2];
+    tlm_encoding encoding;
     int64_t batch_strides[4];
     tlm_problem problem;
     tlm_policy policy;
-    void *data[4]; /* A, B, D, and B's MX scales if it has any */
+    void *data[4]; /* A, B, D, and the scales, which A shares with B */
     size_t bytes[4];
 } workload;
 

@@ -17,11 +17,17 @@ enum { MOST_CASES = 1024, MOST_TILINGS = 96, FOLDS = 3, NO_FOLD = -1 };
 #define CYCLES_IN_A_MICROSECOND 1750.0
 
 typedef struct {
+    tlmi_hopper_product product;
+    tlmi_tiling tiling;
+    double time;
+} timing;
+
+typedef struct {
     char name[128];
     tlm_plan *plan;
     int count;
-    tlmi_tiling tiling[MOST_TILINGS];
-    double time[MOST_TILINGS], best, peer;
+    timing timings[MOST_TILINGS];
+    double best, peer;
 } timed_case;
 
 static timed_case cases[MOST_CASES];
@@ -42,26 +48,38 @@ static timed_case *case_named(const char *name) {
     return self;
 }
 
-/* A row is "case",rows,columns,multicast,chosen,us,cublaslt_us. */
+static tlmi_hopper_product in_parts(tlm_plan *plan, int64_t length) {
+    tlmi_force_parts(plan, length ? length : plan->problem.k);
+    return tlmi_hopper_describe(plan, true);
+}
+
 static void read_timings(void) {
+    enum { ROWS, COLUMNS, MULTICAST, TURNED, PART_LENGTH, TIME, PEER, FIELDS };
     for (char line[256], name[128]; fgets(line, sizeof line, stdin);) {
         if (sscanf(line, "\"%127[^\"]", name) != 1)
             continue;
-        double field[6];
+        double field[FIELDS];
         char *rest = line + strlen(name) + 2;
-        for (int i = 0; i < COUNT(field); i++)
+        for (int i = 0; i < FIELDS; i++)
             field[i] = *rest == ',' ? strtod(rest + 1, &rest) : 0;
         timed_case *self = case_named(name);
-        if (!self || self->count == MOST_TILINGS || field[0] < 1 || field[1] < 1 || field[4] <= 0) {
+        if (!self || self->count == MOST_TILINGS || field[ROWS] < 1 || field[COLUMNS] < 1 ||
+            field[TIME] <= 0) {
             fprintf(stderr, "this row is incomplete, or one too many: %s", line);
             exit(2);
         }
-        self->tiling[self->count] =
-            (tlmi_tiling){{(int32_t)field[0], (int32_t)field[1]}, (int32_t)field[2]};
-        self->time[self->count++] = field[4];
-        self->best = fmin(self->best, field[4]);
-        self->peer = field[5];
+        self->timings[self->count++] = (timing){in_parts(self->plan, (int64_t)field[PART_LENGTH]),
+                                                {{(int32_t)field[ROWS], (int32_t)field[COLUMNS]},
+                                                 (int32_t)field[MULTICAST],
+                                                 field[TURNED] != 0},
+                                                field[TIME]};
+        self->best = fmin(self->best, field[TIME]);
+        self->peer = field[PEER];
     }
+}
+
+static double cycles_of(const timing *self, const double cost[COST_TERMS]) {
+    return tlmi_hopper_cycles(&self->product, self->tiling, cost);
 }
 
 /* Of the logarithms. Only the ranking matters, so an error that a case's tilings share counts for
@@ -69,9 +87,9 @@ static void read_timings(void) {
 static double squared_error(const timed_case *self, const double cost[COST_TERMS]) {
     double weights = 0, sum = 0, squares = 0;
     for (int i = 0; i < self->count; i++) {
-        const double speed = self->best / self->time[i], weight = speed * speed * speed;
-        const double error = log(tlmi_hopper_cycles(self->plan, self->tiling[i], cost) /
-                                 CYCLES_IN_A_MICROSECOND / self->time[i]);
+        const double speed = self->best / self->timings[i].time, weight = speed * speed * speed;
+        const double error = log(cycles_of(&self->timings[i], cost) / CYCLES_IN_A_MICROSECOND /
+                                 self->timings[i].time);
         weights += weight;
         sum += weight * error;
         squares += weight * error * error;
@@ -88,7 +106,7 @@ static double error_without(int fold, const double cost[COST_TERMS]) {
 
 /* Scales one term at a time, by ever smaller factors. */
 static void fit_without(int fold, double cost[COST_TERMS]) {
-    memcpy(cost, tlmi_hopper_costs(cases[0].plan), COST_TERMS * sizeof *cost);
+    tlmi_hopper_costs(&cases[0].timings[0].product, cost);
     double least = error_without(fold, cost);
     for (int halvings = 0; halvings < 7;) {
         const double before = least;
@@ -103,25 +121,12 @@ static void fit_without(int fold, double cost[COST_TERMS]) {
     }
 }
 
-/* The time of the planner's choice among those of its tilings that were timed, or NaN. */
-static double time_chosen(const timed_case *self, const double cost[COST_TERMS]) {
-    double least = INFINITY, time = NAN;
-    tlmi_tiling tiling;
-    for (int index = 0; tlmi_tiling_at(self->plan, index, &tiling); index++)
-        for (int i = 0; i < self->count; i++)
-            if (!memcmp(&tiling, &self->tiling[i], sizeof tiling) &&
-                tlmi_hopper_cycles(self->plan, tiling, cost) < least) {
-                least = tlmi_hopper_cycles(self->plan, tiling, cost);
-                time = self->time[i];
-            }
-    return time;
-}
-
-static bool timed_own_choice(const timed_case *self) {
-    for (int i = 0; i < self->count; i++)
-        if (!memcmp(&self->plan->schedule.gpu.tiling, &self->tiling[i], sizeof *self->tiling))
-            return true;
-    return false;
+static const timing *choice_of(const timed_case *self, const double cost[COST_TERMS]) {
+    const timing *chosen = self->timings;
+    for (const timing *other = chosen; other < self->timings + self->count; other++)
+        if (cycles_of(other, cost) < cycles_of(chosen, cost))
+            chosen = other;
+    return chosen;
 }
 
 int main(void) {
@@ -136,9 +141,11 @@ int main(void) {
     fit_without(NO_FOLD, of_all);
     printf("%-44s %8s %8s\n", "held out, speed as a multiple of", "the best", "cuBLAS");
     for (int i = 0; i < case_count; i++) {
-        const double time = time_chosen(&cases[i], costs[i % FOLDS]);
-        printf("%-44s %8.3f %8.3f%s\n", cases[i].name, cases[i].best / time, cases[i].peer / time,
-               timed_own_choice(&cases[i]) ? "" : "  (this build's choice was not timed)");
+        const timing *own = choice_of(&cases[i], costs[i % FOLDS]);
+        printf("%-44s %8.3f %8.3f  %dx%d%s, multicast %d, %d parts\n", cases[i].name,
+               cases[i].best / own->time, cases[i].peer / own->time, own->tiling.extent[0],
+               own->tiling.extent[1], own->tiling.turned ? " turned" : "", own->tiling.multicast,
+               (int)own->product.parts);
     }
     printf("the terms, fitted to all cases:");
     for (int term = 0; term < COST_TERMS; term++)

@@ -19,12 +19,13 @@ static int compare(const bench_case *of) {
     static const char *const names[CONTENDERS] = {"fixed_point", "the default", "cuBLASLt",
                                                   "the emulation"};
     gpu_workload work;
-    tlm_plan *plans[2];
+    tlm_plan *plans[2], *checked[2];
     gpu_workload_create(&work, of);
     for (int i = FIXED; i <= DEFAULT; i++) {
         tlm_policy policy = work.host.policy;
         policy.fixed_point = i == FIXED ? TLM_ON : TLM_OFF;
-        must(tlm_plan_create(&work.host.problem, &policy, device.target, &plans[i]));
+        must(tlm_plan_create(&work.problem, &policy, device.target, &plans[i]));
+        must(tlm_plan_create(&work.host.problem, &policy, device.target, &checked[i]));
     }
     cudaGraphExec_t graphs[CONTENDERS] = {capture_tilemma(&work, plans[FIXED]),
                                           capture_tilemma(&work, plans[DEFAULT])};
@@ -46,7 +47,7 @@ static int compare(const bench_case *of) {
     for (int i = 0; i < CONTENDERS; i++) {
         if (!graphs[i])
             continue;
-        if (!graph_is_right(&work, graphs[i], plans[i != FIXED])) {
+        if (!graph_is_right(&work, graphs[i], checked[i != FIXED])) {
             printf("  %s IS OUTSIDE THE BOUND", names[i]);
             wrong++;
         }
@@ -54,8 +55,10 @@ static int compare(const bench_case *of) {
     }
     printf("\n");
     fflush(stdout);
-    tlm_plan_destroy(plans[FIXED]);
-    tlm_plan_destroy(plans[DEFAULT]);
+    for (int i = FIXED; i <= DEFAULT; i++) {
+        tlm_plan_destroy(plans[i]);
+        tlm_plan_destroy(checked[i]);
+    }
     gpu_workload_destroy(&work);
     return wrong;
 }

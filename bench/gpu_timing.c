@@ -28,7 +28,7 @@ void gpu_workload_create(gpu_workload *self, const bench_case *of) {
     workload_create(&self->host, of);
     CHECK(cudaDeviceGetAttribute(&cache, cudaDevAttrL2CacheSize, 0));
     CHECK(cudaStreamCreate(&self->stream));
-    self->copies = (int)fmin(ceil(3.0 * cache / (double)self->host.bytes[1]), 1024);
+    self->copies = (int)fmin(ceil(3.0 * cache / (double)self->host.bytes[1]), MOST_COPIES);
     double guess = fmax(operations(of) / 6e14, (double)self->host.bytes[1] / 3e12) + 2e-6;
     self->launches = self->copies * (int)ceil(1e-3 / guess / self->copies);
     for (int i = 0; i < 4 && self->host.data[i]; i++) {
@@ -41,11 +41,21 @@ void gpu_workload_create(gpu_workload *self, const bench_case *of) {
                              cudaMemcpyDefault));
     }
     CHECK(cudaMalloc((void **)&self->workspace, WORKSPACE_BYTES));
+    for (int copy = 0; of->packed && copy < self->copies; copy++)
+        must(tlm_pack(NULL, "cuda",
+                      &(tlm_source){sizeof(tlm_source), of->k, of->n, &self->host.matrices[1],
+                                    self->data[1], self->data[3]},
+                      &self->packed[copy]));
+    self->problem = self->host.problem;
+    if (of->packed)
+        self->problem.b = tlm_packed_matrix(self->packed[0]);
 }
 
 void gpu_workload_destroy(gpu_workload *self) {
     for (int i = 0; i < 4; i++)
         CHECK(cudaFree(self->data[i]));
+    for (int copy = 0; copy < self->copies; copy++)
+        tlm_packed_destroy(self->packed[copy]);
     CHECK(cudaFree(self->workspace));
     CHECK(cudaStreamDestroy(self->stream));
     workload_destroy(&self->host);
@@ -72,15 +82,18 @@ cudaGraphExec_t capture_tilemma(gpu_workload *self, const tlm_plan *plan) {
     must(tlm_prepare(NULL, "cuda", plan, &kernel));
     CHECK(cudaStreamBeginCapture(self->stream, cudaStreamCaptureModeThreadLocal));
     for (int launch = 0; launch < self->launches; launch++)
-        must(tlm_run(kernel, &(tlm_arguments){.size = sizeof(tlm_arguments),
-                                              .alpha = 1,
-                                              .a = self->data[0],
-                                              .b = rotated(self, 1, launch),
-                                              .d = self->data[2],
-                                              .scale_b = rotated(self, 3, launch),
-                                              .stream = self->stream,
-                                              .workspace = self->workspace,
-                                              .workspace_size = WORKSPACE_BYTES}));
+        must(tlm_run(
+            kernel, &(tlm_arguments){.size = sizeof(tlm_arguments),
+                                     .alpha = 1,
+                                     .a = self->data[0],
+                                     .b = self->packed[0] ? NULL : rotated(self, 1, launch),
+                                     .packed_b = self->packed[launch % self->copies],
+                                     .d = self->data[2],
+                                     .scale_a = self->host.matrices[0].scale ? self->data[3] : NULL,
+                                     .scale_b = self->packed[0] ? NULL : rotated(self, 3, launch),
+                                     .stream = self->stream,
+                                     .workspace = self->workspace,
+                                     .workspace_size = WORKSPACE_BYTES}));
     tlm_kernel_destroy(kernel);
     return end_capture(self);
 }

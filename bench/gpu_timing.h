@@ -7,8 +7,12 @@
 
 #include "common.h"
 
+enum { MOST_COPIES = 1024 };
+
 typedef struct {
     workload host;
+    tlm_problem problem; /* to plan: the host's, with B packed if the case says so */
+    tlm_packed *packed[MOST_COPIES];
     char *data[4], *workspace;
     size_t pitch[4]; /* from one copy of B, or of its scales, to the next */
     int copies, launches;

@@ -33,15 +33,18 @@ typedef struct {
     Array loaded[2]; /* A and B for the main loop: themselves, or their converted copies */
     GLOBAL void
         *parts; /* the totals of a split K: [batch][part][row][column], with an even pitch */
-    GLOBAL const void *offsets; /* the groups' ends. batch_extent[0] counts them. */
+    GLOBAL const void *offsets;       /* the groups' ends. batch_extent[0] counts them. */
+    GLOBAL const void *up, *scale_up; /* laid out as B and its scales are */
     Factor alpha, beta;
     int extent[2], k; /* M, N and K */
     int batch_extent[2];
     int stays_integer; /* add C, if there is one, to an i32 sum and store that */
     int band;          /* tiles are taken in bands of this many rows */
-    int multicast;     /* 0, or 1 + the operand (left, right) whose tile a cluster of two shares */
+    int multicast;     /* a bit for each operand (left, right) whose tile two blocks share */
     int lines[2];      /* that are loaded of the left and the right tile, for a slice */
+    int items[2];      /* clusters' worth of tiles, down and across one product */
     int stages;
+    int early_stages; /* of B that are asked into the cache before the previous kernel ends */
     int part_count, part_length; /* of a split K; or the length is that of a warp's segment */
     int sharers; /* the blocks that share one batch, where each takes a run of rows */
     int offset_bytes;

@@ -137,12 +137,15 @@ DEVICE void convert_side(const Arguments &arguments) {
     const u32 slow = divide_up(extent[!FROM_ALONG_K], LINES);
     const u32 inner = to.batch_stride[0] ? arguments.batch_extent[0] : 1;
     const u32 count = fast * slow * inner * (to.batch_stride[1] ? arguments.batch_extent[1] : 1);
-    for (u32 number = blockIdx.x; number < count; number += gridDim.x) {
+    // The sides start from opposite ends of the grid, so that two small ones go side by side.
+    for (u32 number = SIDE ? gridDim.x - 1 - blockIdx.x : blockIdx.x; number < count;
+         number += gridDim.x) {
         Batch batch = {{(int)(number / fast / slow % inner), (int)(number / fast / slow / inner)}};
         int first[2], at[2];
         first[FROM_ALONG_K] = number % fast * SQUARE;
         first[!FROM_ALONG_K] = number / fast % slow * LINES;
         u32 codes[ROUNDS][RUN_LENGTH];
+        await_previous_kernel();
 #pragma unroll
         for (int round = 0; round < ROUNDS; round++) {
             at[FROM_ALONG_K] = first[FROM_ALONG_K] + along;
@@ -187,7 +190,6 @@ DEVICE void convert_side(const Arguments &arguments) {
 // Any grid will do.
 extern "C" __global__ void __launch_bounds__(CONVERT_THREADS)
     tilemma_convert(const Arguments arguments) {
-    await_previous_kernel();
     if constexpr (CONVERTS_A)
         convert_side<0, StoredA, LoadedA, STORED_A_ALONG_K, LOADED_A_ALONG_K>(arguments);
     if constexpr (CONVERTS_B)

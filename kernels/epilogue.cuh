@@ -31,6 +31,23 @@ struct Line {
     Value<StoredBias> bias;
 };
 
+// The same as it is stored. Reading it does not yet wait for it. SIDE is 0 for a row of A, and 1
+// for a column of B.
+template <int SIDE> struct LineCodes {
+    typedef typename Choose<SIDE == 0, StoredScaleA, StoredScaleB>::Type StoredScale;
+    Code<StoredScale> scale;
+    Code<StoredBias> bias;
+
+    METHOD Line line(bool has_product = true) const {
+        Line found = {1, 0};
+        if constexpr (HAS_SCALE[SIDE])
+            found.scale = has_product ? decode<StoredScale>(scale) : 1;
+        if constexpr (SIDE == 1 && HAS_BIAS)
+            found.bias = decode<StoredBias>(bias);
+        return found;
+    }
+};
+
 // Rows and columns are the kernel's, and may lie past D's edge.
 struct Epilogue {
     GIVEN Arguments &arguments;
@@ -41,21 +58,24 @@ struct Epilogue {
         : arguments(arguments), work(work), alpha((Real)(f64)arguments.alpha),
           beta((Real)(f64)arguments.beta) {}
 
-    template <class F> METHOD Value<F> read(int id, int i, int j) const {
-        return load<F>(arguments.array[id].data, offset_of(arguments.array[id], work.batch, i, j));
+    // SIDE is LEFT for a row, and RIGHT for a column. Without a product, scales are not read.
+    template <int SIDE, bool HAS_PRODUCT = true>
+    METHOD LineCodes<SIDE> line_codes(int index, bool of_up = false) const {
+        GIVEN Array &scales = arguments.array[ARRAY_SCALE_A + SIDE];
+        GIVEN Array &bias = arguments.array[of_up ? ARRAY_UP_BIAS : ARRAY_BIAS];
+        LineCodes<SIDE> codes = {};
+        index = lesser(index, work.end[SIDE] - 1);
+        if constexpr (HAS_PRODUCT && HAS_SCALE[SIDE])
+            codes.scale = load_code<typename LineCodes<SIDE>::StoredScale>(
+                of_up ? arguments.scale_up : scales.data,
+                offset_of(scales, work.batch, index / (SIDE ? SCALE_BLOCK_B : SCALE_BLOCK_A), 0));
+        if constexpr (SIDE == 1 && HAS_BIAS)
+            codes.bias = load_code<StoredBias>(bias.data, offset_of(bias, work.batch, 0, index));
+        return codes;
     }
 
-    // SIDE is LEFT for a row, and RIGHT for a column. Without a product, scales are not read.
     template <int SIDE, bool HAS_PRODUCT = true> METHOD Line line(int index) const {
-        Line line = {1, 0};
-        index = lesser(index, work.end[SIDE] - 1);
-        if constexpr (HAS_PRODUCT && SIDE == 0 && HAS_SCALE[0])
-            line.scale = read<StoredScaleA>(ARRAY_SCALE_A, index / SCALE_BLOCK_A, 0);
-        if constexpr (HAS_PRODUCT && SIDE == 1 && HAS_SCALE[1])
-            line.scale = read<StoredScaleB>(ARRAY_SCALE_B, index / SCALE_BLOCK_B, 0);
-        if constexpr (SIDE == 1 && HAS_BIAS)
-            line.bias = read<StoredBias>(ARRAY_BIAS, 0, index);
-        return line;
+        return line_codes<SIDE, HAS_PRODUCT>(index).line(HAS_PRODUCT);
     }
 
     METHOD bool reads_c() const {

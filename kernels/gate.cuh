@@ -1,12 +1,24 @@
-// The gate's pass. The two products wait in the workspace, in the places of A and B, with their
-// scales and alpha applied. Those are null in a run without a product.
+// The gate, and its pass. For that, the two products wait in the workspace, in the places of A and
+// B, with their scales and alpha applied. Those are null in a run without a product.
 
 #include "epilogue.cuh"
 #include "groups.cuh"
 
-template <class Bias, int STEP>
-DEVICE Real factor_at(GIVEN Arguments &arguments, int id, int bias_id, Batch batch, int row,
-                      int column) {
+// D's value before its rounding, from the two factors with their biases.
+DEVICE Real gated(Real first, Real second) {
+    if constexpr (GATE_STEP != 0)
+        first = activated(sizeof(Real) == 8, (tlmi_epilogue_step)GATE_STEP, first);
+    if constexpr (UP_STEP != 0)
+        second = activated(sizeof(Real) == 8, (tlmi_epilogue_step)UP_STEP, second);
+    const Real value = times(first, second);
+    if constexpr (GATE_SATURATES && !IS_INTEGER<GatedD> && GatedD::BITS < EpilogueFormat::BITS)
+        return saturated(value, (Real)GatedD::LARGEST);
+    return value;
+}
+
+template <class Bias>
+DEVICE Real gate_factor(GIVEN Arguments &arguments, int id, int bias_id, Batch batch, int row,
+                        int column) {
     GIVEN Array &sums = arguments.array[id];
     GIVEN Array &bias = arguments.array[bias_id];
     Real value = 0;
@@ -15,8 +27,6 @@ DEVICE Real factor_at(GIVEN Arguments &arguments, int id, int bias_id, Batch bat
     if constexpr (Bias::BITS != 0)
         value =
             fused((Real)1, (Real)load<Bias>(bias.data, offset_of(bias, batch, 0, column)), value);
-    if constexpr (STEP != 0)
-        value = activated(sizeof(Real) == 8, (tlmi_epilogue_step)STEP, value);
     return value;
 }
 
@@ -35,11 +45,9 @@ KERNEL(tilemma_gate, 256, 1) {
             batch.index[0] = group_of_row(arguments, row);
         Real value = 0;
         if (batch.index[0] >= 0)
-            value = times(
-                factor_at<GateBias, GATE_STEP>(arguments, ARRAY_A, ARRAY_BIAS, batch, row, column),
-                factor_at<UpBias, UP_STEP>(arguments, ARRAY_B, ARRAY_UP_BIAS, batch, row, column));
-        if constexpr (GATE_SATURATES && !IS_INTEGER<GatedD> && GatedD::BITS < EpilogueFormat::BITS)
-            value = saturated(value, (Real)GatedD::LARGEST);
+            value =
+                gated(gate_factor<GateBias>(arguments, ARRAY_A, ARRAY_BIAS, batch, row, column),
+                      gate_factor<UpBias>(arguments, ARRAY_B, ARRAY_UP_BIAS, batch, row, column));
         ((GLOBAL Code<GatedD> *)d.data)[offset_of(d, batch, row, column)] = encode<GatedD>(value);
     }
 }

@@ -6,9 +6,14 @@ struct Batch {
     int index[2];
 };
 
+// A division is slow, and most that find a block's work give 0.
+DEVICE u32 quotient(u32 number, u32 divisor) {
+    return number < divisor ? 0 : number / divisor;
+}
+
 DEVICE Batch batch_at(GIVEN Arguments &arguments, u32 number) {
-    u32 inner = arguments.batch_extent[0];
-    return {{(int)(number % inner), (int)(number / inner)}};
+    const u32 inner = arguments.batch_extent[0], outer = quotient(number, inner);
+    return {{(int)(number - outer * inner), (int)outer}};
 }
 
 DEVICE i64 offset_of(GIVEN Array &array, Batch batch, i64 i, i64 j) {

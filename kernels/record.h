@@ -15,6 +15,9 @@ typedef int64_t RecordSize;
  * 16, and the bits above those are in 32-bit words of their own. */
 enum { CODE_RUN = 32 };
 
+/* From this many values on, records are multiples of 16 bytes, as a GPU's copy engine needs. */
+enum { LONG_RECORD = 512 };
+
 /* The bytes of one of each field; 0 if records lack it. */
 typedef struct {
     int code_bits, group, outer_groups;
@@ -50,7 +53,7 @@ RECORD_FUNCTION Record record_of(RecordFormat format, RecordSize length) {
     at.outer_scales = aligned_to(at.minima + at.groups * format.minimum_bytes, format.outer_bytes);
     at.outer_minima = at.outer_scales + outer * format.outer_bytes;
     at.zeros = at.outer_minima + (format.minimum_bytes ? outer * format.outer_bytes : 0);
-    at.bytes = aligned_to(at.zeros + at.groups * format.zero_bytes, 4);
+    at.bytes = aligned_to(at.zeros + at.groups * format.zero_bytes, length < LONG_RECORD ? 4 : 16);
     return at;
 }
 

@@ -2,7 +2,7 @@
 
 #include "decoder.cuh"
 #include "format.cuh"
-#include "pairs.cuh"
+#include "nibbles.cuh"
 
 typedef StoredA Wide;
 
@@ -70,23 +70,6 @@ struct CodeRun {
         return SHARES_TABLE ? table[code(place)] : Decoder::entry(code(place));
     }
 
-    // Codes in the last places of a power of two are whole numbers. bf16 has no room there for a
-    // zero point as well.
-    DEVICE u32 integers(u32 nibbles, float zero) {
-        constexpr u32 POWER = BOTH_HALVES * ((Wide::BIAS + Wide::FRACTION) << Wide::FRACTION);
-        const u32 raised = (nibbles & 15 * BOTH_HALVES) | POWER;
-        const float less = zero + (IS_F16<Wide> ? 1 << Wide::FRACTION : 0);
-        return pair_less<Wide>(IS_F16<Wide> ? raised : pair_less<Wide>(raised, POWER),
-                               encode_pair<Wide>(less, less));
-    }
-
-    DEVICE u32 small_floats(u32 nibbles) {
-        constexpr int SHIFT = Wide::FRACTION - 1;
-        return pair_times<Wide>((nibbles << SHIFT & (7 << SHIFT) * BOTH_HALVES) |
-                                    (nibbles << 12 & 0x8000 * BOTH_HALVES),
-                                E2M1_UNITS<Wide>);
-    }
-
     // The weights at `place` and place + 2. Where Wide holds both the scale and what it multiplies,
     // its own product rounds just as the decoder's would.
     METHOD u32 pair(int place, SHARED const float *table) const {
@@ -95,7 +78,10 @@ struct CodeRun {
             return encode_pair<Wide>(Decoder::value(entry(place, table), own),
                                      Decoder::value(entry(place + 2, table), own));
         const u32 nibbles = nibbles_from(place);
-        return pair_times<Wide>(HAS_TABLE ? small_floats(nibbles) : integers(nibbles, own.zero),
+        const float zero = raised_zero<Wide>(own.zero);
+        return pair_times<Wide>(HAS_TABLE
+                                    ? e2m1_pair<Wide>(nibbles)
+                                    : integer_pair<Wide>(nibbles, encode_pair<Wide>(zero, zero)),
                                 encode_pair<Wide>(own.scale, own.scale));
     }
 };

@@ -10,7 +10,6 @@
 #include "format.cuh"
 #include "grid.cuh"
 #include "hopper/units.cuh"
-#include "hopper/weights.cuh"
 #include "scheduler.cuh"
 
 // What follows the warps' pipelines in shared memory. Sums lie as the lanes hold them: four of each
@@ -49,8 +48,8 @@ template <int HALVES> struct MainLoop {
                 const uint4 values =
                     stream.piece(lane % 4 < 2 ? first : last, i / PIECES * 8 + lane / 4,
                                  lane % 4 * PIECES % 8 + i % PIECES);
-                right[i / PIECES][round][i % PIECES * 2] = {{values.x, values.y}};
-                right[i / PIECES][round][i % PIECES * 2 + 1] = {{values.z, values.w}};
+                right[i / PIECES][round][i % PIECES * 2] = for_step(values.x, values.y);
+                right[i / PIECES][round][i % PIECES * 2 + 1] = for_step(values.z, values.w);
             }
             stream.release();
             stream.request(first);
@@ -60,8 +59,7 @@ template <int HALVES> struct MainLoop {
     }
 
     template <bool IS_RARE>
-    METHOD void multiply(u32 stage, const Folding (&foldings)[ROUNDS_OF_TILE],
-                         unit::D (&sums)[HALVES]) const {
+    METHOD void multiply(u32 stage, const Widening &widening, unit::D (&sums)[HALVES]) const {
 #pragma unroll
         for (int round = 0; round < ROUNDS_OF_TILE; round++) {
             const int line = row_for(lane / 4), number = round * 4 + lane % 4;
@@ -73,18 +71,9 @@ template <int HALVES> struct MainLoop {
             for (int step = 0; step < RUN / 4; step++) {
                 unit::A wide;
 #pragma unroll
-                for (int i = 0; i < 4; i++) {
-                    const int pair = 2 * step + i / 2, half = i % 2;
-                    if constexpr (LoadedLeft::BITS == 4)
-                        wide.r[i] = times_pair(
-                            tiny_pair(words[half][pair / 4], pair % 4),
-                            half_twice(FOLD ? foldings[round].first() : UNIT_FACTORS, half));
-                    else
-                        wide.r[i] = widen_byte_pair(words[half][pair / 2] >> pair % 2 * 16);
-                    if constexpr (IS_RARE)
-                        wide.r[i] =
-                            times_pair(wide.r[i], half_twice(foldings[round].second(), half));
-                }
+                for (int i = 0; i < 4; i++)
+                    wide.r[i] =
+                        widening.pair<IS_RARE>(words[i % 2], round, i % 2, 2 * step + i / 2);
 #pragma unroll
                 for (int half = 0; half < HALVES; half++)
                     unit::multiply_accumulate(sums[half], wide, right[half][round][step]);
@@ -97,16 +86,14 @@ template <int HALVES> struct MainLoop {
     // arithmetic.
     METHOD void sum_tile(int tile, bool inside, Scales &scales) {
         unit::D sums[HALVES] = {};
-        const Folding foldings[] = {{scales.codes[0][0], scales.codes[0][1]},
-                                    {scales.codes[1][0], scales.codes[1][1]}};
-        [[maybe_unused]] const u32 code = lane % 2 ? scales.codes[0][1] : scales.codes[0][0];
+        const Widening widening(scales);
         scales.read(tile + 1);
         if (inside) {
             const u32 stage = stream.take();
-            if (FOLD && __any_sync(~0U, foldings[0].needs_second() | foldings[1].needs_second()))
-                multiply<FOLD != 0>(stage, foldings, sums);
+            if (MAY_BE_RARE && widening.is_rare())
+                multiply<MAY_BE_RARE>(stage, widening, sums);
             else
-                multiply<false>(stage, foldings, sums);
+                multiply<false>(stage, widening, sums);
             stream.release();
             stream.request(stage);
         }
@@ -119,7 +106,7 @@ template <int HALVES> struct MainLoop {
         if constexpr (LEFT_SEGMENT != 0)
             if (lane % 4 < 2)
                 shared.scales[turn % 2][warp][lane / 4 * 2 + lane % 2] =
-                    inside ? (float)decode<StoredScale>(code) : -0.0F;
+                    inside ? widening.segment_scale() : -0.0F;
         __syncwarp();
         if (lane == 0)
             barrier_arrive(__cvta_generic_to_shared(&shared.summed));
@@ -147,11 +134,12 @@ template <int HALVES> struct MainLoop {
 
     METHOD void sum() {
         Scales scales = {share};
+        stream.prefetch();
+        scales.prefetch();
         await_previous_kernel();
 #pragma unroll 1
         for (int stage = 0; stage < share.arguments.stages; stage++)
             stream.request(stage);
-        scales.prefetch();
         for (int first = 0; first < share.work.k_end; first += PASS_DEPTH) {
             const bool inside = warp * PROMOTION < share.work.k_end - first;
             scales.begin_pass(first + warp * PROMOTION);

@@ -8,6 +8,13 @@ struct alignas(4) Measure {
     short shift, special;
 };
 
+DEVICE GLOBAL Measure *packed_measures(GIVEN Arguments &arguments) {
+    GIVEN Array &b = arguments.array[ARRAY_B];
+    const i64 pitch = (arguments.k + PACKED_UNIT - 1) / PACKED_UNIT * PACKED_UNIT;
+    return (GLOBAL Measure *)((GLOBAL u8 *)b.data +
+                              arguments.extent[1] * pitch * StoredB::BITS / 8);
+}
+
 struct Team {
     int lines, size;  // teams in a block, and threads in a team
     int line, member; // this thread's

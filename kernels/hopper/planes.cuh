@@ -5,6 +5,7 @@
 #include "grid.cuh"
 #include "hopper/pipeline.cuh"
 #include "hopper/store.cuh"
+#include "hopper/totals.cuh"
 #include "hopper/units.cuh"
 
 // The place, among the products, of the last one that reads a plane.
@@ -97,11 +98,13 @@ DEVICE void redo_where_needed(const Arguments &arguments, Work work, int row, in
     }
 }
 
-DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer &storer, Work work,
-                         int row, int column) {
+DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer &storer,
+                         Work work) {
     Fragment totals = {};
     sum_planes(consumer, work.k_end - work.k_first, totals);
     consumer.scheduler.look_ahead();
-    redo_where_needed(arguments, work, row, column, totals);
-    store_totals(arguments, storer, work, row, column, [&](int i) { return totals[i]; });
+    redo_where_needed(arguments, work, work.first[LEFT] + consumer.warp * STORE_ROWS,
+                      work.first[RIGHT], totals);
+    storer.begin(work);
+    finish_tile<Total>(consumer, storer, work, totals);
 }

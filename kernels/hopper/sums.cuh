@@ -2,17 +2,12 @@
 
 #include "format.cuh"
 #include "grid.cuh"
+#include "hopper/factors.cuh"
 #include "hopper/pipeline.cuh"
 #include "hopper/store.cuh"
+#include "hopper/totals.cuh"
 #include "hopper/units.cuh"
 #include "segments.cuh"
-
-template <class F, class Registers> DEVICE Value<F> element(const Registers &registers, int i) {
-    if constexpr (F::BITS == 16)
-        return decode<F>((u32)registers[i / 2] >> i % 2 * 16);
-    else
-        return registers[i];
-}
 
 static_assert(HAS_SEGMENTS || PROMOTION == 0 || PROMOTION == TILE_DEPTH,
               "promoted after each slice");
@@ -55,9 +50,33 @@ struct SegmentScales {
             for (int half = 0; half < 2; half++) {
                 const int at = i / 2 * 4 + half * 2 + i % 2;
                 totals[at] = fused((float)element<Accumulator>(sums, at),
-                                   HAS_SEGMENTS ? times(rows[half], of_column) : 1, totals[at]);
+                                   times(rows[half], of_column), totals[at]);
             }
         }
+    }
+};
+
+// Whether each slice is summed from zero, and added to the totals outside the tensor cores.
+constexpr bool PROMOTES_SLICES = HAS_SEGMENTS ? FACTOR_BYTES != 0 : PROMOTION != 0;
+
+// The factors of a thread's two rows, for one instruction's sums of one slice.
+struct SliceFactors {
+    float of_rows[2];
+
+    METHOD void read(const Consumer &consumer, int slice, int piece) {
+#pragma unroll
+        for (int half = 0; half < 2; half++)
+            of_rows[half] = FACTOR_BYTES
+                                ? factor_at(consumer.pipeline, consumer.own_row() + half * 8,
+                                            slice * TILE_DEPTH, piece)
+                                : 1;
+    }
+
+    METHOD void accumulate(const Fragment &sums, float *totals) const {
+#pragma unroll
+        for (int at = 0; at < INSTRUCTION_COLUMNS / 2; at++)
+            totals[at] =
+                fused((float)element<Accumulator>(sums, at), of_rows[at / 2 % 2], totals[at]);
     }
 };
 
@@ -66,43 +85,53 @@ struct MainLoop {
     Scheduler &scheduler;
     const Consumer &consumer;
 
-    template <int COUNT = STEPS>
+    template <int COUNT = STEPS, int WIDTH = INSTRUCTION_COLUMNS>
     __device__ __forceinline__ void issue(Fragment &sums, int slice, int piece, bool continues,
                                           int first = 0) const {
 #pragma unroll
         for (int step = 0; step < COUNT; step++)
-            multiply_accumulate(sums, consumer.left(pipeline, slice, first + step),
-                                consumer.right(pipeline, slice, first + step, piece),
-                                continues || step > 0);
+            multiply_accumulate<WIDTH>(sums, consumer.left(pipeline, slice, first + step),
+                                       consumer.right(pipeline, slice, first + step, piece),
+                                       continues || step > 0);
+    }
+
+    template <int WIDTH> METHOD void multiply(Fragment &sums, bool continues) const {
+        begin_products();
+#pragma unroll
+        for (int slice = 0; slice < SLICES; slice++)
+            issue<STEPS, WIDTH>(sums, slice, 0, continues || slice > 0);
+        commit_products();
+    }
+
+    // For a last stage that is not full. Columns past the tile's width are never stored.
+    METHOD void multiply_slices(Fragment &sums, bool continues, int slices) const {
+        await_products<0>(); // only instructions of one shape are ordered among themselves
+        int slice = 0;
+#pragma unroll 1
+        do {
+            begin_products();
+            issue(sums, slice, 0, continues || slice > 0);
+            commit_products();
+        } while (++slice < slices);
     }
 
     // One stage's instructions are queued behind the last's, which is released when it ends.
-    __device__ __forceinline__ void sum(int stages, Fragment &sums, Storer &storer) {
-        const int pace = max(stages / (HELD_CHUNKS + 2), 1); // stages between two held chunks
+    // after(i) runs meanwhile.
+    template <class After>
+    __device__ __forceinline__ void sum(int slices, Fragment &sums, After after) {
         u32 previous = 0;
-        for (int i = 0, due = 0; i < stages; i++, pipeline.advance()) {
+#pragma unroll 1
+        for (int i = 0; i * SLICES < slices; i++, pipeline.advance()) {
             barrier_wait(pipeline.full(), pipeline.phase);
-            begin_products();
-#pragma unroll
-            for (int slice = 0; slice < SLICES; slice++)
-                issue(sums, slice, 0, i > 0 || slice > 0);
-            commit_products();
+            if (SKIPS_SLICES && (i + 1) * SLICES > slices)
+                multiply_slices(sums, i > 0, slices - i * SLICES);
+            else
+                multiply_at_width(scheduler.cluster.width(), *this, sums, i > 0);
             await_products<1>();
             if (i > 0)
                 consumer.release(previous);
             previous = pipeline.empty();
-            if (i < due)
-                continue;
-            if (i == 0)
-                scheduler.look_ahead();
-            // Where there is time, warps and blocks write at different moments.
-            if (i == 0 && pace >= 4) {
-                due = __shfl_sync(~0U, 1 + (blockIdx.x + threadIdx.x / 32) % pace, 0);
-                continue;
-            }
-            for (bool more = true; more && storer.holding; more = i + 1 == stages)
-                storer.send_held();
-            due = storer.holding ? min(i + pace, stages - 1) : stages;
+            after(i);
         }
         await_products<0>();
         pin(sums);
@@ -137,7 +166,6 @@ struct MainLoop {
         scheduler.look_ahead();
     }
 
-    // Each slice is summed from zero, and added to the totals outside the tensor cores.
     template <class Totals> __device__ __forceinline__ void promote(int stages, Totals &totals) {
         for (int i = 0; i < stages; i++, pipeline.advance()) {
             barrier_wait(pipeline.full(), pipeline.phase);
@@ -152,39 +180,34 @@ struct MainLoop {
                 for (int slice = 0; slice < SLICES; slice++)
                     issue(sums[slice], slice, piece, false);
                 commit_products();
+                SliceFactors factors[SLICES];
+#pragma unroll
+                for (int slice = 0; slice < SLICES; slice++)
+                    factors[slice].read(consumer, slice, piece);
                 await_products<0>();
                 pin(sums);
                 if (piece == PIECES - 1)
                     consumer.release(pipeline.empty());
 #pragma unroll
-                for (int at = 0; at < INSTRUCTION_COLUMNS / 2; at++) {
-                    float &total = totals[piece * INSTRUCTION_COLUMNS / 2 + at];
-#pragma unroll
-                    for (int slice = 0; slice < SLICES; slice++)
-                        total = __fadd_rn(total, sums[slice][at]);
-                }
+                for (int slice = 0; slice < SLICES; slice++)
+                    factors[slice].accumulate(sums[slice],
+                                              totals + piece * INSTRUCTION_COLUMNS / 2);
             }
         }
         scheduler.look_ahead();
     }
 };
 
-// Whether every stage is one segment, and two of their sums fit in registers beside the totals.
-constexpr bool DOUBLE_BUFFERS =
-    SLICES == 1 && TILE_COLUMNS <= 128 && RUN_STEPS == STEPS && SegmentScales::ONE_FOR_COLUMNS &&
-    (PROMOTION == TILE_DEPTH || SEGMENT_A == TILE_DEPTH || SEGMENT_B == TILE_DEPTH);
+// Whether two stages' sums fit in registers beside the totals.
+constexpr bool DOUBLE_BUFFERS = PROMOTES_SLICES && SLICES == 1 && TILE_COLUMNS <= 128;
 
 // One stage's sum is added to the totals while the tensor cores make the next.
 struct DoubleBuffer {
-    const Arguments &arguments;
     MainLoop &loop;
-    int row, column;
-    Work work;
-    int k = work.k_first;
 
     struct Turn {
         Fragment sums;
-        SegmentScales scales;
+        SliceFactors factors;
         u32 empty;
     };
 
@@ -194,16 +217,15 @@ struct DoubleBuffer {
         begin_products();
         loop.issue(turn.sums, 0, 0, false);
         commit_products();
-        turn.scales.read(arguments, row, column, work, k);
+        turn.factors.read(loop.consumer, 0, 0);
         loop.pipeline.advance();
-        k += TILE_DEPTH;
     }
 
     template <int PENDING> METHOD void end(Turn &turn, float (&totals)[TILE_COLUMNS / 2]) const {
         await_products<PENDING>();
         pin(turn.sums);
         loop.consumer.release(turn.empty);
-        turn.scales.accumulate(turn.sums, totals);
+        turn.factors.accumulate(turn.sums, totals);
     }
 
     METHOD void sum(int stages, float (&totals)[TILE_COLUMNS / 2]) {
@@ -226,36 +248,47 @@ struct DoubleBuffer {
     }
 };
 
-DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer &storer, Work work,
-                         int row, int column) {
+DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer &storer,
+                         Work work) {
     MainLoop loop = {consumer.pipeline, consumer.scheduler, consumer};
-    const int stages = divide_up(work.k_end - work.k_first, SLICES * TILE_DEPTH);
+    const int slices = divide_up(work.k_end - work.k_first, TILE_DEPTH),
+              stages = divide_up(slices, SLICES);
+    const int row = work.first[LEFT] + consumer.warp * STORE_ROWS, column = work.first[RIGHT];
     if constexpr (HAS_SEGMENTS || PROMOTION != 0) {
+        constexpr bool HAS_SPARE_REGISTERS =
+            TILE_COLUMNS < 128 || (!DOUBLE_BUFFERS && TILE_COLUMNS < 192);
         float totals[TILE_COLUMNS / 2] = {};
+        if constexpr (HAS_SPARE_REGISTERS)
+            storer.begin(work);
         if constexpr (DOUBLE_BUFFERS)
-            DoubleBuffer{arguments, loop, row, column, work}.sum(stages, totals);
-        else if constexpr (HAS_SEGMENTS)
+            DoubleBuffer{loop}.sum(stages, totals);
+        else if constexpr (!PROMOTES_SLICES)
             loop.accumulate_segments(arguments, row, column, work, totals);
         else
             loop.promote(stages, totals);
-        storer.store(row, column, work, [&](int i) { return totals[i]; });
+        if constexpr (!HAS_SPARE_REGISTERS)
+            storer.begin(work);
+        finish_tile<Total>(consumer, storer, work, totals);
     } else if constexpr (LONG_PROMOTION != 0) {
-        constexpr int SEGMENT_STAGES = LONG_PROMOTION / (SLICES * TILE_DEPTH);
+        constexpr int SEGMENT_SLICES = LONG_PROMOTION / TILE_DEPTH;
         Fragment sums, totals = {};
         start_sums(sums);
 #pragma unroll 1
-        for (int rest = stages; rest > 0; rest -= SEGMENT_STAGES) {
-            loop.sum(min(rest, SEGMENT_STAGES), sums, storer);
+        for (int rest = slices; rest > 0; rest -= SEGMENT_SLICES) {
+            loop.sum(min(rest, SEGMENT_SLICES), sums, [](int) {});
 #pragma unroll
             for (int i = 0; i < TILE_COLUMNS / 2; i++)
                 totals[i] = __fadd_rn(totals[i], sums[i]);
         }
-        store_totals(arguments, storer, work, row, column, [&](int i) { return totals[i]; });
+        consumer.scheduler.look_ahead();
+        storer.begin(work);
+        finish_tile<Total>(consumer, storer, work, totals);
     } else {
         Fragment sums;
-        start_sums(sums);
-        loop.sum(stages, sums, storer);
-        store_totals(arguments, storer, work, row, column,
-                     [&](int i) { return element<Accumulator>(sums, i); });
+        Chores chores(storer, stages);
+        start_sums<HAS_C>(sums);
+        loop.sum(slices, sums, [&](int i) { chores.after(i, consumer.scheduler, work); });
+        chores.end(work);
+        finish_tile<Accumulator>(consumer, storer, work, sums);
     }
 }

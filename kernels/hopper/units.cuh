@@ -9,6 +9,24 @@ struct alignas(64) TensorMap {
 
 constexpr int ROW_BYTES = 128; // of a tile in shared memory: the width of the swizzle
 
+template <class T> DEVICE T &in_shared(u32 address) {
+    return *(T *)__cvta_shared_to_generic(address);
+}
+
+// What follows from this lane number is worked out where it is needed, and so holds no registers
+// during a main loop.
+DEVICE u32 lane_here() {
+    u32 lane;
+    asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+    return lane;
+}
+
+// TMA's swizzle of lines of so many bytes: the number of a 16-byte piece is mixed with the number
+// of its 128 bytes.
+template <int LINE_BYTES> DEVICE u32 swizzled(u32 offset) {
+    return offset ^ (offset >> 3 & (LINE_BYTES - 16));
+}
+
 // ---- Barriers ----
 
 DEVICE void barrier_init(u32 barrier, u32 arrivals) {
@@ -58,8 +76,21 @@ DEVICE u32 in_block(u32 address, u32 rank) {
     return address;
 }
 
-DEVICE void cluster_sync() {
-    asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
+// The arrival publishes only what a fence before it names. A release would wait for all memory.
+DEVICE void cluster_arrive() {
+    asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
+}
+
+DEVICE void cluster_wait() {
+    asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
+}
+
+// Both addresses are from in_block. The barrier counts the 16 bytes.
+DEVICE void send_to_block(u32 to, const float *four, u32 barrier) {
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32"
+                 " [%0], {%1, %2, %3, %4}, [%5];" ::"r"(to),
+                 "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3]), "r"(barrier)
+                 : "memory");
 }
 
 // ---- The copy engine (TMA) ----
@@ -77,16 +108,17 @@ DEVICE Batch loaded_batch(const Array &array, Batch batch) {
 // Cache policies. What is read only once should not push out of the cache what every block reads.
 constexpr u64 KEPT_AS_USUAL = 0x1000000000000000, EVICTED_FIRST = 0x12f0000000000000;
 
-// With `to_both`, the box lands at the same place in both blocks of the cluster, and signals both.
+// If `blocks` has bits, the box lands at the same place in each of those blocks of the cluster, and
+// signals each.
 DEVICE void bulk_load(u32 to, const TensorMap &map, int fast, int slow, Batch batch, u32 barrier,
-                      u64 policy, bool to_both = false) {
-    if (to_both)
+                      u64 policy, u16 blocks = 0) {
+    if (blocks)
         asm volatile(
             "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
             ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], %7, %8;" ::"r"(
                 to),
             "l"(&map), "r"(fast), "r"(slow), "r"(batch.index[0]), "r"(batch.index[1]), "r"(barrier),
-            "h"((u16)3), "l"(policy)
+            "h"(blocks), "l"(policy)
             : "memory");
     else
         asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
@@ -94,6 +126,14 @@ DEVICE void bulk_load(u32 to, const TensorMap &map, int fast, int slow, Batch ba
                      "l"(&map), "r"(fast), "r"(slow), "r"(batch.index[0]), "r"(batch.index[1]),
                      "r"(barrier), "l"(policy)
                      : "memory");
+}
+
+// Into the second-level cache, which stays coherent with whatever is written later.
+DEVICE void bulk_prefetch(const TensorMap &map, int fast, int slow, Batch batch, u64 policy) {
+    asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global.L2::cache_hint"
+                 " [%0, {%1, %2, %3, %4}], %5;" ::"l"(&map),
+                 "r"(fast), "r"(slow), "r"(batch.index[0]), "r"(batch.index[1]), "l"(policy)
+                 : "memory");
 }
 
 DEVICE void bulk_store(const TensorMap &map, int fast, int slow, Batch batch, u32 from) {
@@ -120,11 +160,16 @@ DEVICE void publish_to_bulk() {
 // squares of 64 x 64 values, each with a row of 128 bytes for every k.
 constexpr int SQUARE_BYTES = 64 * ROW_BYTES;
 
-template <bool ALONG_K> DEVICE u64 descriptor(u32 tile, int step) {
+// A descriptor has an address in units of 16 bytes, and without the block's place in its cluster.
+DEVICE u32 descriptor_place(u32 address) {
+    return (address & 0x3ffff) >> 4;
+}
+
+template <bool ALONG_K> DEVICE u64 descriptor(u32 place, int step) {
     constexpr u64 SWIZZLE_128 = 1ULL << 62, NEXT_EIGHT_ROWS = (u64)(8 * ROW_BYTES / 16) << 32;
     constexpr u32 NEXT_SQUARE = (ALONG_K ? 1 : SQUARE_BYTES / 16) << 16;
     return SWIZZLE_128 | NEXT_EIGHT_ROWS |
-           (((tile & 0x3ffff) >> 4) + (NEXT_SQUARE + step * (ALONG_K ? 32 : 16 * ROW_BYTES) / 16));
+           (place + (NEXT_SQUARE + step * (ALONG_K ? 32 : 16 * ROW_BYTES) / 16));
 }
 
 DEVICE void begin_products() {
@@ -135,13 +180,27 @@ DEVICE void commit_products() {
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
+// An instruction's width is part of its code. This calls loop.multiply<width>(given...), for one of
+// the kernel's widths.
+template <int LEAST = NARROWEST, int MOST = INSTRUCTION_COLUMNS, class Loop, class... Given>
+DEVICE void multiply_at_width(int width, const Loop &loop, Given &&...given) {
+    constexpr int MIDDLE = LEAST + (MOST - LEAST) / WIDTH_STEP / 2 * WIDTH_STEP;
+    if constexpr (LEAST == MOST)
+        loop.template multiply<MOST>(given...);
+    else if (width > MIDDLE)
+        multiply_at_width<MIDDLE + WIDTH_STEP, MOST>(width, loop, given...);
+    else
+        multiply_at_width<LEAST, MIDDLE>(width, loop, given...);
+}
+
 template <int PENDING> DEVICE void await_products() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 
-// Before 12.9, NVRTC serialises wgmma on unset sums, even if the first one ignores them.
-template <class Sums> DEVICE void start_sums(Sums &sums) {
-    if constexpr (__CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9) {
+// The first wgmma ignores the sums, so they need not be set. But unset sums keep their registers
+// through the epilogue too, and before 12.9 NVRTC serialises wgmma on them.
+template <bool FREES_REGISTERS = false, class Sums> DEVICE void start_sums(Sums &sums) {
+    if constexpr (FREES_REGISTERS || (__CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9)) {
 #pragma unroll
         for (auto &sum : sums)
             sum = 0;

@@ -1,27 +1,21 @@
-// Narrow weights, the left operand, widened in registers a pair at a time.
+// An array of narrow weights as the left operand, widened in registers a pair at a time.
 
 #include "format.cuh"
+#include "grid.cuh"
+#include "hopper/units.cuh"
 #include "pairs.cuh"
 
 constexpr int FOLD = TRANSPOSED ? FOLD_B : FOLD_A,
               FOLD_SHIFT = TRANSPOSED ? FOLD_SHIFT_B : FOLD_SHIFT_A;
 constexpr int LEFT_SEGMENT = TRANSPOSED ? SEGMENT_B : SEGMENT_A,
-              SCALE_DEPTH = FOLD ? FOLD : LEFT_SEGMENT;
-constexpr int SCALE_DIVISOR = SCALE_DEPTH ? SCALE_DEPTH : 1;
+              FACTOR_DEPTH = FOLD ? FOLD : LEFT_SEGMENT;
+constexpr int SCALE_DIVISOR = FACTOR_DEPTH ? FACTOR_DEPTH : 1;
+constexpr int ROWS_OF_SCALE = TRANSPOSED ? SCALE_BLOCK_B : SCALE_BLOCK_A;
 typedef LoadedRight Wide;
 typedef Choose<TRANSPOSED, StoredScaleB, StoredScaleA>::Type StoredScale;
 
 DEVICE u32 times_pair(u32 pair, u32 factors) {
     return pair_times<Wide>(pair, factors);
-}
-
-// Both halves of the result are one half of `pair`.
-DEVICE u32 half_twice(u32 pair, int half) {
-    u32 twice[2];
-    asm("{.reg .b16 x, y; mov.b32 {x, y}, %2; mov.b32 %0, {x, x}; mov.b32 %1, {y, y};}"
-        : "=r"(twice[0]), "=r"(twice[1])
-        : "r"(pair));
-    return twice[half];
 }
 
 // A pair of e2m1 codes, where the wide type reads them as 2^(1 - BIAS) times their values. The
@@ -85,5 +79,79 @@ struct Folding {
     }
     __device__ __forceinline__ u32 second() const {
         return (scales - reached + 127 * BOTH_HALVES) << 7 | __vcmpeq2(scales, 255 * BOTH_HALVES);
+    }
+};
+
+template <class F = StoredScale> DEVICE float segment_scale_of(u32 code) {
+    if constexpr (LEFT_SEGMENT != 0)
+        return decode<F>(code);
+    else
+        return 1;
+}
+
+// A segment's scale in f32, or a folded scale's two factors.
+struct RowFactor {
+    u32 words[1];
+};
+
+struct FactorCodes {
+    static constexpr int READS = 1;
+    Code<StoredScale> code;
+
+    METHOD void read(const Arguments &arguments, Work work, int row, u32 k) {
+        const Array &scales = arguments.array[ARRAY_SCALE_A + LEFT];
+        code = load_code<StoredScale>(
+            scales.data,
+            offset_of(scales, work.batch, (u32)row / ROWS_OF_SCALE, k / SCALE_DIVISOR));
+    }
+
+    METHOD RowFactor factor(bool inside) const {
+        const Folding folding(inside ? code : 0, 0);
+        return {{FOLD ? __byte_perm(folding.first(), folding.second(), 0x5410)
+                      : __float_as_uint(inside ? segment_scale_of(code) : -0.0F)}};
+    }
+};
+
+template <int STEPS>
+DEVICE void finish_folding(const RowFactor (&factors)[STEPS][2], u32 (&weights)[STEPS][4]) {
+    constexpr u32 ONE = 0x3f80; // every other second factor has a higher bit than this
+    u32 all = 0;
+#pragma unroll
+    for (int i = 0; i < 2 * STEPS; i++)
+        all |= factors[i / 2][i % 2].words[0];
+    if (FOLD && __any_sync(~0U, all >> 16 != ONE))
+#pragma unroll
+        for (int i = 0; i < 4 * STEPS; i++)
+            weights[i / 4][i % 4] =
+                times_pair(weights[i / 4][i % 4], half_twice(factors[i / 4][i % 2].words[0], 1));
+}
+
+DEVICE float table_entry_of_lane() {
+    return 0;
+}
+
+// What wgmma wants from this thread of 32 weights of a row: a byte of each word of e2m1, or four
+// pairs of bytes.
+struct WeightRun {
+    u32 words[4];
+
+    METHOD void read(u32 codes, u32 line, int run) {
+        if constexpr (WEIGHT_BITS == 4) {
+            const uint4 all = in_shared<uint4>(codes + (line ^ run * 16));
+            words[0] = all.x, words[1] = all.y, words[2] = all.z, words[3] = all.w;
+        } else {
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                words[i] = (&in_shared<u16>(
+                    codes + ((line + threadIdx.x % 4 * 2) ^ (2 * run + i / 2) * 16)))[i % 2 * 4];
+        }
+    }
+
+    METHOD u32 pair(int i, RowFactor factor, float) const {
+        if constexpr (WEIGHT_BITS == 4)
+            return times_pair(tiny_pair(words[i], threadIdx.x % 4),
+                              FOLD ? half_twice(factor.words[0], 0) : UNIT_FACTORS);
+        else
+            return widen_byte_pair(words[i]);
     }
 };

@@ -1,213 +1,193 @@
-// Narrow weights against a few rows. The weights are the left operand, since only that can come
-// from registers, and TMA brings their codes as they are stored. A stage has 128 bytes of each
-// weight row, which meet SLICES slices of the right operand; each slice holds an equal share of
-// those rows.
+// A tile's sums, from narrow weights. They are the left operand, since only that can come from
+// registers, and TMA brings their codes as they are stored. While the tensor cores multiply one
+// slice, the next is widened.
 
 #include "format.cuh"
 #include "grid.cuh"
+#include "hopper/factors.cuh"
 #include "hopper/pipeline.cuh"
 #include "hopper/store.cuh"
+#include "hopper/totals.cuh"
 #include "hopper/units.cuh"
-#include "hopper/weights.cuh"
 
-constexpr int SLAB_STEPS = 8,
-              SLAB_DEPTH = 16 * SLAB_STEPS; // widened, multiplied and accumulated together
-constexpr int SLAB_SUMS = LEFT_SEGMENT ? SLAB_DEPTH / LEFT_SEGMENT : 1;
-constexpr int STAGE_SLABS = SLICES * TILE_DEPTH / SLAB_DEPTH;
-static_assert(SLICES * LoadedLeft::BITS == 16 && SLAB_SUMS >= 1 && SLAB_SUMS <= 4, "");
-static_assert(!SPLITS, "the work starts at k = 0");
+constexpr int CODE_ROW_BYTES = STAGE_DEPTH * WEIGHT_BITS / 8, RUNS = TILE_DEPTH / 32;
+// Slices alternate between two sets of registers.
+constexpr int UNROLLED = SLICES < 2 ? 2 : SLICES;
+// The instructions before a wait, and the waits in a slice.
+constexpr int BURST = LEFT_SEGMENT == 32 ? 2 : STEPS, BURSTS = STEPS / BURST;
+static_assert(CODE_ROW_BYTES <= ROW_BYTES && STAGE_DEPTH % (LEFT_SEGMENT + !LEFT_SEGMENT) == 0, "");
 
-constexpr int SLAB_SCALES = SCALE_DEPTH ? SLAB_DEPTH / SCALE_DEPTH : 1;
+// A thread's share of a slice as it is stored. The thread has two rows.
+struct StoredSlice {
+    WeightRun runs[RUNS][2];
+    RowFactor factors[STEPS][2];
+};
 
-// A piece is 16 bytes of a row. Of the four lanes that share two rows, each has one scale for both.
-constexpr int SLAB_PIECES = SLAB_DEPTH * LoadedLeft::BITS / 128;
+struct WideSlice {
+    u32 weights[STEPS][4];
+    float scales[BURSTS][2];
+};
 
-DEVICE u32 of_piece(u32 own, int piece) {
-    return FOLD ? __shfl_sync(~0U, own, piece * SLAB_SCALES / SLAB_PIECES, 4) : own;
-}
+// A slice to multiply, and the next to widen.
+struct Turn {
+    int stage, slice;
+    Pipeline place;
+    const WideSlice &own;
+    const StoredSlice &stored;
+    WideSlice &next;
+};
 
-// A thread's share of a slab, as it is stored: all of a piece of e2m1, or two pairs of bytes.
-constexpr int PIECE_WORDS = LoadedLeft::BITS == 4 ? 4 : 2;
-typedef u32 Codes[SLAB_PIECES][2][PIECE_WORDS];
+struct WideningLoop {
+    Consumer &consumer;
+    Pipeline &pipeline;
+    const int own_row = consumer.own_row();
+    const float own_entry = table_entry_of_lane();
 
-// `line` is the address of the first piece of the first of the thread's two rows.
-DEVICE void read_slab(u32 line, int slab, Codes &codes) {
+    // Without `exists`, this reads whatever is there, and that is never multiplied.
+    METHOD void read(StoredSlice &stored, int slice, bool exists) const {
+        if (slice == 0 && exists)
+            barrier_wait(pipeline.full(), pipeline.phase);
+        const u32 line = swizzled<CODE_ROW_BYTES>(own_row * CODE_ROW_BYTES);
 #pragma unroll
-    for (int i = 0; i < 2 * SLAB_PIECES; i++) {
-        const u32 address = (line ^ (slab * SLAB_PIECES + i / 2) * 16) + i % 2 * 8 * ROW_BYTES;
-        u32 *words = codes[i / 2][i % 2];
-        if constexpr (LoadedLeft::BITS == 4) {
-            const uint4 all = *(const uint4 *)__cvta_shared_to_generic(address);
-            words[0] = all.x, words[1] = all.y, words[2] = all.z, words[3] = all.w;
-        } else {
-            const u16 *pairs = (const u16 *)__cvta_shared_to_generic(address) + threadIdx.x % 4;
-            words[0] = pairs[0], words[1] = pairs[4];
+        for (int half = 0; half < 2; half++) {
+#pragma unroll
+            for (int run = 0; run < RUNS; run++)
+                stored.runs[run][half].read(pipeline.left(0) + half * 8 * CODE_ROW_BYTES, line,
+                                            slice * RUNS + run);
+#pragma unroll
+            for (int step = 0; step < STEPS && FACTOR_DEPTH; step++)
+                stored.factors[step][half] =
+                    factor_at(pipeline, own_row + half * 8, slice * TILE_DEPTH + step * 16);
         }
     }
-}
 
-// `factors` has, for each row, what takes a tiny pair to its value.
-DEVICE void widen_slab(const Codes &codes, u32 factors, u32 (&weights)[SLAB_STEPS][4]) {
-#pragma unroll
-    for (int piece = 0; piece < SLAB_PIECES; piece++) {
-        const u32 of_rows = of_piece(factors, piece);
-#pragma unroll
-        for (int i = 0; i < 2 * PIECE_WORDS; i++) {
-            const u32 word = codes[piece][i % 2][i / 2];
-            weights[piece * PIECE_WORDS / 2 + i / 4][i % 4] =
-                LoadedLeft::BITS == 4
-                    ? times_pair(tiny_pair(word, threadIdx.x % 4), half_twice(of_rows, i % 2))
-                    : widen_byte_pair(word);
-        }
-    }
-}
-
-DEVICE void widen_and_fold(const Codes &codes, Folding folding, u32 (&weights)[SLAB_STEPS][4]) {
-    widen_slab(codes, folding.first(), weights);
-    if (!__any_sync(~0U, folding.needs_second()))
-        return;
-    const u32 rest = folding.second();
-#pragma unroll
-    for (int step = 0; step < SLAB_STEPS; step++)
+    METHOD void widen_step(const StoredSlice &stored, WideSlice &wide, int step) const {
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            weights[step][i] =
-                times_pair(weights[step][i], half_twice(of_piece(rest, step / 2), i % 2));
-}
+            wide.weights[step][i] = stored.runs[step / 2][i % 2].pair(
+                step % 2 * 2 + i / 2, stored.factors[step][i % 2], own_entry);
+        pin(wide.weights[step]);
+    }
 
-// One slab's weights, widened, and this lane's scales of its sums.
-struct Slab {
-    u32 weights[SLAB_STEPS][4];
-    float scales[2];
-};
-
-// While the tensor cores multiply one slab, the next is widened, from up to a stage ahead.
-struct Widener {
-    const Arguments &arguments;
-    Consumer &consumer;
-    const int k_end;
-    Pipeline ahead;
-    u32 offset;                         // of the thread's first piece, in a stage
-    const Code<StoredScale> *scales[2]; // this lane's next, for the thread's two rows
-    int scales_end;                     // a slab that starts here or later has none for this lane
-    u32 coming[2][2] = {};              // their codes for the next two slabs, read early
-
-    __device__ __forceinline__ Widener(const Arguments &arguments, Consumer &consumer, int row,
-                                       Work work)
-        : arguments(arguments), consumer(consumer), k_end(work.k_end), ahead(consumer.pipeline) {
-        constexpr int SHARE = TILE_ROWS / SLICES;
-        const u32 own = (u32)row % TILE_ROWS, block = threadIdx.x % SLAB_SCALES;
-        offset = own / SHARE * ahead.slice_bytes + own % SHARE * ROW_BYTES + own % 8 * 16;
-        scales_end = k_end - block * SCALE_DEPTH;
-        const Array &array = arguments.array[ARRAY_SCALE_A + LEFT];
+    METHOD void end_widening(const StoredSlice &stored, WideSlice &wide) const {
+        finish_folding(stored.factors, wide.weights);
 #pragma unroll
-        for (int half = 0; half < (SCALE_DEPTH ? 2 : 0); half++) {
-            const int outer = min(row + half * 8, work.end[LEFT] - 1) /
-                              (TRANSPOSED ? SCALE_BLOCK_B : SCALE_BLOCK_A);
-            const auto first =
-                (const Code<StoredScale> *)array.data + offset_of(array, work.batch, outer, 0);
-            scales[half] = first + block * array.stride[1];
-            // A miss later on would wait behind all the weights that TMA has asked for.
-            constexpr int SECTOR = 32 / sizeof(*first);
+        for (int i = 0; i < 2 * BURSTS && LEFT_SEGMENT; i++)
+            wide.scales[i / 2][i % 2] =
+                __uint_as_float(stored.factors[i / 2 * BURST][i % 2].words[0]);
+        pin(wide.weights);
+    }
+
+    // A warp stalls at a wgmma until the tensor cores have read its registers. So each is followed
+    // by its share of the widening. After a slice's last, those of the slice before are done.
+    template <int WIDTH>
+    METHOD void multiply(Fragment &sums, const Turn &turn, int first, bool continues) const {
+#pragma unroll
+        for (int step = first; step < first + BURST; step++) {
+            begin_products();
+            multiply_accumulate<WIDTH>(sums, turn.own.weights[step],
+                                       consumer.right(turn.place, turn.slice, step),
+                                       continues || step > first);
+            commit_products();
+            await_products<STEPS>();
+            widen_step(turn.stored, turn.next, step);
+        }
+    }
+
+    METHOD void issue(Fragment &sums, const Turn &turn, int first, bool continues) const {
+        multiply_at_width(consumer.scheduler.cluster.width(), *this, sums, turn, first, continues);
+    }
+
+    // Calls take(turn) for each slice.
+    template <class Take> METHOD void each_slice(int stages, Take take) const {
+        StoredSlice stored;
+        WideSlice wide[2];
+        read(stored, 0, true);
+#pragma unroll
+        for (int step = 0; step < STEPS; step++)
+            widen_step(stored, wide[0], step);
+        end_widening(stored, wide[0]);
 #pragma unroll 1
-            for (i64 at = threadIdx.x % 4 * SECTOR; at * SCALE_DEPTH < k_end; at += 4 * SECTOR)
-                asm volatile("prefetch.global.L2 [%0];" ::"l"(first + at * array.stride[1]));
-        }
-    }
-
-    __device__ __forceinline__ void read_scales(int parity, int first) {
+        for (int first = 0; first < stages; first += UNROLLED / SLICES)
 #pragma unroll
-        for (int half = 0; half < (SCALE_DEPTH ? 2 : 0); half++) {
-            if (first < scales_end)
-                coming[parity][half] = *scales[half];
-            scales[half] += SLAB_SCALES * arguments.array[ARRAY_SCALE_A + LEFT].stride[1];
-        }
+            for (int i = 0; i < UNROLLED; i++) {
+                const int stage = first + i / SLICES, slice = i % SLICES;
+                if (i >= SLICES && stage == stages)
+                    break;
+                const Pipeline place = pipeline;
+                if (slice == SLICES - 1)
+                    pipeline.advance();
+                read(stored, (slice + 1) % SLICES, stage + 1 < stages);
+                take(Turn{stage, slice, place, wide[i % 2], stored, wide[~i & 1]});
+                end_widening(stored, wide[~i & 1]);
+            }
     }
 
-    // Past the end, this widens whatever is there, and that is never multiplied.
-    template <int PARITY> __device__ __forceinline__ void widen(Slab &slab, int first) {
-        constexpr int PLACE = PARITY % STAGE_SLABS;
-        Codes codes;
-        if (PLACE == 0 && first < k_end)
-            barrier_wait(ahead.full(), ahead.phase);
-        read_slab(ahead.left(0) + offset, PLACE, codes);
-        if (PLACE == STAGE_SLABS - 1)
-            ahead.advance();
-        if constexpr (FOLD != 0)
-            widen_and_fold(codes, {coming[PARITY][0], coming[PARITY][1]}, slab.weights);
-        else
-            widen_slab(codes, UNIT_FACTORS, slab.weights);
-        if constexpr (LEFT_SEGMENT != 0) {
-            slab.scales[0] = decode<StoredScale>(coming[PARITY][0]);
-            slab.scales[1] = decode<StoredScale>(coming[PARITY][1]);
-        }
-        read_scales(PARITY, first + 2 * SLAB_DEPTH);
-    }
-
-    template <int PARITY>
-    __device__ __forceinline__ void multiply(Slab &slab, Slab &next, int first, Fragment &totals) {
-        constexpr int PLACE = PARITY % STAGE_SLABS;
-        Fragment sums[SLAB_SUMS];
-        pin(slab.weights);
-        begin_products();
-#pragma unroll
-        for (int turn = 0; turn < SLAB_STEPS; turn++) { // the sums take turns, and so overlap
-            const int sum = turn % SLAB_SUMS,
-                      step = sum * SLAB_STEPS / SLAB_SUMS + turn / SLAB_SUMS;
-            multiply_accumulate(
-                LEFT_SEGMENT ? sums[sum] : totals, slab.weights[step],
-                consumer.right(consumer.pipeline, PLACE * 2 + step / STEPS, step % STEPS),
-                !LEFT_SEGMENT || turn >= SLAB_SUMS);
-        }
-        commit_products();
-        widen<!PARITY>(next, first + SLAB_DEPTH);
+    // after(i) runs while stage i is multiplied.
+    template <class After> METHOD void sum(int stages, Fragment &sums, After after) const {
+        u32 previous = 0;
+        each_slice(stages, [&](const Turn &turn) {
+            issue(sums, turn, 0, turn.stage > 0 || turn.slice > 0);
+            if (turn.slice == 0 && turn.stage > 0)
+                consumer.release(previous);
+            previous = turn.place.empty();
+            if (turn.slice == 0)
+                after(turn.stage);
+        });
         await_products<0>();
-        pin(slab.weights);
-        pin(totals);
-        if (PLACE == STAGE_SLABS - 1) {
-            consumer.release(consumer.pipeline.empty());
-            consumer.pipeline.advance();
-        }
-        if constexpr (LEFT_SEGMENT != 0) {
-            pin(sums);
+        pin(sums);
+        consumer.release(previous);
+    }
+
+    // Past K the sums are zero, and the scales are -0, so their product changes no total.
+    template <class After>
+    METHOD void sum_segments(int stages, Fragment &totals, After after) const {
+        Fragment sums;
+        start_sums<true>(sums);
+        each_slice(stages, [&](const Turn &turn) {
 #pragma unroll
-            for (int sum = 0; sum < SLAB_SUMS; sum++) {
-                // Past K the sums are zero, and a scale of -0 makes their product change no total.
-                const bool inside = first + sum * LEFT_SEGMENT < k_end;
-                const float of_rows[2] = {__shfl_sync(~0U, slab.scales[0], sum, 4),
-                                          __shfl_sync(~0U, slab.scales[1], sum, 4)};
+            for (int burst = 0; burst < BURSTS; burst++) {
+                const int k = turn.slice * TILE_DEPTH + burst * BURST * 16;
+                issue(sums, turn, burst * BURST, !cuts_at<LEFT_SEGMENT>(k));
+                if (!cuts_at<LEFT_SEGMENT>(k + BURST * 16))
+                    continue;
+                await_products<0>();
+                pin(sums);
+                if (k + BURST * 16 == STAGE_DEPTH)
+                    consumer.release(turn.place.empty());
 #pragma unroll
                 for (int at = 0; at < TILE_COLUMNS / 2; at++)
-                    totals[at] =
-                        fused(sums[sum][at], inside ? of_rows[at / 2 % 2] : -0.0F, totals[at]);
+                    totals[at] = fused(sums[at], turn.own.scales[burst][at / 2 % 2], totals[at]);
             }
-        }
+            if (turn.slice == SLICES - 1)
+                after(turn.stage);
+        });
     }
 };
 
-DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer &storer, Work work,
-                         int row, int column) {
-    Widener widener(arguments, consumer, row + threadIdx.x % 32 / 4, work);
-    Fragment totals = {}, promoted = {};
-    Slab even, odd;
-    widener.read_scales(0, 0);
-    widener.read_scales(1, SLAB_DEPTH);
-    widener.widen<0>(even, 0);
-    for (int first = 0; first < work.k_end; first += 2 * SLAB_DEPTH) {
-        widener.multiply<0>(even, odd, first, totals);
-        if (STAGE_SLABS == 2 || first + SLAB_DEPTH < work.k_end)
-            widener.multiply<1>(odd, even, first + SLAB_DEPTH, totals);
-        if (LONG_PROMOTION && (cuts_at<LONG_PROMOTION>(first + 2 * SLAB_DEPTH) ||
-                               first + 2 * SLAB_DEPTH >= work.k_end)) {
+DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer &storer,
+                         Work work) {
+    const WideningLoop loop = {consumer, consumer.pipeline};
+    const int stages = divide_up(work.k_end - work.k_first, STAGE_DEPTH);
+    Chores chores(storer, stages);
+    Fragment totals = {};
+    const auto after = [&](int stage) { chores.after(stage, consumer.scheduler, work); };
+    if constexpr (LEFT_SEGMENT != 0) {
+        loop.sum_segments(stages, totals, after);
+    } else if constexpr (LONG_PROMOTION != 0) {
+        constexpr int SEGMENT_STAGES = LONG_PROMOTION / STAGE_DEPTH;
+        Fragment sums;
+        start_sums(sums);
+#pragma unroll 1
+        for (int first = 0; first < stages; first += SEGMENT_STAGES) {
+            loop.sum(min(stages - first, SEGMENT_STAGES), sums, [&](int i) { after(first + i); });
 #pragma unroll
-            for (int i = 0; i < TILE_COLUMNS / 2; i++) {
-                promoted[i] = __fadd_rn(promoted[i], totals[i]);
-                totals[i] = 0;
-            }
-            pin(totals);
+            for (int i = 0; i < TILE_COLUMNS / 2; i++)
+                totals[i] = __fadd_rn(totals[i], sums[i]);
         }
+    } else {
+        loop.sum(stages, totals, after);
     }
-    storer.store(row, column, work,
-                 [&](int i) { return LONG_PROMOTION ? promoted[i] : totals[i]; });
-    consumer.scheduler.look_ahead();
+    chores.end(work);
+    finish_tile<Total>(consumer, storer, work, totals);
 }

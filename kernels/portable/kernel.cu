@@ -100,8 +100,8 @@ KERNEL(tilemma_matmul, THREADS, 1) {
     if constexpr (GROUPING != 0)
         await_previous_kernel();
     if constexpr (GROUPS_ROWS && !SPLITS)
-        clear_rest_of_d(arguments, (u64)BLOCK_INDEX * THREADS + THREAD_INDEX,
-                        (u64)BLOCK_COUNT * THREADS);
+        clear_rest_of_d(arguments, group_at(arguments, arguments.batch_extent[0] - 1).end,
+                        (u64)BLOCK_INDEX * THREADS + THREAD_INDEX, (u64)BLOCK_COUNT * THREADS);
     const Job job = {single_tile(arguments, BLOCK_INDEX), 0, THREAD_INDEX};
     if (GROUPS_ROWS && job.work.first[0] == job.work.end[0])
         return;

@@ -8,7 +8,7 @@
 #include "grid.cuh"
 
 CONSTANT int SIDE = TILE_ROWS, EACH = 4, ABREAST = SIDE / EACH, TEAM = ABREAST * ABREAST;
-static_assert(TILE_COLUMNS == SIDE && TILE_DEPTH == SIDE && SIDE % TEAM == 0, "");
+static_assert(TILE_COLUMNS == SIDE && TILE_DEPTH == SIDE, "");
 
 struct alignas(16) Four {
     float values[EACH];
@@ -31,8 +31,8 @@ template <int WHICH> struct Staging {
     static CONSTANT int COUNT = SIDE * SIDE / TEAM;
     Code<Stored> codes[COUNT];
 
-    DEVICE int place(bool of_k, int member, int i) {
-        return of_k == ALONG_K ? i * TEAM % SIDE + member : i * TEAM / SIDE;
+    DEVICE int place(bool of_k, u32 member, int i) {
+        return of_k == ALONG_K ? i * TEAM % SIDE + member % SIDE : i * TEAM / SIDE + member / SIDE;
     }
 
     METHOD void read(GIVEN Arguments &arguments, Work work, int member, int first) {
@@ -70,10 +70,10 @@ DEVICE void sum_slab(SHARED const Slab *slabs, int member, int depth, Four (&sum
 
 DEVICE void store_sums(GIVEN Arguments &arguments, Work work, SHARED Slab &sums, int member) {
     const Epilogue epilogue(arguments, work);
-    for (int column = member; column < work.end[RIGHT]; column += TEAM) {
+    for (int column = member % SIDE; column < work.end[RIGHT]; column += TEAM) {
         const Line of_column = epilogue.line<RIGHT>(column);
 #pragma unroll 4
-        for (int row = 0; row < work.end[LEFT]; row++)
+        for (int row = member / SIDE; row < work.end[LEFT]; row += (TEAM + SIDE - 1) / SIDE)
             epilogue.store(sums.at(row, column), row, column, epilogue.line<LEFT>(row), of_column);
     }
 }

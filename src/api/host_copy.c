@@ -44,6 +44,8 @@ tlm_status tlmi_host_copy_open(tlm_context *context, const char *device, const t
         (tlmi_scaled){{given.columns, given.rows}, problem.view[VIEW_B], problem.view[VIEW_SCALE_B],
                       (void *)given.elements,      (void *)given.scales, problem.encoding,
                       given.rounds_scales_up != 0};
+    self->host.view.alignment =
+        (uintptr_t)given.elements % 16 ? tlmi_bytes(self->host.view.type) : 16;
     TRY(find_span(self, &problem, 0, self->host.elements));
     return find_span(self, &problem, 1, self->host.scales);
 }

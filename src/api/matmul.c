@@ -74,6 +74,7 @@ static void observe_alignment(const tlm_arguments *arguments, bool matters, tlmi
     const void *pointers[VIEW_COUNT] = {
         [VIEW_A] = arguments->a,
         [VIEW_B] = arguments->packed_b ? arguments->packed_b->elements : arguments->b,
+        [VIEW_C] = arguments->c,
         [VIEW_D] = arguments->d};
     const void *up = arguments->packed_up ? arguments->packed_up->elements : arguments->up;
     for (int id = 0; id < VIEW_COUNT; id++) {

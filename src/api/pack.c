@@ -6,10 +6,9 @@
 #include "base/pages.h"
 #include "cpu/panels.h"
 #include "gpu/conversion.h"
+#include "gpu/survey.h"
+#include "numerics/fixed.h"
 #include "problem/packed.h"
-
-/* Rows start at multiples of 16 bytes in every type, as a GPU wants them. */
-enum { ROW_UNIT = 32 };
 
 static size_t row_bytes(const tlm_packed *self) {
     return (size_t)(self->matrix.column_stride * tlmi_formats[self->matrix.type].bits / 8);
@@ -24,7 +23,7 @@ static tlm_status describe(tlm_packed *self, const tlmi_scaled *b) {
                      .type = b->view.type == TLM_E2M1 ? TLM_E2M1X2 : b->view.type,
                      .alignment = 16,
                      .row_stride = 1,
-                     .column_stride = round_up(self->k, ROW_UNIT),
+                     .column_stride = round_up(self->k, PACKED_UNIT),
                      .scale = scales->type ? &self->scale : NULL,
                      .packed = 1};
     if (scales->type) {
@@ -126,14 +125,20 @@ static bool gpu_can_fill(const tlm_packed *self) {
 
 /* The caller may use the result on any stream, and so this waits. */
 static tlm_status fill_on_gpu(tlm_packed *self, const tlmi_host_copy *b) {
+    const bool measures = tlmi_packs_measures(b->found.target.architecture, self->view.type,
+                                              self->scale_view.type, self->k, self->n);
     for (int which = 0; which < 2 && self->bytes[which]; which++) {
-        TRY(tlm_device_allocate(self->context, self->device, self->bytes[which],
+        TRY(tlm_device_allocate(self->context, self->device,
+                                self->bytes[which] +
+                                    (size_t)(measures ? self->n * FIXED_MEASURE_BYTES : 0),
                                 which ? &self->scales : &self->elements));
         const tlmi_scaled to = rows_of(self, which);
         const tlmi_scaled scales = {
             {to.extent[OUTER], to.extent[DEPTH]}, b->host.scale_view, .elements = b->host.scales};
         TRY(tlmi_gpu_copy_codes(b->found.gpu, b->stream, which ? &scales : &b->host, &to));
     }
+    if (measures)
+        TRY(tlmi_gpu_measure_packed(b->found.gpu, b->stream, self));
     return tlm_device_wait(self->context, self->device, b->stream);
 }
 

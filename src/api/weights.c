@@ -1,6 +1,9 @@
 /* Quantised weights: importing them, and describing them. */
+#include <stdlib.h>
+
 #include "api/host_copy.h"
 #include "base/text.h"
+#include "gpu/survey.h"
 #include "weights/layer.h"
 
 static const struct {
@@ -75,28 +78,30 @@ tlm_status tlm_encoded_layout(const tlm_encoding *encoding, int64_t k, int64_t n
     return tlmi_export("the layout", layout, &found, sizeof found);
 }
 
-static tlm_status survey(tlm_context *context, const tlmi_scaled *b, tlm_encoding *encoding) {
+static tlm_status survey(const tlmi_host_copy *copy, tlm_encoding *encoding) {
+    const tlmi_scaled *b = &copy->host;
     tlm_encoding found = b->encoding;
     if (!found.code_bits)
         return FAIL(TLM_INVALID, "the matrix has no encoding");
     const tlmi_records records =
         tlmi_records_of(&b->encoding, b->extent[DEPTH], b->extent[OUTER], b->elements);
-    tlmi_workers workers = tlmi_workers_of(context);
+    RecordSpread *spreads = NULL;
+    if (copy->found.gpu && b->extent[DEPTH] && b->extent[OUTER])
+        TRY(tlmi_gpu_find_spreads(copy->found.gpu, copy->stream, b, &spreads));
+    tlmi_workers workers = tlmi_workers_of(copy->context);
     workers.progress = NULL;
     found.exact_in = found.rounds_to = HALF_TYPES;
-    tlmi_narrow_promises(&records, &workers, &found.exact_in, &found.rounds_to);
+    tlmi_narrow_promises(&records, spreads, &workers, &found.exact_in, &found.rounds_to);
+    free(spreads);
     return tlmi_export("the encoding", encoding, &found, sizeof found);
 }
 
 tlm_status tlm_find_promises(tlm_context *context, const char *device, const tlm_source *b,
                              tlm_encoding *encoding) {
     tlmi_host_copy copy;
-    context = tlmi_context(context);
-    tlm_status status = tlmi_host_copy_open(context, device, b, false, &copy);
+    tlm_status status = tlmi_host_copy_open(tlmi_context(context), device, b, false, &copy);
     if (status == TLM_OK)
-        status = tlmi_host_copy_fetch(&copy);
-    if (status == TLM_OK)
-        status = survey(context, &copy.host, encoding);
+        status = survey(&copy, encoding);
     tlmi_host_copy_close(&copy);
     return status;
 }

@@ -37,4 +37,7 @@ typedef struct {
 void tlmi_print_constants(const tlmi_variant *variant, const tlmi_constant *constants, int count,
                           tlmi_text *text);
 
+/* Those that the files in kernels/fixed need. */
+void tlmi_print_fixed_constants(const tlmi_variant *variant, tlmi_text *text);
+
 #endif

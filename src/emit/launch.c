@@ -88,7 +88,7 @@ static void list_fields(const tlm_plan *plan, field_list *list) {
     NUMBER(extent[0]), NUMBER(extent[1]), NUMBER(k);
     NUMBER(batch_extent[0]), NUMBER(batch_extent[1]);
     NUMBER(band), NUMBER(sharers), NUMBER(multicast), NUMBER(lines[0]), NUMBER(lines[1]),
-        NUMBER(stages);
+        NUMBER(items[0]), NUMBER(items[1]), NUMBER(stages), NUMBER(early_stages);
     NUMBER(part_count), NUMBER(part_length);
     if (tlmi_panel_turns(plan) > 1)
         FIELD(panel, "i32", "panel", 0);

@@ -7,7 +7,9 @@
 
 #include "emit/emit.h"
 #include "emit/wrapper.h"
+#include "numerics/fixed.h"
 #include "plan/launch.h"
+#include "problem/packed.h"
 
 typedef struct {
     const char *preamble, *constant, *files[4];
@@ -122,8 +124,6 @@ static void print_constants(const tlmi_variant *variant, tlmi_text *text) {
         {"SATURATE", variant->saturate},
         {"MAY_STAY_INTEGER", variant->may_stay_integer},
         {"STORES_RESIDUES", variant->fixed.bits ? 0 : variant->moduli},
-        {"BULK_STORE", variant->bulk_store},
-        {"CHUNK_BYTES", variant->chunk_bytes},
         {"HAS_PAIRED_CONVERSION", (variant->generation & FROM(SM80, ANY_NVIDIA)) != 0},
         {"HAS_DEPENDENT_LAUNCH", variant->starts_early},
     };
@@ -177,7 +177,27 @@ void tlmi_compiler_target(const tlmi_variant *variant, char name[24]) {
     snprintf(name, 24, "%s%s", variant->architecture, own ? "a" : "");
 }
 
+void tlmi_print_fixed_constants(const tlmi_variant *variant, tlmi_text *text) {
+    const tlmi_fixed_variant *fixed = &variant->fixed;
+    const tlmi_constant constants[] = {
+        {"FIXED_BITS", fixed->bits},      {"FIXED_THREADS", FIXED_THREADS},
+        {"NORM_BITS", FIXED_NORM_BITS},   {"INT_BITS", FIXED_INT_BITS},
+        {"I64_BITS", FIXED_I64_BITS},     {"SHARE_BITS", SHARE_BITS},
+        {"ALIGNED_A", fixed->aligned[0]}, {"ALIGNED_B", fixed->aligned[1]},
+        {"FEW_ROWS", fixed->few_rows},    {"MODULI", variant->moduli},
+        {"PACKED_UNIT", PACKED_UNIT}};
+    tlmi_print(text, "\n#line 1 \"fixed_point's prelude\"\n");
+    tlmi_print_constants(variant, constants, COUNT_OF(constants), text);
+}
+
 static void print_conversion(const tlmi_variant *variant, tlmi_text *text) {
+    static const char *const files[] = {[CONVERTS_VALUES] = "conversion/elements.cuh",
+                                        [CONVERTS_CODES] = "conversion/elements.cuh",
+                                        [CONVERTS_FROM_RECORDS] = "conversion/from_records.cuh",
+                                        [CONVERTS_TO_RECORDS] = "conversion/to_records.cuh",
+                                        [CONVERTS_LINES] = "conversion/lines.cu",
+                                        [CONVERTS_TO_SPREADS] = "conversion/spreads.cu",
+                                        [CONVERTS_TO_MEASURES] = "fixed/packed_measures.cu"};
     const tlmi_conversion kind = variant->conversion;
     const tlmi_constant constants[] = {
         {"COPIES_CODES", kind == CONVERTS_CODES},
@@ -185,11 +205,11 @@ static void print_conversion(const tlmi_variant *variant, tlmi_text *text) {
     tlmi_print_constants(variant, constants, COUNT_OF(constants), text);
     if (variant->encoding.code_bits)
         print_decoder(variant, text);
-    tlmi_print_file(kind == CONVERTS_FROM_RECORDS ? "conversion/from_records.cuh"
-                    : kind == CONVERTS_TO_RECORDS ? "conversion/to_records.cuh"
-                                                  : "conversion/elements.cuh",
-                    text);
-    tlmi_print_file("conversion/kernel.cu", text);
+    if (kind == CONVERTS_TO_MEASURES)
+        tlmi_print_fixed_constants(variant, text);
+    tlmi_print_file(files[kind], text);
+    if (kind < CONVERTS_LINES)
+        tlmi_print_file("conversion/kernel.cu", text);
 }
 
 static void print_body(const tlmi_variant *variant, tlmi_text *text) {

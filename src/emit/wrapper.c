@@ -41,18 +41,13 @@ static const tlmi_instruction *find_wgmma(const tlmi_wgmma *wgmma) {
     return row;
 }
 
-void tlmi_print_wgmma(const tlmi_wgmma *wgmma, tlmi_text *text) {
+static void print_wgmma_statement(const tlmi_wgmma *wgmma, int columns, tlmi_text *text) {
     bool floats = wgmma->accumulator == TLM_F32, held = wgmma->left_in_registers;
-    int registers = wgmma->columns * tlmi_formats[wgmma->accumulator].bits / 64;
+    int registers = columns * tlmi_formats[wgmma->accumulator].bits / 64;
     char mnemonic[NAME_BYTES];
-    tlmi_mnemonic(find_wgmma(wgmma), wgmma->columns, mnemonic);
-    tlmi_print(text,
-               "typedef %s Fragment[%d];\n"
-               "static __device__ __forceinline__ void multiply_accumulate(\n"
-               "    Fragment &d, %s, unsigned long long b, int continues) {\n"
-               "    asm volatile(\"{.reg .pred p; setp.ne.b32 p, %%%d, 0; %s {\"",
-               floats ? "float" : "unsigned", registers,
-               held ? "const unsigned (&a)[4]" : "unsigned long long a", registers + 1, mnemonic);
+    tlmi_mnemonic(find_wgmma(wgmma), columns, mnemonic);
+    tlmi_print(text, "    asm volatile(\"{.reg .pred p; setp.ne.b32 p, %%%d, 0; %s {\"",
+               registers + 1, mnemonic);
     for (int i = 0; i < registers; i++)
         tlmi_print(text, "%s%%%d%s%s", i % 16 ? "" : "\n        \"", i,
                    i + 1 < registers ? "," : "", i % 16 == 15 || i + 1 == registers ? "\"" : "");
@@ -69,8 +64,28 @@ void tlmi_print_wgmma(const tlmi_wgmma *wgmma, tlmi_text *text) {
     for (int i = 0; i < registers; i++)
         tlmi_print(text, "%s%s \"+%c\"(d[%d])", i ? "," : "", i && i % 6 == 0 ? "\n         " : "",
                    floats ? 'f' : 'r', i);
-    tlmi_print(text, "\n        : \"l\"(b), \"r\"(continues), %s);\n}\n",
+    tlmi_print(text, "\n        : \"l\"(b), \"r\"(continues), %s);\n",
                held ? "\"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3])" : "\"l\"(a)");
+}
+
+void tlmi_print_wgmma(const tlmi_wgmma *wgmma, tlmi_text *text) {
+    tlmi_print(text, "typedef %s Fragment[%d];\n",
+               wgmma->accumulator == TLM_F32 ? "float" : "unsigned",
+               wgmma->columns * tlmi_formats[wgmma->accumulator].bits / 64);
+    if (wgmma->step)
+        tlmi_print(text, "template <int COLUMNS = %d>\n", wgmma->columns);
+    tlmi_print(text,
+               "static __device__ __forceinline__ void multiply_accumulate(\n"
+               "    Fragment &d, %s, unsigned long long b, int continues) {\n",
+               wgmma->left_in_registers ? "const unsigned (&a)[4]" : "unsigned long long a");
+    for (int columns = wgmma->narrowest; columns && columns < wgmma->columns;
+         columns += wgmma->step) {
+        tlmi_print(text, "    if constexpr (COLUMNS == %d)\n", columns);
+        print_wgmma_statement(wgmma, columns, text);
+        tlmi_print(text, "    else\n");
+    }
+    print_wgmma_statement(wgmma, wgmma->columns, text);
+    tlmi_print(text, "}\n");
 }
 
 static void print_coordinate(const tlmi_layout *layout, tlmi_axis axis, tlmi_text *text) {

@@ -41,6 +41,7 @@ typedef struct {
     bool along_k[2];
     int columns;
     bool left_in_registers;
+    int narrowest, step; /* if not 0, the columns are a template's argument, from these on */
 } tlmi_wgmma;
 
 /* Prints the type `Fragment` and multiply_accumulate(sums, left, right, continues), whose operands

@@ -34,19 +34,10 @@ static int warps_of(const tlm_plan *plan) {
     return has_many_records(plan) ? 8 : 16;
 }
 
-/* Whether the kernel can decode in the operand's own type, two weights at a time. */
-static bool multiplies_pairs(const tlm_encoding *encoding, tlm_type operand) {
-    bool is_known = true;
-    for (int code = 0; encoding->has_table && code < COUNT_OF(encoding->table); code++)
-        is_known &= encoding->table[code] == tlmi_decode(TLM_E2M1, (uint64_t)code);
-    return is_known && encoding->code_bits == 4 && !encoding->minimum && !encoding->outer &&
-           tlmi_holds(operand, encoding->scale);
-}
-
 /* A wide tile reads A half as often. Decoding in f32 leaves no registers for one. */
 static int tile_of(const tlm_plan *plan) {
     return has_many_records(plan) &&
-                   multiplies_pairs(&plan->problem.encoding, plan->arithmetic.operand[VIEW_B])
+                   tlmi_multiplies_pairs(&plan->problem.encoding, plan->arithmetic.operand[VIEW_B])
                ? WIDE_TILE
                : NARROW_TILE;
 }
@@ -77,7 +68,7 @@ static void print_source(const tlmi_variant *variant, tlmi_text *text) {
     const tlmi_instruction *row = &tlmi_instructions[variant->instruction];
     const tlmi_constant constants[] = {
         {"RECORD_ALIGNMENT", variant->record_alignment},
-        {"MULTIPLIES_PAIRS", multiplies_pairs(&variant->encoding, variant->operand[VIEW_B])}};
+        {"MULTIPLIES_PAIRS", tlmi_multiplies_pairs(&variant->encoding, variant->operand[VIEW_B])}};
     tlmi_print_constants(variant, constants, COUNT_OF(constants), text);
     tlmi_print_unit(&(tlmi_use){row, SM90, 32, row->n, {variant->operand[0], variant->operand[1]}},
                     text);

@@ -6,12 +6,13 @@ enum {
     RUN_BYTES = 16,  /* that a lane loads at once */
     MOST_WARPS = 16, /* on a multiprocessor, at 128 registers a thread */
     MOST_TILES = 16, /* of a block, whose totals are in shared memory */
+    STAGES = 3,      /* more only delay the first tiles */
     BARRIER_BYTES = 32,
     FEWEST_SEGMENTS = 4
 };
 
 static int values_in(const tlm_plan *plan, int side, int bytes) {
-    return 8 * bytes / tlmi_formats[plan->problem.view[side].type].bits;
+    return 8 * bytes / tlmi_hopper_weight_bits(plan, side);
 }
 
 tlmi_claim tlmi_claims_16_bit_mma(const tlmi_instruction *instruction, const tlmi_target *target) {
@@ -26,8 +27,13 @@ tlmi_claim tlmi_claims_16_bit_mma(const tlmi_instruction *instruction, const tlm
 static bool serves(const tlm_plan *plan, int side) {
     const tlmi_problem *problem = &plan->problem;
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
-    if (tlmi_is_empty(problem) || problem->extent[!side] > TILE ||
-        !tlmi_hopper_widens(plan, side, problem->extent[!side]))
+    if (tlmi_is_empty(problem) || problem->extent[!side] > min64(TILE, problem->extent[side]) ||
+        !tlmi_hopper_widens(plan, side))
+        return false;
+    /* Records are never copied, and their steps pair values in an order of their own. */
+    if (problem->encoding.code_bits &&
+        (side != VIEW_B || !tlmi_hopper_reaches(problem, side, DEPTH) ||
+         arithmetic->model.products != 16))
         return false;
     int segment = values_in(plan, side, HOPPER_ROW_BYTES);
     return problem->k >= (int64_t)FEWEST_SEGMENTS * segment &&
@@ -56,8 +62,7 @@ static void order(tlm_plan *plan) {
     arithmetic->promotion = values_in(plan, side, HOPPER_ROW_BYTES);
 }
 
-static bool tiling_at(const tlm_plan *plan, int index, bool every, tlmi_tiling *tiling) {
-    (void)every;
+static bool tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling) {
     *tiling = plan->schedule.gpu.tiling;
     return index == 0;
 }
@@ -77,10 +82,7 @@ static tlmi_launch lay_out(tlm_plan *plan) {
     gpu->variant.threads = (int32_t)(32 * warps);
     gpu->lines[LEFT] = TILE;
     gpu->lines[RIGHT] = (int32_t)problem->extent[!plan->schedule.transposed];
-    /* A deeper pipeline only delays the first tiles, unless passes are so short that it must span
-     * them.
-     */
-    gpu->stages = divide_up(tiles, gpu->sharers) >= 4 ? 2 : 3;
+    gpu->stages = STAGES;
     gpu->variant.shared_bytes = HOPPER_SHARED_BYTES;
     int64_t pipeline = (int64_t)gpu->stages * TILE * HOPPER_ROW_BYTES + BARRIER_BYTES,
             sums = (int64_t)TILE * TILE * sizeof(float);
@@ -94,6 +96,7 @@ static tlm_status schedule(tlm_plan *plan, const tlmi_tiling *forced) {
     (void)forced;
     const int weights = plan->arithmetic.interleave_side;
     TRY(tlmi_begin_gpu_schedule(plan, weights));
+    plan->schedule.gpu.variant.weight_bits = tlmi_hopper_weight_bits(plan, weights);
     for (int side = 0; side < 2; side++)
         TRY(tlmi_hopper_load(plan, side,
                              side == weights ? plan->problem.view[side].type
@@ -105,7 +108,7 @@ static tlm_status schedule(tlm_plan *plan, const tlmi_tiling *forced) {
 const tlmi_kernel_family tlmi_few_rows_family = {
     .name = "few-rows",
     .architectures = SM90,
-    .features = GPU_FEATURES & ~FEATURE_ENCODED_B,
+    .features = GPU_FEATURES,
     .operand_types = DENSE_TYPES,
     .claims = tlmi_claims_16_bit_mma,
     .folds = tlmi_hopper_folds,

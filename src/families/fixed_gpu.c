@@ -8,6 +8,7 @@
 
 #include "moduli.h"
 #include "plan/launch.h"
+#include "problem/packed.h"
 
 enum {
     MOST_WORKSPACE = (1 << 30) - (1 << 16),
@@ -16,7 +17,7 @@ enum {
     PANEL_DEPTH_UNIT = 128,
     PANEL_COLUMN_UNIT = 16, /* rows of residues are aligned, for the product's stores */
     MOST_PANEL_BATCHES = 4096,
-    MEASURE_BYTES = 4
+    PACKED_COLUMNS = 16 /* of a block */
 };
 
 /* The batches that one round of launches covers. */
@@ -49,9 +50,18 @@ static int side_of_few_rows(const tlm_plan *plan) {
         (has_groups || problem->extent[side] <= MOST_FEW_ROWS) &&
         plan->arithmetic.fixed_bits <= FIXED_INT_BITS && !plan->policy.require_matrix_unit &&
         launched_batches(problem) * lines_of(problem, !side) <= INT32_MAX &&
-        rounded_lines(problem, side) * (integer_pitch(problem) * 4 + MEASURE_BYTES) <=
+        rounded_lines(problem, side) * (integer_pitch(problem) * 4 + FIXED_MEASURE_BYTES) <=
             MOST_WORKSPACE;
     return suits ? side : -1;
+}
+
+/* Whether the few rows meet a B that was measured when it was packed, on the f64 matrix unit. */
+static bool has_measured_b(const tlm_plan *plan) {
+    const tlmi_problem *problem = &plan->problem;
+    return problem->packed && !problem->grouping && side_of_few_rows(plan) == VIEW_A &&
+           plan->arithmetic.fixed_bits <= FIXED_F64_BITS &&
+           tlmi_packs_measures(plan->target.architecture, problem->view[VIEW_B].type,
+                               problem->view[VIEW_SCALE_B].type, problem->k, problem->extent[1]);
 }
 
 static tlmi_launch any_grid(const tlm_plan *plan, int64_t most_blocks, int shared_words) {
@@ -66,17 +76,20 @@ static tlm_status schedule_few_rows(tlm_plan *plan) {
     const int side = schedule->transposed;
     const int64_t batches = launched_batches(problem), lines = rounded_lines(problem, side);
     const tlmi_view integers = {.type = TLM_I32, .stride = {integer_pitch(problem), 1}};
-    for (variant->fixed.few_rows = 1;
+    variant->fixed.has_measured_b = has_measured_b(plan);
+    for (variant->fixed.few_rows = variant->fixed.has_measured_b ? MOST_FEW_ROWS : 1;
          variant->fixed.few_rows < min64(problem->extent[side], MOST_FEW_ROWS);)
         variant->fixed.few_rows *= 2;
     tlmi_set_tiling(plan, (tlmi_tiling){{variant->fixed.few_rows, 1}});
     TRY(tlmi_add_buffer(&schedule->passes, (tlmi_view_id)side, &integers,
                         lines * integers.stride[OUTER] * 4, &schedule->operand[side]));
-    TRY(tlmi_add_buffer(&schedule->passes, VIEW_D, &(tlmi_view){TLM_I32}, lines * MEASURE_BYTES,
-                        &schedule->sums));
+    TRY(tlmi_add_buffer(&schedule->passes, VIEW_D, &(tlmi_view){TLM_I32},
+                        lines * FIXED_MEASURE_BYTES, &schedule->sums));
     const uint32_t made = BUFFER_BIT(schedule->operand[side]) | BUFFER_BIT(schedule->sums);
-    const tlmi_launch product =
+    tlmi_launch product =
         any_grid(plan, batches * problem->extent[!side], (int)max64(variant->fixed.few_rows, 2));
+    if (variant->fixed.has_measured_b)
+        product.blocks = batches * divide_up(problem->extent[1], PACKED_COLUMNS);
     variant->shared_bytes = product.shared_bytes;
     TRY(tlmi_add_pass(&schedule->passes, (tlmi_pass){PASS_MEASURE, WITH_PRODUCT, BUFFER_BIT(side),
                                                      made, any_grid(plan, lines, 2)}));
@@ -102,7 +115,7 @@ static int64_t bytes_for_a_batch(const tlmi_fixed_panels *panels) {
     return rows * columns > MOST_WORKSPACE
                ? INT64_MAX
                : panels->moduli * ((rows + columns) * panels->depth + rows * columns) +
-                     (rows + columns) * MEASURE_BYTES;
+                     (rows + columns) * FIXED_MEASURE_BYTES;
 }
 
 /* All panels have one shape, so that one int8 product serves. The longest axis is cut until the
@@ -166,7 +179,7 @@ static tlm_status add_residue_buffers(tlm_plan *plan) {
     return tlmi_add_buffer(&schedule->passes, VIEW_D, &(tlmi_view){TLM_U8},
                            matrices * panels->lines[0] * panels->lines[1] +
                                (int64_t)panels->batches * (panels->lines[0] + panels->lines[1]) *
-                                   MEASURE_BYTES,
+                                   FIXED_MEASURE_BYTES,
                            &schedule->sums);
 }
 
@@ -209,8 +222,11 @@ static tlm_status choose_instruction(tlm_plan *plan) {
     if (side_of_few_rows(plan) >= 0) {
         for (int i = 0; i < tlmi_instruction_count; i++) {
             const tlmi_instruction *row = &tlmi_instructions[i];
-            if (row->architectures & plan->target.architecture && row->form == FORM_LANE_FMA &&
-                row->accumulator == TLM_I32)
+            const bool serves = has_measured_b(plan)
+                                    ? row->form == FORM_MMA && row->accumulator == TLM_F64 &&
+                                          row->m == PACKED_COLUMNS && row->k == 4
+                                    : row->form == FORM_LANE_FMA && row->accumulator == TLM_I32;
+            if (row->architectures & plan->target.architecture && serves)
                 plan->arithmetic.instruction = i;
         }
         return TLM_OK;
@@ -275,15 +291,17 @@ static tlm_status schedule(tlm_plan *plan, const tlmi_tiling *forced) {
 }
 
 static const char *kernel_name(const tlm_plan *plan) {
-    return plan->schedule.gpu.variant.fixed.few_rows ? "fixed-rows" : "fixed-int8";
+    const tlmi_fixed_variant *fixed = &plan->schedule.gpu.variant.fixed;
+    return fixed->has_measured_b ? "fixed-packed" : fixed->few_rows ? "fixed-rows" : "fixed-int8";
 }
 
 static void explain(const tlm_plan *plan, tlmi_text *text) {
     const tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
     const tlmi_fixed_panels *panels = &gpu->panels;
     if (gpu->variant.fixed.few_rows) {
-        tlmi_print(text, "\nfew rows: %s is rounded as it is read, and the sums are in i64",
-                   tlmi_view_names[!plan->schedule.transposed]);
+        tlmi_print(text, "\nfew rows: %s is rounded as it is read, and the sums are in %s",
+                   tlmi_view_names[!plan->schedule.transposed],
+                   gpu->variant.fixed.has_measured_b ? "f64" : "i64");
         return;
     }
     tlmi_print(text,

@@ -43,15 +43,15 @@ static void print_weights(int moduli, tlmi_text *text) {
 
 void tlmi_print_fixed(const tlmi_variant *variant, tlmi_text *text) {
     const tlmi_fixed_variant *fixed = &variant->fixed;
-    const tlmi_constant constants[] = {
-        {"FIXED_BITS", fixed->bits},      {"FIXED_THREADS", FIXED_THREADS},
-        {"NORM_BITS", FIXED_NORM_BITS},   {"INT_BITS", FIXED_INT_BITS},
-        {"I64_BITS", FIXED_I64_BITS},     {"SHARE_BITS", SHARE_BITS},
-        {"ALIGNED_A", fixed->aligned[0]}, {"ALIGNED_B", fixed->aligned[1]},
-        {"FEW_ROWS", fixed->few_rows},    {"MODULI", variant->moduli}};
-    tlmi_print(text, "\n#line 1 \"fixed_point's prelude\"\n");
-    tlmi_print_constants(variant, constants, COUNT_OF(constants), text);
+    tlmi_print_fixed_constants(variant, text);
     if (variant->moduli)
         print_weights(variant->moduli, text);
-    tlmi_print_file(variant->moduli ? "fixed/residues.cu" : "fixed/few_rows.cu", text);
+    if (fixed->has_measured_b) {
+        const tlmi_instruction *row = &tlmi_instructions[variant->instruction];
+        tlmi_print_unit(&(tlmi_use){row, SM90, 32, row->n, {TLM_F64, TLM_F64}}, text);
+    }
+    tlmi_print_file(variant->moduli         ? "fixed/residues.cu"
+                    : fixed->has_measured_b ? "fixed/packed_rows.cu"
+                                            : "fixed/few_rows.cu",
+                    text);
 }

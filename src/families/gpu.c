@@ -31,7 +31,7 @@ tlm_status tlmi_copy_operand(tlm_plan *plan, int side, tlm_type type, int line_b
                            &plan->schedule.operand[side]);
 }
 
-static bool runs_along_k(const tlmi_view *view) {
+bool tlmi_runs_along_k(const tlmi_view *view) {
     return view->stride[DEPTH] == 1 || !view->stride[OUTER] ||
            (view->stride[DEPTH] && abs64(view->stride[DEPTH]) < abs64(view->stride[OUTER]));
 }
@@ -94,6 +94,7 @@ int64_t tlmi_part_count(const tlm_plan *plan) {
 /* Groups of rows start tiles of their own. This is the most that any offsets can need. */
 static int64_t tiles_along(const tlmi_problem *problem, int side, int64_t length) {
     const int64_t extent = problem->extent[side];
+    length >>= side && problem->gated; /* half of a tile is of `up` */
     const int64_t starts = !side && tlmi_groups_rows(problem) ? min64(problem->batches, extent) : 1;
     return (extent + starts * (length - 1)) / length;
 }
@@ -128,7 +129,7 @@ tlm_status tlmi_begin_gpu_schedule(tlm_plan *plan, int widened) {
     describe_arithmetic(plan, variant);
     for (int side = 0; side < 2; side++) {
         variant->stored_along_k[side] = variant->loaded_along_k[side] =
-            runs_along_k(&problem->view[side]);
+            tlmi_runs_along_k(&problem->view[side]);
         variant->loaded[side] = problem->view[side].type;
     }
     return tlmi_is_encoded(problem, VIEW_B) ? decode_weights(plan) : TLM_OK;
@@ -159,7 +160,7 @@ static tlm_status add_passes(tlm_plan *plan, tlmi_launch product) {
     const uint32_t sums = schedule->sums ? BUFFER_BIT(schedule->sums) : 0;
     const int64_t blocks = 8 * (int64_t)plan->target.multiprocessors;
     const int64_t shares = divide_up((int64_t)tlmi_workspace_bytes(passes), SMALLEST_SHARE);
-    const tlmi_launch convert = {min64(3 * blocks, shares), THREADS, 0, 1},
+    const tlmi_launch convert = {min64(3 * blocks, shares + 1), THREADS, 0, 1},
                       combine = {blocks, THREADS, 0, 1};
     const bool decodes = tlmi_has_decode_pass(&schedule->gpu.variant);
     const uint32_t records = decodes ? BUFFER_BIT(VIEW_B) : 0,
@@ -227,11 +228,13 @@ tlmi_claim tlmi_claims_f32_fma(const tlmi_instruction *instruction, const tlmi_t
 
 void tlmi_print_tiles(const tlm_plan *plan, tlmi_text *text) {
     const tlmi_variant *variant = &plan->schedule.gpu.variant;
+    const tlmi_tiling tiling = plan->schedule.gpu.tiling;
     if (variant->widens)
         tlmi_print(text, "\n%s is the left operand, and widens in registers",
                    tlmi_view_names[variant->transposed]);
     else if (variant->transposed)
-        tlmi_print(text, "\nD is column-major, so the transposed product is computed");
-    tlmi_print(text, "\ntiles of %dx%dx%d, on %d threads", variant->tile[0], variant->tile[1],
+        tlmi_print(text, "\n%s, so the transposed product is computed",
+                   tiling.turned ? "the tiles fit better that way" : "D is column-major");
+    tlmi_print(text, "\ntiles of %dx%dx%d, on %d threads", tiling.extent[0], tiling.extent[1],
                variant->tile_depth, variant->threads);
 }

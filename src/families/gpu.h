@@ -17,6 +17,9 @@ tlm_status tlmi_begin_gpu_schedule(tlm_plan *plan, int widened);
 /* Has the product read a dense copy of a side, in `type`, with a pitch of whole `line_bytes`. */
 tlm_status tlmi_copy_operand(tlm_plan *plan, int side, tlm_type type, int line_bytes);
 
+/* Whether K is the nearer to contiguous of an operand's axes. */
+bool tlmi_runs_along_k(const tlmi_view *view);
+
 void tlmi_set_tiling(tlm_plan *plan, tlmi_tiling tiling);
 
 /* Adds the product's pass, and those that convert before it and combine after it. */

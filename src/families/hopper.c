@@ -1,14 +1,5 @@
-/* The wgmma family: its arithmetic, loads, shared memory, grid and tensor maps. */
-#include "families/hopper.h"
-
-enum {
-    BULK_ALIGNMENT = 16, /* of every address and stride that TMA takes */
-    BARRIER_BYTES = 512,
-    MOST_STAGES = 32,
-    FEW_ROWS = 64,
-    /* Of weights that are read once: more in flight only delays the first. */
-    STREAMED_BYTES = 80 * 1024,
-};
+/* The wgmma family: its arithmetic, and the schedule that follows from a tiling. */
+#include "families/hopper_tiles.h"
 
 /* ---- The arithmetic ---- */
 
@@ -21,117 +12,22 @@ static tlmi_claim claims(const tlmi_instruction *instruction, const tlmi_target 
                                                                               : CLAIM_NONE;
 }
 
-bool tlmi_hopper_folds(const tlm_plan *plan, int side) {
-    return plan->arithmetic.operand[side] == TLM_BF16;
-}
-
 static bool accumulates_in_f32(const tlm_plan *plan) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
     return !tlmi_has_scaling(arithmetic, SCALING_SEGMENT) ||
            (arithmetic->total == TLM_F32 && arithmetic->accumulator != TLM_F16);
 }
 
-/* A long K under a D too small to occupy the multiprocessors is cut into parts. A few rows of a
- * wide D occupy them with narrow tiles instead. */
-int64_t tlmi_hopper_filling(const tlm_plan *plan) {
-    enum { GRAIN = 256, WIDE = 2048, SHORTEST_PART = 2048, FEWEST_PARTS = 4 };
-    const tlmi_problem *problem = &plan->problem;
-    const int64_t m = problem->extent[0], n = problem->extent[1];
-    if (!tlmi_may_split_to_fill(plan) || !m || !n || !problem->batches ||
-        (min64(m, n) <= FEW_ROWS && max64(m, n) >= WIDE))
-        return 0;
-    int64_t tiles =
-        divide_up(m, HOPPER_SPLIT_ROWS) * divide_up(n, HOPPER_SPLIT_COLUMNS) * problem->batches;
-    int64_t parts = min64(plan->target.multiprocessors / tiles, problem->k / SHORTEST_PART);
-    return parts < FEWEST_PARTS ? 0 : round_up(divide_up(problem->k, parts), GRAIN);
-}
-
-/* It accumulates short segments, other than f32_split's, over all of K. Those additions round to
+/* Short segments, other than f32_split's, are split only to fill the GPU. Their additions round to
  * nearest, and so err less than the instruction's own chain would. */
 static void order(tlm_plan *plan) {
-    tlmi_cut_for_gpu(plan, tlmi_hopper_filling(plan), false);
+    const int64_t filling = tlmi_hopper_filling(plan);
+    tlmi_cut_for_gpu(plan, filling, false);
+    if (!plan->arithmetic.part_length)
+        plan->arithmetic.part_length = filling;
 }
 
 /* ---- The schedule ---- */
-
-static bool bulk_stride(const tlmi_view *view, int64_t stride) {
-    return stride >= 0 && stride < (int64_t)1 << 37 &&
-           stride * tlmi_formats[view->type].bits % (8 * BULK_ALIGNMENT) == 0;
-}
-
-/* Whether TMA can address the view with `fast` as its contiguous axis. */
-static bool bulk_addressable(const tlmi_problem *problem, tlmi_view_id id, int fast) {
-    const tlmi_view *view = &problem->view[id];
-    bool fits = view->alignment >= BULK_ALIGNMENT && tlmi_is_contiguous(problem, id, fast);
-    if (tlmi_view_extent(problem, id, !fast) > 1)
-        fits &= bulk_stride(view, view->stride[!fast]) &&
-                view->stride[!fast] >= tlmi_view_extent(problem, id, fast);
-    for (int axis = 0; axis < problem->batch_rank; axis++)
-        fits &= bulk_stride(view, view->batch_stride[axis]);
-    return fits;
-}
-
-/* TMA rounds f32 to tf32 as it loads. Encoded weights have their copy already. */
-tlm_status tlmi_hopper_load(tlm_plan *plan, int side, tlm_type type, bool along_k) {
-    const tlm_type stored = plan->problem.view[side].type;
-    if (tlmi_is_encoded(&plan->problem, side))
-        return TLM_OK;
-    plan->schedule.gpu.variant.loaded_along_k[side] = along_k;
-    if ((stored == type || (stored == TLM_F32 && type == TLM_TF32)) &&
-        bulk_addressable(&plan->problem, side, along_k ? DEPTH : OUTER))
-        return TLM_OK;
-    return tlmi_copy_operand(plan, side, type, HOPPER_ROW_BYTES);
-}
-
-bool tlmi_hopper_widens(const tlm_plan *plan, int side, int64_t rows) {
-    const tlmi_problem *problem = &plan->problem;
-    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
-    tlm_type type = problem->view[side].type;
-    int64_t block = arithmetic->scaling[side] >= SCALING_SEGMENT
-                        ? problem->view[VIEW_SCALE_A + side].block[DEPTH]
-                        : 128;
-    return tlmi_bytes(arithmetic->operand[side]) == 2 &&
-           (type == TLM_E4M3 || type == TLM_E5M2 || type == TLM_I8 ||
-            (type == TLM_E2M1X2 && problem->k % 2 == 0)) &&
-           rows <= min64(HOPPER_WIDENED_ROWS, problem->extent[side]) &&
-           arithmetic->scaling[!side] != SCALING_SEGMENT &&
-           (block == 32 || block == 64 || block == 128);
-}
-
-/* TMA is slow to fill with zeros, so the rows that a short left operand lacks are not loaded. */
-static int lines_of(const tlm_plan *plan, tlmi_tiling tiling, int which) {
-    int side = which ^ plan->schedule.transposed, lines = tiling.extent[which];
-    if (!plan->schedule.gpu.variant.loaded_along_k[side])
-        return (int)round_up(lines, 64);
-    if (which == LEFT && plan->schedule.gpu.variant.widens)
-        return lines / plan->schedule.gpu.variant.slices;
-    if (which == RIGHT)
-        return lines;
-    return (int)min64(
-        lines, round_up(max64(plan->problem.extent[side], 1), tiling.multicast == 1 ? 16 : 1));
-}
-
-int tlmi_hopper_slices(const tlmi_variant *variant, const int32_t tile[2]) {
-    if (variant->widens)
-        return 16 / tlmi_formats[variant->loaded[variant->transposed]].bits;
-    if (tile[0] + tile[1] > 192 || (tile[0] > 64 && variant->promotion) || variant->planes > 1)
-        return 1;
-    return tile[0] + tile[1] > 112 ? 2 : 4;
-}
-
-static int stage_bytes(const int32_t lines[2], int slices) {
-    return (int)(round_up(lines[LEFT], 8) + round_up(lines[RIGHT], 8)) * HOPPER_ROW_BYTES * slices;
-}
-
-/* Of shared memory: the barriers, and two store buffers for each warp. */
-static int fixed_bytes(int rows) {
-    return HOPPER_SWIZZLE_ALIGNMENT + BARRIER_BYTES + rows * 2 * HOPPER_ROW_BYTES;
-}
-
-int tlmi_hopper_stages(int rows, const int32_t lines[2], int slices) {
-    return (int)min64((HOPPER_SHARED_BYTES - fixed_bytes(rows)) / stage_bytes(lines, slices),
-                      MOST_STAGES);
-}
 
 /* In rows of clusters. Tall bands share operands in the second-level cache. One wave of narrow
  * tiles is limited by the way out of that cache instead, and is faster if neighbouring blocks ask
@@ -143,127 +39,153 @@ static int band_of(const tlm_plan *plan) {
     const tlmi_tiling tiling = gpu->tiling;
     int64_t down = divide_up(plan->problem.extent[plan->schedule.transposed], tiling.extent[0]);
     bool crowds = tiling.extent[1] <= NARROW_COLUMNS && !gpu->variant.widens &&
-                  !gpu->variant.splits &&
+                  !plan->arithmetic.part_length &&
                   tlmi_tile_count(plan, tiling) <= plan->target.multiprocessors;
-    if (crowds && tiling.multicast == 1 + RIGHT)
+    if (crowds && tiling.multicast == MULTICAST_RIGHT)
         return 1;
     if (crowds && !tiling.multicast && down >= 2 * SQUARE)
         return SQUARE;
     return TALL_ROWS / tiling.extent[0] / tlmi_cluster_extent(tiling, 0);
 }
 
-/* Completes the schedule from its tiling. */
-static tlmi_launch lay_out(tlm_plan *plan) {
-    tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
-    tlmi_variant *variant = &gpu->variant;
-    int rows = variant->tile[0], columns = variant->tile[1];
-    int row_bytes = columns * tlmi_bytes(variant->stored[VIEW_D]);
-    variant->tile_depth = HOPPER_ROW_BYTES / tlmi_bytes(variant->operand[0]);
-    variant->instruction_width = plan->schedule.instruction_width =
-        variant->promotion && columns > HOPPER_WIDEST_PROMOTED ? columns / 2 : columns;
-    variant->slices = tlmi_hopper_slices(variant, variant->tile);
-    variant->threads = 128 + 2 * rows;
-    variant->shared_bytes = HOPPER_SHARED_BYTES;
-    variant->chunk_bytes = (int32_t)min64(row_bytes & -row_bytes, HOPPER_ROW_BYTES);
-    for (int which = LEFT; which <= RIGHT; which++)
-        gpu->lines[which] = lines_of(plan, gpu->tiling, which);
-    gpu->stages = tlmi_hopper_stages(rows, gpu->lines, variant->slices);
-    const int shared_bytes =
-        fixed_bytes(rows) + gpu->stages * stage_bytes(gpu->lines, variant->slices);
-    int streamed = variant->widens ? LEFT : RIGHT;
-    if (plan->problem.extent[!streamed ^ plan->schedule.transposed] <= variant->tile[!streamed]) {
-        int64_t enough =
-            divide_up(STREAMED_BYTES, gpu->lines[streamed] * HOPPER_ROW_BYTES * variant->slices);
-        gpu->stages = (int32_t)min64(gpu->stages, max64(enough, 4));
-    }
-    gpu->band = band_of(plan);
-    int cluster = gpu->tiling.multicast ? 2 : 1;
-    int64_t blocks = min64(tlmi_tile_count(plan, gpu->tiling),
-                           plan->target.multiprocessors / cluster * (int64_t)cluster);
-    return (tlmi_launch){blocks, variant->threads, shared_bytes, cluster, 2 + variant->bulk_store};
+/* What the producer's warpgroup leaves. It needs more to stage the weights' factors. */
+static int consumer_registers(const tlmi_variant *variant) {
+    if (variant->tile[0] > 128)
+        return 160;
+    const bool has_totals = variant->long_promotion || variant->segment[0] || variant->segment[1];
+    if (variant->tile[0] == 64 || !variant->factor_bytes || !variant->widens ||
+        (has_totals && variant->tile[1] > 64))
+        return 232;
+    return variant->tile[1] > 128 ? 224 : 208;
 }
 
-static int widened_side(const tlm_plan *plan) {
-    for (int side = 1; side >= 0 && !plan->arithmetic.part_length; side--)
-        if (tlmi_hopper_widens(plan, side, plan->problem.extent[!side]) &&
-            bulk_addressable(&plan->problem, side, DEPTH))
-            return side;
-    return -1;
+static void describe_kernel(tlm_plan *plan, tlmi_hopper_kernel kernel, int factor_bytes) {
+    tlmi_variant *variant = &plan->schedule.gpu.variant;
+    const int row_bytes =
+        (kernel.widest >> plan->problem.gated) * tlmi_bytes(variant->stored[VIEW_D]);
+    variant->tile[1] = kernel.widest;
+    variant->tile_depth = HOPPER_ROW_BYTES / tlmi_bytes(variant->operand[0]);
+    variant->instruction_width = kernel.widest / kernel.pieces;
+    variant->narrowest = kernel.narrowest / kernel.pieces;
+    variant->width_step = kernel.step;
+    plan->schedule.instruction_width = plan->schedule.gpu.tiling.extent[1] / kernel.pieces;
+    variant->slices = kernel.slices;
+    variant->threads = 128 + 2 * variant->tile[0];
+    variant->shared_bytes = HOPPER_SHARED_BYTES;
+    variant->chunk_bytes = (int32_t)min64(row_bytes & -row_bytes, HOPPER_ROW_BYTES);
+    variant->factor_bytes = factor_bytes;
+    variant->consumer_registers = consumer_registers(variant);
+}
+
+static void describe_stores(tlm_plan *plan) {
+    const tlmi_problem *problem = &plan->problem;
+    tlmi_variant *variant = &plan->schedule.gpu.variant;
+    const int fast = !tlmi_prefers_transposed(problem);
+    variant->transposed_store = variant->transposed == fast;
+    variant->bulk_store = !variant->splits && tlmi_hopper_has_whole_pieces(problem, VIEW_D, fast);
+    variant->wide_c = variant->bulk_store && tlmi_bytes(problem->view[VIEW_C].type) == 2 &&
+                      tlmi_hopper_has_whole_pieces(problem, VIEW_C, fast);
+}
+
+/* Of an operand that is read once, more in flight only delays the first. */
+static int useful_stages(const tlmi_hopper_product *self, tlmi_tiling tiling,
+                         tlmi_hopper_memory memory, int slices) {
+    enum { STREAMED_BYTES = 80 * 1024 };
+    const tlmi_problem *problem = &self->plan->problem;
+    const int left = self->left ^ tiling.turned;
+    for (int which = LEFT; which <= RIGHT; which++)
+        if (problem->extent[!which ^ left] <= tiling.extent[!which] &&
+            problem->extent[which ^ left] > tiling.extent[which])
+            return (int)max64(
+                divide_up(STREAMED_BYTES, (int64_t)memory.lines[which] * HOPPER_ROW_BYTES * slices),
+                HOPPER_FEWEST_STAGES);
+    return memory.stages;
+}
+
+/* A B that few rows meet is likely weights, which no cache holds. */
+static int early_stages(const tlm_plan *plan) {
+    enum { FEW_ROWS = 512, SHORTEST_K = 256 };
+    const tlmi_problem *problem = &plan->problem;
+    return problem->extent[0] <= FEW_ROWS && problem->k >= SHORTEST_K && problem->batches == 1
+               ? plan->schedule.gpu.stages / 2
+               : 0;
+}
+
+static tlm_status lay_out(tlm_plan *plan, const tlmi_hopper_product *self, tlmi_launch *launch) {
+    tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
+    const tlmi_tiling tiling = gpu->tiling;
+    const tlmi_hopper_kernel kernel = tlmi_hopper_kernel_for(self, tiling);
+    const tlmi_hopper_memory memory = tlmi_hopper_memory_for(self, tiling, kernel);
+    if (memory.stages < HOPPER_FEWEST_STAGES ||
+        (self->parts > 1 && !self->splits &&
+         (tiling.multicast || kernel.widest > tlmi_hopper_widest_gathered(self))))
+        return FAIL(TLM_REFUSED, "tiles of %dx%d do not fit on %s", tiling.extent[0],
+                    tiling.extent[1], plan->target.name);
+    describe_kernel(plan, kernel, memory.factor_bytes);
+    gpu->variant.gathers_parts = !self->splits && tlmi_hopper_can_gather(plan) &&
+                                 kernel.widest <= tlmi_hopper_widest_gathered(self);
+    for (int which = LEFT; which <= RIGHT; which++) {
+        gpu->lines[which] = memory.lines[which];
+        gpu->items[which] = (int32_t)tlmi_hopper_items(self, tiling, which);
+    }
+    gpu->stages = (int32_t)min64(memory.stages, useful_stages(self, tiling, memory, kernel.slices));
+    gpu->early_stages = early_stages(plan);
+    gpu->band = band_of(plan);
+    /* A block that gathers parts has one tile. Each asks for all the memory, or two would often
+     * share a multiprocessor while others are idle. */
+    const int cluster = tlmi_hopper_cluster_size(self, tiling);
+    const int64_t tiles = tlmi_tile_count(plan, tiling);
+    const int64_t resident = (int64_t)tlmi_hopper_resident(&plan->target, cluster) * cluster;
+    *launch = (tlmi_launch){self->parts > 1 && !self->splits ? tiles : min64(tiles, resident),
+                            gpu->variant.threads, HOPPER_SHARED_BYTES, cluster,
+                            MAP_OF_D + gpu->variant.bulk_store + self->gates};
+    return TLM_OK;
+}
+
+static bool fuses_gate(const tlm_plan *plan) {
+    return tlmi_hopper_describe(plan, true).gates;
 }
 
 static tlm_status schedule(tlm_plan *plan, const tlmi_tiling *forced) {
-    const tlmi_problem *problem = &plan->problem;
+    const tlmi_hopper_product self = tlmi_hopper_describe(plan, true);
     tlmi_variant *variant = &plan->schedule.gpu.variant;
-    const int widened = widened_side(plan);
+    const int widened = self.loop == LOOP_WIDENING ? self.left : -1;
     TRY(tlmi_begin_gpu_schedule(plan, widened));
-    for (int side = 0; side < 2; side++) {
-        const tlm_type type =
-            side == widened ? problem->view[side].type : plan->arithmetic.operand[side];
-        /* wgmma transposes only 16-bit operands. */
-        const bool along_k =
-            variant->stored_along_k[side] || tlmi_bytes(type) != 2 || plan->arithmetic.in_planes;
-        TRY(tlmi_hopper_load(plan, side, type, along_k));
-    }
-    /* TMA stores whole pieces of 16 bytes, even where that passes the end of a row. */
-    variant->bulk_store =
-        !variant->splits &&
-        bulk_stride(&problem->view[VIEW_D], problem->extent[!variant->transposed]) &&
-        bulk_addressable(problem, VIEW_D, !variant->transposed);
-    tlmi_set_tiling(plan, forced ? *forced : tlmi_hopper_cheapest(plan));
-    return tlmi_end_gpu_schedule(plan, lay_out(plan));
+    tlmi_set_tiling(plan, forced ? *forced : tlmi_hopper_cheapest(&self));
+    variant->transposed = plan->schedule.transposed ^= plan->schedule.gpu.tiling.turned;
+    variant->splits = self.splits;
+    variant->weight_bits = self.weight_bits;
+    for (int side = 0; side < 2; side++)
+        TRY(tlmi_hopper_load(plan, side,
+                             side == widened ? plan->problem.view[side].type
+                                             : plan->arithmetic.operand[side],
+                             self.along_k[side]));
+    describe_stores(plan);
+    tlmi_launch launch;
+    TRY(lay_out(plan, &self, &launch));
+    return tlmi_end_gpu_schedule(plan, launch);
 }
 
 static void explain(const tlm_plan *plan, tlmi_text *text) {
-    const int multicast = plan->schedule.gpu.tiling.multicast;
-    tlmi_print_tiles(plan, text);
-    if (multicast)
-        tlmi_print(text, ", in pairs that share a tile of %s",
-                   tlmi_view_names[(multicast - 1) ^ plan->schedule.transposed]);
-}
-
-tlmi_tensor_map tlmi_hopper_map(const tlm_plan *plan, int which) {
-    const tlmi_problem *problem = &plan->problem;
     const tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
-    const tlmi_variant *variant = &gpu->variant;
-    tlmi_tensor_map map = {
-        .id = VIEW_D, .box = {0, HOPPER_STORE_ROWS, 1, 1}, .swizzle_bytes = variant->chunk_bytes};
-    const tlmi_view *view = &problem->view[VIEW_D];
-    int fast = !variant->transposed;
-    map.type = view->type;
-    if (which <= RIGHT) {
-        map.id = (tlmi_view_id)(which ^ variant->transposed);
-        view = tlmi_loaded_view(plan, map.id);
-        fast = variant->loaded_along_k[map.id] ? DEPTH : OUTER;
-        map.type = variant->widens && which == LEFT ? view->type : variant->operand[map.id];
-        map.swizzle_bytes = HOPPER_ROW_BYTES;
-        map.box[1] = (uint32_t)(fast == DEPTH ? gpu->lines[which] : variant->tile_depth) /
-                     (gpu->tiling.multicast == 1 + which ? 2 : 1);
-    }
-    int64_t bytes = tlmi_bytes(map.type), packing = map.type == TLM_E2M1X2 ? 2 : 1;
-    map.box[0] = (uint32_t)(map.swizzle_bytes / bytes);
-    map.extent[0] = (uint64_t)(tlmi_view_extent(problem, map.id, fast) / packing);
-    if (which <= RIGHT && variant->planes > 1)
-        map.extent[0] = (uint64_t)round_up(problem->k, PLANE_SEGMENT) * PLANES;
-    /* An axis that is never stepped along still needs a valid stride. */
-    for (int axis = 0; axis < 3; axis++) {
-        int64_t stride = axis ? view->batch_stride[axis - 1] : view->stride[!fast];
-        int64_t extent =
-            axis ? problem->batch_extent[axis - 1] : tlmi_view_extent(problem, map.id, !fast);
-        map.extent[axis + 1] = stride ? (uint64_t)extent : 1;
-        map.stride_bytes[axis] = (uint64_t)(stride ? stride * bytes / packing
-                                                   : round_up((int64_t)map.extent[0] * bytes, 16));
-    }
-    /* A row of a box that straddles two cache lines would bring up to four, if promoted further. */
-    const bool straddles = which <= RIGHT && !variant->widens && map.extent[1] > 1 &&
-                           map.stride_bytes[0] % HOPPER_ROW_BYTES;
-    map.promotion_bytes = straddles ? 128 : 256;
-    return map;
+    const int multicast = gpu->tiling.multicast;
+    tlmi_print_tiles(plan, text);
+    if (multicast == (MULTICAST_LEFT | MULTICAST_RIGHT))
+        tlmi_print(text, ", in clusters of 2x2 that share tiles of A and B");
+    else if (multicast)
+        tlmi_print(text, ", in pairs that share a tile of %s",
+                   tlmi_view_names[(multicast == MULTICAST_RIGHT) ^ plan->schedule.transposed]);
+    if (gpu->variant.gate.is_fused)
+        tlmi_print(text,
+                   "\nhalf of a tile's columns are of up, so the gate is part of the epilogue");
+    if (plan->arithmetic.part_length && !gpu->variant.splits)
+        tlmi_print(text, ", in clusters that add up the parts of K");
 }
 
 const tlmi_kernel_family tlmi_hopper_family = {
     .name = "hopper",
     .architectures = SM90,
-    .features = GPU_FEATURES,
+    .features = GPU_FEATURES | FEATURE_ROW_GROUPS,
     .operand_types = DENSE_TYPES,
     .claims = claims,
     .sums_planes = true,
@@ -271,6 +193,7 @@ const tlmi_kernel_family tlmi_hopper_family = {
     .offers = accumulates_in_f32,
     .objection = "has no kernel that accumulates blocks of scales in this type",
     .order = order,
+    .fuses_gate = fuses_gate,
     .schedule = schedule,
     .tiling_at = tlmi_hopper_tiling_at,
     .explain = explain,

@@ -8,41 +8,39 @@ enum {
     HOPPER_SHARED_BYTES = 227 * 1024,
     HOPPER_ROW_BYTES = 128, /* of a tile in shared memory: the width of the swizzle */
     HOPPER_SWIZZLE_ALIGNMENT = 1024,
-    HOPPER_WIDEST_PROMOTED = 192, /* a total and a partial sum must both fit in registers */
-    HOPPER_WIDENED_ROWS = 192,
-    HOPPER_SPLIT_ROWS = 64,
-    HOPPER_SPLIT_COLUMNS = 128,
+    HOPPER_BARRIER_BYTES = 512,
     HOPPER_STORE_ROWS = 16 /* each warp stores its own rows */
 };
-
-/* The length of the parts of K that would occupy a GPU which D alone leaves idle, or 0. */
-int64_t tlmi_hopper_filling(const tlm_plan *plan);
-
-/* Whether a side is narrow weights that, against this many rows of the other, are better widened in
- * registers than copied wider first. */
-bool tlmi_hopper_widens(const tlm_plan *plan, int side, int64_t rows);
-
-/* With `every`, also those that the planner never picks. */
-bool tlmi_hopper_tiling_at(const tlm_plan *plan, int index, bool every, tlmi_tiling *tiling);
-
-tlmi_tiling tlmi_hopper_cheapest(const tlm_plan *plan);
-
-/* The slices of K in a stage. */
-int tlmi_hopper_slices(const tlmi_variant *variant, const int32_t tile[2]);
-
-/* The stages that shared memory holds, for a tile of `rows` and these lines in each slice. */
-int tlmi_hopper_stages(int rows, const int32_t lines[2], int slices);
 
 /* Of m16n8k16 into f32. */
 tlmi_claim tlmi_claims_16_bit_mma(const tlmi_instruction *instruction, const tlmi_target *target);
 
+/* ---- hopper_operands.c ---- */
+
 bool tlmi_hopper_folds(const tlm_plan *plan, int side);
+
+/* Whether a side is narrow weights that can be widened in registers, if TMA can reach them. */
+bool tlmi_hopper_widens(const tlm_plan *plan, int side);
+
+/* Of each such weight's code. */
+int tlmi_hopper_weight_bits(const tlm_plan *plan, int side);
+
+/* Whether records decode in the operand's own type, two weights at a time. */
+bool tlmi_multiplies_pairs(const tlm_encoding *encoding, tlm_type operand);
+
+/* Whether TMA can address the view with `fast` as its contiguous axis. */
+bool tlmi_hopper_reaches(const tlmi_problem *problem, tlmi_view_id id, int fast);
+
+/* Whether, besides, its lines are whole pieces of 16 bytes. For C and D. */
+bool tlmi_hopper_has_whole_pieces(const tlmi_problem *problem, tlmi_view_id id, int fast);
 
 /* Has TMA load a side as `type`, from a copy if the caller's array is of another or out of reach.
  */
 tlm_status tlmi_hopper_load(tlm_plan *plan, int side, tlm_type type, bool along_k);
 
 tlmi_tensor_map tlmi_hopper_map(const tlm_plan *plan, int which);
+
+/* ---- hopper_source.c ---- */
 
 void tlmi_print_hopper(const tlmi_variant *variant, tlmi_text *text);
 void tlmi_print_few_rows(const tlmi_variant *variant, tlmi_text *text);

@@ -2,55 +2,49 @@
 
 #include <math.h>
 
-/* For the plain main loop on 16-bit operands, fitted to bf16 on an H100. */
-static const double plain_costs[COST_TERMS] = {
+/* For the plain, the promoted and the widening loop, fitted on an H200. */
+/* clang-format off */
+static const double costs[COST_TERMS][3] = {
     /* For a line of 128 bytes: */
-    [COST_SHARED_WRITE] = 0.213,
-    [COST_INTO_MULTIPROCESSOR] = 0.985,
-    [COST_STRADDLING] = 1.77, /* more, if the pitch is not a multiple of a line */
-    [COST_FROM_CACHE] = 0.0173,
-    [COST_MULTICAST_COPY] = 0.0155, /* in its place, if the other block of a pair fetches it */
-    [COST_FROM_MEMORY] = 0.0736,
-    [COST_FROM_MEMORY_SHARED] = 0.0848, /* when several clusters ask for it */
+    [COST_SHARED_WRITE]        = {0.464,  0.578,  0     },
+    [COST_INTO_MULTIPROCESSOR] = {0.00184,0.342,  0     },
+    [COST_STRADDLING]          = {1.96,   0.972,  2.26  }, /* more, if the pitch is no multiple of a line */
+    [COST_FROM_CACHE]          = {0.0163, 0.0101, 0.0179},
+    [COST_MULTICAST_COPY]      = {0.0146, 0.00925,0.0193}, /* in its place, if another block fetches it */
+    [COST_FROM_MEMORY]         = {0.0484, 0.0504, 0     },
+    [COST_FROM_MEMORY_SHARED]  = {0.0645, 0.0529, 0.0375}, /* when several clusters ask for it */
+    [COST_IDLE]                = {0.594,  0.145,  5.18  }, /* a share more, times that of idle multiprocessors */
     /* For a slice: */
-    [COST_LATENCY] = 1580,       /* of a load, which the slices in flight divide */
-    [COST_ONE_CONSUMER] = 0.066, /* the share by which one consumer is slower than its wgmma */
-    [COST_PAIRED_SLICE] = 0.27,
-    [COST_SHARING_SMALLER] = 22.8, /* more, if a pair shares the smaller operand */
-    /* For a tile, a piece of a row that it stores, a byte of the last tile, and a launch: */
-    [COST_TILE] = 523,
-    [COST_STORED_PIECE] = 0.688,
-    [COST_LAST_BYTE] = 0.0443,
-    [COST_PAIRED_LAUNCH] = 169,
-    [COST_LAUNCH] = 3410};
+    [COST_LATENCY]             = {1880,   1190,   1400  }, /* of a load, which the slices in flight divide */
+    [COST_ONE_CONSUMER]        = {105,    105,    105   }, /* the least that a lone chain of wgmma takes */
+    [COST_SHARING_SMALLER]     = {17.9,   9.85,   0.0108}, /* more, if a pair shares the smaller operand */
+    [COST_WIDENING]            = {0,      0,      241   }, /* for each consumer */
+    [COST_AWAITED]             = {0,      0.276,  0.766 }, /* the share of that which wgmma waits for; or for a promoted column */
+    /* For a tile: */
+    [COST_TILE]                = {720,    1050,   1580  },
+    [COST_UNHELD]              = {1300,   1300,   1300  }, /* more, if it is too large to wait in registers */
+    [COST_STORED_PIECE]        = {0.652,  2.06,   2.27  }, /* for a piece of a row */
+    [COST_EARLIER_BYTE]        = {0.0263, 0.0399, 0.0776}, /* for a byte of D, while the next tile loads */
+    [COST_LAST_BYTE]           = {0.0304, 0.0672, 0.0104},
+    [COST_GATHER]              = {207,    123,    646   }, /* for adding the parts of K */
+    [COST_GATHERED_BYTE]       = {0.0502, 0.0272, 0.0195},
+    [COST_GATHERED_COLUMN]     = {2.53,   3.07,   4.06  }, /* of each part, which one warp adds */
+    /* For a launch: */
+    [COST_LAUNCH]              = {2570,   2000,   2580  },
+    [COST_MULTICAST_LAUNCH]    = {0.0182, 113,    266   },
+    [COST_CROWDED]             = {399,    229,    186   }, /* more, if the next kernel finds no room to start early */
+    [COST_CROWDED_CLUSTER]     = {0.963,  6.28,   18.5  }, /* then, for each block of a cluster */
+};
+/* clang-format on */
 
-/* For all else, fitted on an H200 with fewer terms. No pair shares the smaller operand. */
-static const double other_costs[COST_TERMS] = {
-    [COST_SHARED_WRITE] = 0.19,  [COST_INTO_MULTIPROCESSOR] = 1.14,
-    [COST_STRADDLING] = 2.5,     [COST_FROM_CACHE] = 0.0109,
-    [COST_FROM_MEMORY] = 0.0486, [COST_FROM_MEMORY_SHARED] = 0.0593,
-    [COST_PAIRED_SLICE] = 14,    [COST_SHARING_SMALLER] = 1e6,
-    [COST_TILE] = 2400,          [COST_STORED_PIECE] = 0.67,
-    [COST_LAST_BYTE] = 0.08,     [COST_PAIRED_LAUNCH] = 1000};
-
-/* Also from the H200. For each column whose sum is awaited before it is promoted: */
-#define AWAITED 0.8
-#define AWAITED_ALONE 1.27
-#define WIDENED 400.0      /* for each consumer */
-#define UNHELD_TILE 1300.0 /* if its result cannot wait in registers and store buffers */
-
-enum { HELD_ROW_BYTES = 960 };
-
-const double *tlmi_hopper_costs(const tlm_plan *plan) {
-    const tlmi_variant *variant = &plan->schedule.gpu.variant;
-    const bool is_plain = tlmi_bytes(variant->operand[0]) == 2 && !variant->promotion &&
-                          !variant->widens && !tlmi_has_scaling(&plan->arithmetic, SCALING_SEGMENT);
-    return is_plain ? plain_costs : other_costs;
+void tlmi_hopper_costs(const tlmi_hopper_product *self, double cost[COST_TERMS]) {
+    for (int term = 0; term < COST_TERMS; term++)
+        cost[term] = costs[term][self->loop];
 }
 
 /* What a tiling has the blocks load, for one slice of K. */
 typedef struct {
-    double tiles, waves;
+    double blocks, waves;
     double own[2]; /* a block's lines of each operand */
     double multicast,
         straddling; /* of those, the ones that it is sent, and that it fetches askew */
@@ -58,85 +52,97 @@ typedef struct {
     bool rereads_larger, shares_smaller;
 } traffic;
 
-static traffic traffic_of(const tlm_plan *plan, tlmi_tiling tiling) {
-    const tlmi_problem *problem = &plan->problem;
-    const tlmi_variant *variant = &plan->schedule.gpu.variant;
-    const int left = plan->schedule.transposed;
-    const int64_t extent[2] = {problem->extent[left], problem->extent[!left]};
+static traffic traffic_of(const tlmi_hopper_product *self, tlmi_tiling tiling) {
+    const tlmi_problem *problem = &self->plan->problem;
+    const int left = self->left ^ tiling.turned, size = tlmi_hopper_cluster_size(self, tiling);
+    const int64_t extent[2] = {problem->extent[left], problem->extent[!left] << self->gates};
     const int larger = extent[RIGHT] >= extent[LEFT];
-    const double products = (double)(tlmi_part_count(plan) * max64(problem->batch_extent[0], 1) *
-                                     max64(problem->batch_extent[1], 1));
-    traffic found = {.tiles = products};
+    const double products = (double)tlmi_hopper_products(self);
+    double clusters = products;
+    traffic found = {0};
     for (int axis = 0; axis < 2; axis++) {
-        const int64_t along = tlmi_cluster_extent(tiling, axis);
-        const int64_t clusters = divide_up(extent[axis], tiling.extent[axis] * along);
-        const int64_t pitch =
-            tlmi_loaded_view(plan, axis ^ left)->stride[!variant->loaded_along_k[axis ^ left]];
-        found.tiles *= (double)(clusters * along);
-        found.own[axis] = (double)min64(extent[axis], tiling.extent[axis]);
-        const double sent = tiling.multicast == 1 + axis ? found.own[axis] / 2 : 0;
+        const int64_t items = tlmi_hopper_items(self, tiling, axis);
+        const double share = axis == LEFT && self->weight_bits ? self->weight_bits / 16.0 : 1;
+        clusters *= (double)items;
+        found.own[axis] = (double)min64(extent[axis], tiling.extent[axis]) * share;
+        found.unique +=
+            (double)extent[axis] * share *
+            (problem->grouping && axis != left ? (double)min64(problem->batches, problem->extent[0])
+                                               : 1);
+        const double sent = tlmi_cluster_extent(tiling, !axis) > 1 ? found.own[axis] / 2 : 0;
         found.multicast += sent;
-        if (pitch * tlmi_bytes(variant->operand[0]) % HOPPER_ROW_BYTES)
+        if (self->straddles[axis ^ left])
             found.straddling += found.own[axis] - sent;
-        found.rereads_larger |= axis != larger && clusters > 1;
+        found.rereads_larger |= axis != larger && items > 1;
     }
-    found.waves = fmax(ceil(found.tiles / plan->target.multiprocessors), 1);
-    found.unique = products * (double)(extent[0] + extent[1]) / found.waves;
+    found.waves = ceil(clusters / tlmi_hopper_resident(&self->plan->target, size));
+    found.blocks = clusters * size / found.waves;
+    found.unique *= products * (self->splits ? 1 : (double)self->parts) / found.waves;
     found.shares_smaller =
-        tiling.multicast == 1 + !larger && extent[LEFT] != extent[RIGHT] && found.straddling == 0;
+        tiling.multicast == 1 << !larger && extent[LEFT] != extent[RIGHT] && found.straddling == 0;
     return found;
 }
 
-static double tensor_cycles(const tlmi_variant *variant, const int32_t tile[2], double lines,
-                            const double cost[COST_TERMS]) {
-    const double consumers = tile[0] / 64.0;
-    double cycles =
-        fmax(consumers * 2 * tile[1], consumers * (64 + tile[1]) + lines * cost[COST_SHARED_WRITE]);
-    if (variant->promotion && (tlmi_hopper_slices(variant, tile) > 1 || tile[1] > 128))
-        cycles += tile[1] * (tile[0] > 64 ? AWAITED : AWAITED_ALONE);
-    return tile[0] > 64 ? cycles : cycles * (1 + cost[COST_ONE_CONSUMER]);
+static double tensor_cycles(const tlmi_hopper_product *self, const int32_t tile[2], int slices,
+                            double lines, const double cost[COST_TERMS]) {
+    const double consumers = tile[0] / 64.0, from_left = self->loop == LOOP_WIDENING ? 32 : 64;
+    double cycles = fmax(consumers * 2 * tile[1],
+                         consumers * (from_left + tile[1]) + lines * cost[COST_SHARED_WRITE]);
+    if (self->loop == LOOP_WIDENING)
+        cycles += cost[COST_AWAITED] * cost[COST_WIDENING];
+    if (self->loop == LOOP_PROMOTED && (slices > 1 || tile[1] > 128))
+        cycles += tile[1] * cost[COST_AWAITED] * (tile[0] > 64 ? 1 : 1.6);
+    return tile[0] > 64 ? cycles : fmax(cycles, cost[COST_ONE_CONSUMER]);
 }
 
 /* A slice takes about as long as its slowest resource: the tensor cores, the path into one
- * multiprocessor, the second-level cache, memory, or the wait for a load. */
-static double slice_cycles(const tlm_plan *plan, const int32_t tile[2], const traffic *loads,
+ * multiprocessor, the second-level cache, memory, the wait for a load, or widening. */
+static double slice_cycles(const tlmi_hopper_product *self, tlmi_tiling tiling,
+                           tlmi_hopper_kernel kernel, const traffic *loads,
                            const double cost[COST_TERMS]) {
-    const tlmi_variant *variant = &plan->schedule.gpu.variant;
-    if (variant->widens)
-        return fmax(tile[0] / 64.0, 1.3) * WIDENED / 2 + tile[0] / 32.0 * tile[1];
     const double lines = loads->own[LEFT] + loads->own[RIGHT];
-    const int slices = tlmi_hopper_slices(variant, tile);
-    const int left_lines =
-        variant->loaded_along_k[variant->transposed] ? (int)loads->own[LEFT] : tile[0];
-    const int stages = tlmi_hopper_stages(tile[0], (int[]){left_lines, tile[1]}, slices);
+    const int stages = tlmi_hopper_memory_for(self, tiling, kernel).stages;
     const double limits[] = {
-        tensor_cycles(variant, tile, lines, cost),
+        tensor_cycles(self, tiling.extent, kernel.slices, lines, cost),
         lines * cost[COST_INTO_MULTIPROCESSOR] + loads->straddling * cost[COST_STRADDLING],
-        loads->tiles / loads->waves *
-            ((lines - loads->multicast) * cost[COST_FROM_CACHE] +
-             loads->multicast * cost[COST_MULTICAST_COPY]),
-        loads->unique * cost[loads->rereads_larger ? COST_FROM_MEMORY_SHARED : COST_FROM_MEMORY],
-        cost[COST_LATENCY] / (slices * (stages - 1))};
+        loads->blocks * ((lines - loads->multicast) * cost[COST_FROM_CACHE] +
+                         loads->multicast * cost[COST_MULTICAST_COPY]),
+        loads->unique * cost[loads->rereads_larger ? COST_FROM_MEMORY_SHARED : COST_FROM_MEMORY] *
+            (1 + cost[COST_IDLE] * (1 - loads->blocks / self->plan->target.multiprocessors)),
+        cost[COST_LATENCY] / (kernel.slices * (stages - 1)),
+        self->loop == LOOP_WIDENING ? cost[COST_WIDENING] * fmax(tiling.extent[0] / 64.0, 1.3) : 0};
     double sum = 0;
     for (int i = 0; i < COUNT_OF(limits); i++)
         sum += limits[i] * limits[i] * limits[i] * limits[i];
-    return sqrt(sqrt(sum)) + (loads->multicast > 0 ? cost[COST_PAIRED_SLICE] : 0) +
-           (loads->shares_smaller ? cost[COST_SHARING_SMALLER] : 0);
+    return sqrt(sqrt(sum)) + (loads->shares_smaller ? cost[COST_SHARING_SMALLER] : 0);
 }
 
-double tlmi_hopper_cycles(const tlm_plan *plan, tlmi_tiling tiling, const double cost[COST_TERMS]) {
-    const tlmi_variant *variant = &plan->schedule.gpu.variant;
-    const traffic loads = traffic_of(plan, tiling);
-    const int64_t depth = divide_up(plan->problem.k, tlmi_part_count(plan));
+double tlmi_hopper_cycles(const tlmi_hopper_product *self, tlmi_tiling tiling,
+                          const double cost[COST_TERMS]) {
+    enum { MOST_HELD_BYTES = 960 /* of a row of the tile */ };
+    const tlmi_hopper_kernel kernel = tlmi_hopper_kernel_for(self, tiling);
+    const traffic loads = traffic_of(self, tiling);
     const int64_t slices =
-        round_up(divide_up(depth * tlmi_bytes(variant->operand[0]), HOPPER_ROW_BYTES),
-                 tlmi_hopper_slices(variant, tiling.extent));
-    const int row = tiling.extent[1] * tlmi_bytes(variant->stored[VIEW_D]);
-    const double stored = loads.own[LEFT] * row;
-    const double tile =
-        (double)slices * slice_cycles(plan, tiling.extent, &loads, cost) + cost[COST_TILE] +
-        stored / (double)min64(row & -row, HOPPER_ROW_BYTES) * cost[COST_STORED_PIECE] +
-        (row > HELD_ROW_BYTES ? UNHELD_TILE : 0);
-    return cost[COST_LAUNCH] + (tiling.multicast ? cost[COST_PAIRED_LAUNCH] : 0) +
-           loads.waves * tile + stored * cost[COST_LAST_BYTE];
+        round_up(divide_up(self->part_length * self->operand_bytes, HOPPER_ROW_BYTES),
+                 self->loop == LOOP_PLAIN ? 1 : kernel.slices);
+    const int row = kernel.widest * self->d_bytes;
+    const double rows =
+        (double)min64(tiling.extent[0], self->plan->problem.extent[self->left ^ tiling.turned]);
+    const double stored = rows * tiling.extent[1] * self->d_bytes;
+    const int piece = tiling.turned || self->loop == LOOP_WIDENING
+                          ? HOPPER_STORE_ROWS * self->d_bytes
+                          : (int)min64(row & -row, HOPPER_ROW_BYTES);
+    double tile = (double)slices * slice_cycles(self, tiling, kernel, &loads, cost) +
+                  cost[COST_TILE] + stored / piece * cost[COST_STORED_PIECE] +
+                  (row > MOST_HELD_BYTES ? cost[COST_UNHELD] : 0);
+    if (self->parts > 1 && !self->splits)
+        tile += cost[COST_GATHER] + rows * tiling.extent[1] * 4 * cost[COST_GATHERED_BYTE] +
+                (double)self->parts * tiling.extent[1] * cost[COST_GATHERED_COLUMN];
+    return cost[COST_LAUNCH] + (tiling.multicast ? cost[COST_MULTICAST_LAUNCH] : 0) +
+           (2 * loads.blocks > self->plan->target.multiprocessors
+                ? cost[COST_CROWDED] +
+                      cost[COST_CROWDED_CLUSTER] * tlmi_hopper_cluster_size(self, tiling)
+                : 0) +
+           loads.waves * tile + (loads.waves - 1) * stored * cost[COST_EARLIER_BYTE] +
+           stored * cost[COST_LAST_BYTE];
 }

@@ -16,24 +16,46 @@ static void print_planes(tlmi_text *text) {
 
 /* What both families put before the instruction's wrapper. */
 static void print_shared(const tlmi_variant *variant, tlmi_text *text) {
+    const bool decodes = variant->widens && variant->transposed && variant->encoding.code_bits;
+    const tlmi_constant constants[] = {
+        {"NARROWEST", variant->narrowest},
+        {"WIDTH_STEP", variant->width_step},
+        {"WEIGHT_BITS", variant->weight_bits},
+        {"MULTIPLIES_PAIRS",
+         decodes && tlmi_multiplies_pairs(&variant->encoding, variant->operand[VIEW_B])}};
+    tlmi_print_constants(variant, constants, COUNT_OF(constants), text);
     tlmi_print_file("segments.cuh", text);
     if (variant->converted[0] || variant->converted[1])
         tlmi_print_file("convert.cuh", text);
     tlmi_print_file("hopper/units.cuh", text);
     if (variant->widens)
-        tlmi_print_file("hopper/weights.cuh", text);
+        tlmi_print_file(decodes ? "hopper/records.cuh" : "hopper/weights.cuh", text);
 }
 
 /* The kernel calls compute_tile, which each of the three main loops defines. */
 void tlmi_print_hopper(const tlmi_variant *variant, tlmi_text *text) {
-    int left = variant->transposed;
+    const int left = variant->transposed;
+    const tlmi_constant constants[] = {{"BARRIER_BYTES", HOPPER_BARRIER_BYTES},
+                                       {"FACTOR_BYTES", variant->factor_bytes},
+                                       {"CONSUMER_REGISTERS", variant->consumer_registers},
+                                       {"GATHERS_PARTS", variant->gathers_parts},
+                                       {"TRANSPOSED_STORE", variant->transposed_store},
+                                       {"BULK_STORE", variant->bulk_store},
+                                       {"WIDE_C", variant->wide_c},
+                                       {"FUSES_GATE", variant->gate.is_fused},
+                                       {"CHUNK_BYTES", variant->chunk_bytes}};
     print_shared(variant, text);
+    tlmi_print_constants(variant, constants, COUNT_OF(constants), text);
+    if (!variant->widens)
+        tlmi_print_file("hopper/slice_scales.cuh", text);
     tlmi_print_wgmma(
         &(tlmi_wgmma){.operand = {variant->operand[left], variant->operand[!left]},
                       .along_k = {variant->loaded_along_k[left], variant->loaded_along_k[!left]},
                       .accumulator = variant->accumulator,
                       .columns = variant->instruction_width,
-                      .left_in_registers = variant->widens},
+                      .left_in_registers = variant->widens,
+                      .narrowest = variant->narrowest,
+                      .step = variant->width_step},
         text);
     if (variant->planes > 1)
         print_planes(text);
@@ -46,6 +68,8 @@ void tlmi_print_few_rows(const tlmi_variant *variant, tlmi_text *text) {
     const tlmi_instruction *row = &tlmi_instructions[variant->instruction];
     print_shared(variant, text);
     tlmi_print_unit(&(tlmi_use){row, SM90, 32, row->n, {variant->operand[0], variant->operand[1]}},
+                    text);
+    tlmi_print_file(variant->encoding.code_bits ? "few_rows/records.cuh" : "few_rows/arrays.cuh",
                     text);
     tlmi_print_file("few_rows/kernel.cu", text);
 }

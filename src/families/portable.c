@@ -45,7 +45,10 @@ static int64_t filling_split(const tlm_plan *plan) {
 }
 
 static void order(tlm_plan *plan) {
-    tlmi_cut_for_gpu(plan, tlmi_may_split_to_fill(plan) ? filling_split(plan) : 0, true);
+    int64_t filling = 0;
+    if (tlmi_may_split_to_fill(plan))
+        filling = tlmi_has_fitted_fma(plan) ? tlmi_fma_filling(plan) : filling_split(plan);
+    tlmi_cut_for_gpu(plan, filling, true);
 }
 
 static tlm_status schedule(tlm_plan *plan, const tlmi_tiling *forced) {

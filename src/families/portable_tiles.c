@@ -210,8 +210,7 @@ static bool fit(const tlm_plan *plan, const int32_t extent[2], bool may_spill,
 }
 
 /* If none fits the registers, the smallest that fits shared memory still gives the right result. */
-bool tlmi_portable_tiling_at(const tlm_plan *plan, int index, bool every, tlmi_tiling *tiling) {
-    (void)every;
+bool tlmi_portable_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling) {
     tlmi_variant variant;
     int found = -1, count = 0;
     for (int i = 0; i < COUNT_OF(tiles) && found < 0; i++)
@@ -240,8 +239,8 @@ static double cycles_of(const tlm_plan *plan, tlmi_tiling tiling) {
 tlmi_tiling tlmi_portable_cheapest(const tlm_plan *plan) {
     tlmi_tiling best = {0}, tiling;
     double least = INFINITY;
-    for (int index = 0; tlmi_portable_tiling_at(plan, index, false, &tiling); index++) {
-        double cycles = cycles_of(plan, tiling);
+    for (int index = 0; tlmi_portable_tiling_at(plan, index, &tiling); index++) {
+        double cycles = (tlmi_has_fitted_fma(plan) ? tlmi_fma_cycles : cycles_of)(plan, tiling);
         if (cycles < least) {
             least = cycles;
             best = tiling;

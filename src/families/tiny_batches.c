@@ -3,7 +3,7 @@
 #include "families/gpu.h"
 
 enum {
-    LARGEST_SIDE = 16,
+    LARGEST_SIDE = 32,
     LONGEST_K = 256,
     THREADS = 128,
     EACH = 4 /* a thread's rows and columns */
@@ -26,7 +26,9 @@ static int products_in_a_block(int side) {
 static tlm_status schedule(tlm_plan *plan, const tlmi_tiling *forced) {
     (void)forced;
     tlmi_variant *variant = &plan->schedule.gpu.variant;
-    const int32_t side = max64(plan->problem.extent[0], plan->problem.extent[1]) > 8 ? 16 : 8;
+    int32_t side = 8;
+    while (side < max64(plan->problem.extent[0], plan->problem.extent[1]))
+        side *= 2;
     const int products = products_in_a_block(side);
     TRY(tlmi_begin_gpu_schedule(plan, -1));
     tlmi_set_tiling(plan, (tlmi_tiling){{side, side}});

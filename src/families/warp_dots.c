@@ -11,12 +11,16 @@ enum {
     ROUND = LANES * LANE_DEPTH
 };
 
-/* With fewer columns, only a split K would occupy the multiprocessors. */
+/* With few columns, only a split would spread a long K over the multiprocessors. */
 static bool offers(const tlm_plan *plan) {
+    enum { SHORT_K = 4096 };
     const tlmi_problem *problem = &plan->problem;
-    return !tlmi_is_empty(problem) && problem->extent[0] <= MOST_ROWS && problem->k > ROUND &&
+    const bool is_wide = problem->extent[1] >= 2L * plan->target.multiprocessors;
+    const bool is_small =
+        problem->extent[1] * problem->batches <= 8L * COLUMNS * plan->target.multiprocessors;
+    return !tlmi_is_empty(problem) && problem->extent[0] <= MOST_ROWS &&
            problem->k % LANE_DEPTH == 0 &&
-           problem->extent[1] >= 2L * plan->target.multiprocessors &&
+           ((is_wide && problem->k > ROUND) || (is_small && problem->k <= SHORT_K)) &&
            tlmi_has_aligned_lines(problem, VIEW_A) && tlmi_has_aligned_lines(problem, VIEW_B);
 }
 

@@ -34,24 +34,54 @@ static tlm_type as_codes(tlm_type type) {
     return type == TLM_E2M1X2 ? type : by_bytes[tlmi_bytes(type)];
 }
 
-void tlmi_conversion_variant(const tlmi_target *target, const tlmi_scaled *from,
-                             const tlmi_scaled *to, bool copies, tlmi_variant *variant) {
+void tlmi_begin_conversion_variant(const tlmi_target *target, tlmi_conversion kind,
+                                   const tlm_encoding *encoding, tlmi_variant *variant) {
     memset(variant, 0, sizeof *variant);
     memcpy(variant->architecture, target->name, sizeof variant->architecture);
     variant->family = target->family;
     variant->generation = target->architecture;
-    variant->conversion = copies                     ? CONVERTS_CODES
-                          : from->encoding.code_bits ? CONVERTS_FROM_RECORDS
-                          : to->encoding.code_bits   ? CONVERTS_TO_RECORDS
-                                                     : CONVERTS_VALUES;
+    variant->conversion = kind;
+    variant->starts_early = kind == CONVERTS_LINES;
+    variant->encoding = *encoding;
+    variant->encoding.exact_in = variant->encoding.rounds_to = 0;
+}
+
+static bool has_whole_runs(const tlmi_scaled *matrix, int bytes) {
+    const tlmi_view *view = &matrix->view;
+    bool fits = view->stride[DEPTH] == 1 && view->alignment >= bytes &&
+                view->stride[OUTER] * tlmi_bytes(view->type) % bytes == 0;
+    for (int axis = 0; axis < COUNT_OF(view->batch_stride); axis++)
+        fits &= view->batch_stride[axis] * tlmi_bytes(view->type) % bytes == 0;
+    return fits;
+}
+
+static bool converts_lines(const tlmi_target *target, const tlmi_scaled *from,
+                           const tlmi_scaled *to) {
+    const tlm_type wide = from->view.type, narrow = to->view.type;
+    const int64_t *block = to->scale_view.block, depth = to->extent[DEPTH];
+    return target->architecture & FROM(SM90, ANY_NVIDIA) &&
+           (wide == TLM_F32 || wide == TLM_F16 || wide == TLM_BF16) && !from->scale_view.type &&
+           (narrow == TLM_E4M3 || narrow == TLM_I8) && to->scale_view.type == TLM_F32 &&
+           block[OUTER] == 1 && depth % CONVERSION_RUN == 0 &&
+           min64(block[DEPTH], depth) % CONVERSION_RUN == 0 && has_whole_runs(from, 16) &&
+           has_whole_runs(to, CONVERSION_RUN);
+}
+
+void tlmi_conversion_variant(const tlmi_target *target, const tlmi_scaled *from,
+                             const tlmi_scaled *to, bool copies, tlmi_variant *variant) {
+    const tlmi_conversion kind = copies                             ? CONVERTS_CODES
+                                 : from->encoding.code_bits         ? CONVERTS_FROM_RECORDS
+                                 : to->encoding.code_bits           ? CONVERTS_TO_RECORDS
+                                 : converts_lines(target, from, to) ? CONVERTS_LINES
+                                                                    : CONVERTS_VALUES;
+    tlmi_begin_conversion_variant(
+        target, kind, from->encoding.code_bits ? &from->encoding : &to->encoding, variant);
     variant->stored[VIEW_A] = copies ? as_codes(from->view.type) : from->view.type;
     variant->stored[VIEW_B] = copies                   ? as_codes(to->view.type)
                               : to->encoding.code_bits ? TLM_E2M1
                                                        : to->view.type;
     variant->stored[VIEW_SCALE_A] = copies ? TLM_TYPE_NONE : from->scale_view.type;
     variant->stored[VIEW_SCALE_B] = copies ? TLM_TYPE_NONE : to->scale_view.type;
-    variant->encoding = from->encoding.code_bits ? from->encoding : to->encoding;
-    variant->encoding.exact_in = variant->encoding.rounds_to = 0;
 }
 
 typedef struct {
@@ -154,21 +184,38 @@ static tlm_status choose_scales(converter *self, const tlmi_scaled *to) {
     return to->encoding.code_bits ? survey(self, 1, to->encoding.group) : TLM_OK;
 }
 
+/* Short areas take half a warp each, and longer ones a block. */
+static tlm_status quantize_lines(converter *self) {
+    enum { HALF_WARP = 16, LONGEST_SHORT = 512 };
+    Conversion *job = &self->job;
+    job->area[DEPTH] = (unsigned)min64(job->to_scales.block[DEPTH], job->extent[DEPTH]);
+    job->team = job->area[DEPTH] <= LONGEST_SHORT ? HALF_WARP : CONVERSION_THREADS;
+    const int64_t areas = job->extent[OUTER] * divide_up(job->extent[DEPTH], job->area[DEPTH]);
+    const tlmi_pass pass = {
+        PASS_CONVERT,
+        .launch = {divide_up(areas * job->team, CONVERSION_THREADS), CONVERSION_THREADS, 0, 1}};
+    return self->gpu->runtime->launch(self->module, NULL, &pass, job, self->stream);
+}
+
+static tlm_status queue(converter *self, const tlmi_variant *variant, const tlmi_scaled *to) {
+    const Conversion *job = &self->job;
+    TRY(tlmi_gpu_load(self->gpu, variant, &self->module));
+    if (variant->conversion == CONVERTS_LINES)
+        return quantize_lines(self);
+    if (variant->conversion != CONVERTS_CODES)
+        TRY(choose_scales(self, to));
+    return launch(self, CONVERSION_WRITE,
+                  divide_up(job->padded[job->along], CONVERSION_RUN) * job->padded[!job->along]);
+}
+
 static tlm_status run(tlmi_gpu *gpu, void *stream, const tlmi_scaled *from, const tlmi_scaled *to,
                       bool copies, int64_t most_pieces) {
     converter self = {gpu, stream, NULL, job_for(from, to), most_pieces};
-    const Conversion *job = &self.job;
     tlmi_variant variant;
     int before;
     tlmi_conversion_variant(&gpu->target, from, to, copies, &variant);
     TRY(tlmi_gpu_enter(gpu, &before));
-    tlm_status status = tlmi_gpu_load(gpu, &variant, &self.module);
-    if (status == TLM_OK && !copies)
-        status = choose_scales(&self, to);
-    if (status == TLM_OK)
-        status =
-            launch(&self, CONVERSION_WRITE,
-                   divide_up(job->padded[job->along], CONVERSION_RUN) * job->padded[!job->along]);
+    const tlm_status status = queue(&self, &variant, to);
     tlmi_gpu_leave(gpu, before);
     return status;
 }

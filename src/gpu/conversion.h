@@ -11,6 +11,10 @@ enum { GPU_MOST_CONVERTED = INT32_MAX }; /* values in a result, with its padding
  * whose lines share bytes, and those with more values than that. */
 bool tlmi_gpu_converts(const tlmi_scaled *to);
 
+/* What the variants of all kernels that are no product's start from. */
+void tlmi_begin_conversion_variant(const tlmi_target *target, tlmi_conversion kind,
+                                   const tlm_encoding *encoding, tlmi_variant *variant);
+
 /* The kernel's variant, which needs no device. With `copies`, it moves codes and ignores scales. */
 void tlmi_conversion_variant(const tlmi_target *target, const tlmi_scaled *from,
                              const tlmi_scaled *to, bool copies, tlmi_variant *variant);

@@ -12,6 +12,13 @@ static void point_at_batch(const tlm_plan *plan, Arguments *arguments, const tlm
             arguments->array[id].data =
                 (const char *)call->data[id] + tlmi_batch_offset(problem, id, batch) *
                                                    tlmi_formats[problem->view[id].type].bits / 8;
+    if (call->up)
+        arguments->up = (const char *)call->up + ((const char *)arguments->array[VIEW_B].data -
+                                                  (const char *)call->data[VIEW_B]);
+    if (call->scale_up)
+        arguments->scale_up =
+            (const char *)call->scale_up + ((const char *)arguments->array[VIEW_SCALE_B].data -
+                                            (const char *)call->data[VIEW_SCALE_B]);
     for (int side = 0; call->k && side < 2; side++) {
         const tlmi_buffer *copy = tlmi_buffer_at(&schedule->passes, schedule->operand[side]);
         arguments->loaded[side].data =
@@ -104,7 +111,7 @@ tlm_status tlmi_gpu_run(tlmi_gpu *gpu, const tlmi_module *module, const tlm_plan
     const int64_t each = max64(problem->batch_extent[0], 1) * max64(problem->batch_extent[1], 1);
     for (int64_t batch = 0; batch < problem->batches; batch += each) {
         const launches all = {gpu, module, batch, first, plan->schedule.passes.count};
-        TRY(problem->gated ? launch_gate(all, plan, call) : launch(all, plan, call));
+        TRY(plan->schedule.factors[0] ? launch_gate(all, plan, call) : launch(all, plan, call));
     }
     return TLM_OK;
 }

@@ -23,6 +23,16 @@ enum {
     FIXED_I64_BITS = 31           /* and i64 */
 };
 
+/* Of the GPUs' kernels. */
+enum {
+    FIXED_THREADS = 256,
+    FIXED_MEASURE_BYTES = 4, /* of a line */
+    FIXED_INT_BITS = 29,     /* the widest W whose integers the kernels hold in 32 bits */
+    /* The multiple of the moduli's product that a rebuilt sum sheds is estimated with so many
+     * fraction bits. That errs by less than 1/500, so a sum may reach 0.497 of the product. */
+    SHARE_BITS = 20
+};
+
 /* S fits in i64. */
 #define FIXED_LONGEST_K ((int64_t)1 << 32)
 

@@ -55,7 +55,7 @@ static void print_schedule(const tlm_plan *plan, tlmi_text *text) {
             print_copies(passes, pass, text);
         else if (pass->kind == PASS_QUANTIZE)
             tlmi_print(text, "\nA is first quantised into the workspace");
-        else if (pass->kind == PASS_GATE)
+        else if (pass->kind == PASS_GATE && pass->when & WITH_PRODUCT)
             tlmi_print(text, "\nthe gate's two products go to the workspace in turn, and a last "
                              "pass multiplies them");
         else if (pass->kind == PASS_DECODE)

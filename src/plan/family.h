@@ -25,6 +25,8 @@ typedef struct {
     int swizzle_bytes, promotion_bytes; /* a load brings that many into the second-level cache */
 } tlmi_tensor_map;
 
+enum { MAP_OF_D = 2, MAP_OF_UP };
+
 struct tlmi_cpu_job;
 struct tlmi_cpu_kernel;
 
@@ -61,11 +63,13 @@ typedef struct tlmi_kernel_family {
      */
     const struct tlmi_kernel_family *follows;
     bool (*takes_over)(const tlm_plan *plan);
+    /* Optional, on a GPU. Whether it computes both of a gate's products in one pass. If not, it is
+     * asked to schedule one of them. */
+    bool (*fuses_gate)(const tlm_plan *plan);
     /* Fills a zeroed schedule, with its buffers and passes. `forced` is a tiling, or null. */
     tlm_status (*schedule)(tlm_plan *plan, const tlmi_tiling *forced);
-    /* Optional. Its tilings by index, and false past the last. `every` adds those it never picks.
-     */
-    bool (*tiling_at)(const tlm_plan *plan, int index, bool every, tlmi_tiling *tiling);
+    /* Optional. The tilings that it picks from, by index; false past the last. */
+    bool (*tiling_at)(const tlm_plan *plan, int index, tlmi_tiling *tiling);
     /* Optional. The kernel's name, if that is not the family's. */
     const char *(*kernel_name)(const tlm_plan *plan);
     /* Describes the product's pass. Each sentence begins with a newline. */
@@ -84,7 +88,7 @@ typedef struct tlmi_kernel_family {
     /* Prints its constants and files, after those that all kernels share. */
     void (*print_source)(const tlmi_variant *variant, tlmi_text *text);
     bool needs_own_architecture; /* sm_90a, rather than sm_90 */
-    /* Needed if a pass has maps: 0 and 1 are the left and right operand, and 2 is D. */
+    /* Needed if a pass has maps: LEFT, RIGHT, MAP_OF_D and MAP_OF_UP. */
     tlmi_tensor_map (*tensor_map)(const tlm_plan *plan, int which);
 } tlmi_kernel_family;
 
@@ -105,7 +109,7 @@ static inline const char *tlmi_kernel_name(const tlm_plan *plan) {
 /* The tilings that the plan's family picks from, by index; false past the last. */
 static inline bool tlmi_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling) {
     const tlmi_kernel_family *family = tlmi_family_of(plan);
-    return family->tiling_at && family->tiling_at(plan, index, false, tiling);
+    return family->tiling_at && family->tiling_at(plan, index, tiling);
 }
 
 /* For a family that memory limits, and that offers only where it beats every other. */

@@ -12,7 +12,8 @@ static Array array_of(const tlmi_view *view) {
 }
 
 static void describe_panels(const tlmi_fixed_panels *panels, Arguments *arguments) {
-    arguments->band = arguments->multicast = arguments->stages = 0;
+    arguments->band = arguments->multicast = arguments->stages = arguments->early_stages = 0;
+    memset(arguments->items, 0, sizeof arguments->items);
     memcpy(arguments->lines, panels->lines, sizeof arguments->lines);
     arguments->part_length = panels->depth;
     arguments->part_count = (int)divide_up(arguments->k, panels->depth);
@@ -28,6 +29,7 @@ void tlmi_kernel_arguments(const tlm_plan *plan, Arguments *arguments) {
                              .offset_bytes = problem->offset_bytes,
                              .multicast = gpu->tiling.multicast,
                              .stages = gpu->stages,
+                             .early_stages = gpu->early_stages,
                              .part_count = (int)tlmi_part_count(plan),
                              .part_length = gpu->warp_segment ? gpu->warp_segment
                                                               : (int)plan->arithmetic.part_length};
@@ -36,6 +38,7 @@ void tlmi_kernel_arguments(const tlm_plan *plan, Arguments *arguments) {
     for (int i = 0; i < 2; i++) {
         arguments->loaded[i] = array_of(tlmi_loaded_view(plan, i));
         arguments->lines[i] = gpu->lines[i];
+        arguments->items[i] = gpu->items[i];
         arguments->extent[i] = (int)problem->extent[i];
         arguments->batch_extent[i] = (int)max64(problem->batch_extent[i], 1);
     }

@@ -148,6 +148,16 @@ void tlmi_cut_for_gpu(tlm_plan *plan, int64_t filling, bool splits_segments) {
         promote(plan, segment);
 }
 
+void tlmi_force_parts(tlm_plan *plan, int64_t length) {
+    tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    if (arithmetic->accumulator != TLM_F32)
+        return;
+    arithmetic->part_length = 0;
+    split(plan, length);
+    const bool is_cut = arithmetic->part_length || arithmetic->promotion || is_block_scaled(plan);
+    arithmetic->total = is_cut ? TLM_F32 : TLM_TYPE_NONE;
+}
+
 int64_t tlmi_part_end(const tlm_plan *plan, int64_t k) {
     const int64_t length = plan->arithmetic.part_length;
     return length ? min64(plan->problem.k, round_up(k + 1, length)) : plan->problem.k;

@@ -38,7 +38,7 @@ enum { WITH_PRODUCT = 1, WITHOUT_PRODUCT = 2 };
 typedef struct {
     int64_t blocks;
     int threads, shared_bytes, cluster;
-    int maps; /* of the three tensor maps that follow the arguments, how many are used */
+    int maps; /* of the tensor maps that follow the arguments, how many are used */
 } tlmi_launch;
 
 typedef struct {

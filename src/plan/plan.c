@@ -4,18 +4,30 @@
 #include "plan/pieces.h"
 #include "plan/quantized_a.h"
 
-/* A GPU's family schedules one of the gate's two products, and a last pass multiplies them. */
-static tlm_status schedule_gate(tlm_plan *plan, const tlmi_tiling *forced) {
+/* The family's kernel applies the steps before the activation to both products. The gate's pass
+ * takes the place of its last, for runs without a product. */
+static tlm_status schedule_whole_gate(tlm_plan *plan, const tlmi_tiling *forced) {
+    tlmi_schedule *schedule = &plan->schedule;
+    tlmi_problem factor = plan->problem;
+    tlmi_arithmetic arithmetic = plan->arithmetic;
+    TRY(tlmi_family_of(plan)->schedule(plan, forced));
+    factor.gated = false;
+    factor.activation = TLM_ACTIVATION_NONE;
+    tlmi_choose_steps(&factor, &arithmetic);
+    schedule->gpu.variant.steps = arithmetic.steps;
+    schedule->gpu.variant.saturate = false;
+    schedule->passes.at[schedule->passes.count - 1].kind = PASS_GATE;
+    return TLM_OK;
+}
+
+/* The family schedules one of the gate's two products, and a last pass multiplies them. */
+static tlm_status schedule_half_gate(tlm_plan *plan, const tlmi_tiling *forced) {
     enum { THREADS = 256, BLOCKS_EACH = 8 };
-    const tlmi_view *view = plan->problem.view;
     tlmi_schedule *schedule = &plan->schedule;
     tlm_plan half = *plan;
     const int64_t bytes = tlmi_plan_half(&half);
     TRY(tlmi_family_of(plan)->schedule(&half, forced));
     memcpy(schedule, &half.schedule, sizeof *schedule);
-    schedule->gpu.variant.gate =
-        (tlmi_gate_variant){view[VIEW_D].type, view[VIEW_BIAS].type, view[VIEW_UP_BIAS].type,
-                            plan->problem.activation, plan->arithmetic.saturate};
     for (int i = 0; i < 2; i++)
         TRY(tlmi_add_buffer(&schedule->passes, VIEW_D, &half.problem.view[VIEW_D], bytes,
                             &schedule->factors[i]));
@@ -23,6 +35,17 @@ static tlm_status schedule_gate(tlm_plan *plan, const tlmi_tiling *forced) {
     return tlmi_add_pass(&schedule->passes,
                          (tlmi_pass){PASS_GATE, WITH_PRODUCT | WITHOUT_PRODUCT, BUFFER_BIT(VIEW_D),
                                      BUFFER_BIT(VIEW_D), launch});
+}
+
+static tlm_status schedule_gate(tlm_plan *plan, const tlmi_tiling *forced) {
+    const tlmi_kernel_family *family = tlmi_family_of(plan);
+    const tlmi_view *view = plan->problem.view;
+    const bool is_fused = family->fuses_gate && family->fuses_gate(plan);
+    TRY((is_fused ? schedule_whole_gate : schedule_half_gate)(plan, forced));
+    plan->schedule.gpu.variant.gate = (tlmi_gate_variant){
+        view[VIEW_D].type,        view[VIEW_BIAS].type,      view[VIEW_UP_BIAS].type,
+        plan->problem.activation, plan->arithmetic.saturate, is_fused};
+    return TLM_OK;
 }
 
 tlm_status tlmi_schedule_plan(tlm_plan *plan, const tlmi_tiling *forced) {

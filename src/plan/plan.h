@@ -77,6 +77,10 @@ tlm_status tlmi_explain(const tlm_plan *plan, tlm_explanation **explanation);
 void tlmi_cut_for_cpu(tlm_plan *plan);
 void tlmi_cut_for_gpu(tlm_plan *plan, int64_t filling, bool splits_segments);
 
+/* For tests and tuning: cuts a K that is summed in f32 into parts of this length instead. The plan
+ * must then be scheduled again. */
+void tlmi_force_parts(tlm_plan *plan, int64_t length);
+
 /* Whether K may be split just to occupy a GPU. */
 static inline bool tlmi_may_split_to_fill(const tlm_plan *plan) {
     return plan->arithmetic.accumulator == TLM_F32 && !tlmi_is_empty(&plan->problem) &&

@@ -11,9 +11,12 @@
 
 enum { GPU_BATCH_RANK = 2 }; /* batch axes that one launch covers */
 
+enum { MULTICAST_LEFT = 1, MULTICAST_RIGHT = 2 };
+
 typedef struct {
     int32_t extent[2]; /* rows and columns of a block's tile */
-    int32_t multicast; /* 0, or 1 + the side whose tile two blocks of a cluster share */
+    int32_t multicast; /* the operands whose tiles two blocks of a cluster share */
+    int32_t turned;    /* the product is transposed, relative to what D's strides ask for */
 } tlmi_tiling;
 
 /* How the portable kernel loads an operand: a value at a time at any strides, or along a contiguous
@@ -42,12 +45,14 @@ typedef struct {
     tlm_type d, bias, up_bias;
     tlm_activation activation;
     int32_t saturate;
+    int32_t is_fused; /* into the product, so that the pass serves only runs without one */
 } tlmi_gate_variant;
 
 /* fixed_point's own kernels. With residues, the rest of the variant describes the int8 product. */
 typedef struct {
-    int32_t bits, family; /* W, which is 0 in any other variant */
-    int32_t few_rows;     /* that the kernel has room for, or 0 with residues */
+    int32_t bits, family;   /* W, which is 0 in any other variant */
+    int32_t few_rows;       /* that the kernel has room for, or 0 with residues */
+    int32_t has_measured_b; /* which was done when it was packed */
     int32_t transposed;
     tlm_type stored[VIEW_COUNT], accumulator, epilogue;
     tlmi_steps steps;
@@ -66,7 +71,10 @@ typedef enum {
     CONVERTS_VALUES = 1,
     CONVERTS_CODES,
     CONVERTS_FROM_RECORDS,
-    CONVERTS_TO_RECORDS
+    CONVERTS_TO_RECORDS,
+    CONVERTS_LINES,      /* values as well, where they are whole lines of wide floats */
+    CONVERTS_TO_SPREADS, /* of each record's factors */
+    CONVERTS_TO_MEASURES /* of a packed B, for fixed_point */
 } tlmi_conversion;
 
 /* Everything that a kernel's source depends on, so equal bytes mean equal source. */
@@ -82,10 +90,15 @@ typedef struct {
     /* A promotion is long if it spans many stages and has no scales. Only one of these is set.
      */
     int32_t promotion, long_promotion;
-    int32_t splits, bulk_store, chunk_bytes;
-    int32_t widens;           /* the left operand is loaded narrow, and widened in registers */
-    int32_t record_alignment; /* of encoded weights that are loaded so */
-    int32_t starts_early;     /* may be launched before the stream's previous kernel has ended */
+    int32_t narrowest, width_step; /* of the instruction, if a launch chooses its width */
+    int32_t splits, gathers_parts; /* parts of K meet in the workspace, or may in a cluster */
+    int32_t bulk_store, chunk_bytes, transposed_store;
+    int32_t wide_c; /* C is laid out like D, and read 16 bytes at a time */
+    int32_t consumer_registers;
+    int32_t widens; /* the left operand is loaded narrow, and widened in registers */
+    int32_t weight_bits, factor_bytes; /* of those weights' codes, and a stage's scales */
+    int32_t record_alignment;          /* of encoded weights that are loaded so */
+    int32_t starts_early; /* may be launched before the stream's previous kernel has ended */
     tlm_type accumulator, total, epilogue;
     tlmi_steps steps;
     int32_t saturate, may_stay_integer;
@@ -110,9 +123,9 @@ static inline bool tlmi_has_decode_pass(const tlmi_variant *variant) {
 typedef struct {
     tlmi_variant variant;
     tlmi_tiling tiling;
-    int32_t lines[2], stages; /* as the kernel's Arguments has them */
-    int32_t sharers;          /* the blocks that share one batch, where each takes a run of rows */
-    int32_t warp_segment;     /* the promotion, where each warp sums one segment */
+    int32_t lines[2], items[2], stages, early_stages; /* as the kernel's Arguments has them */
+    int32_t sharers;      /* the blocks that share one batch, where each takes a run of rows */
+    int32_t warp_segment; /* the promotion, where each warp sums one segment */
     int32_t band; /* tiles are taken in bands of this many rows, to share the second-level cache */
     tlmi_fixed_panels panels;
 } tlmi_gpu_schedule;
@@ -139,7 +152,7 @@ bool tlmi_prefers_transposed(const tlmi_problem *problem);
 
 /* The tiles that a cluster covers along an axis. */
 static inline int tlmi_cluster_extent(tlmi_tiling tiling, int axis) {
-    return tiling.multicast == 1 + !axis ? 2 : 1;
+    return tiling.multicast & (axis ? MULTICAST_LEFT : MULTICAST_RIGHT) ? 2 : 1;
 }
 
 /* The parts that K is split into, or 1. */

@@ -9,59 +9,68 @@
 
 enum { RECORDS_PER_TASK = 16 };
 
-/* Of a set of numbers, but for zero. Each is a multiple of `grain`, and has at most `digits`
- * significant bits. */
+static unsigned code_of(float value) {
+    unsigned code;
+    memcpy(&code, &value, sizeof code);
+    return code;
+}
+
+/* A spread in numbers. */
 typedef struct {
     double smallest, largest, grain;
     int digits;
 } extent;
 
-static const extent nothing = {INFINITY, 0, INFINITY, 0};
-
-static extent including(extent set, float value) {
-    uint32_t code;
-    memcpy(&code, &value, sizeof code);
-    const uint32_t exponent = code >> 23 & 255;
-    const uint32_t digits = (code & 0x7fffff) | (exponent ? 1U << 23 : 0);
-    if (!digits)
-        return set;
-    const double size = fabsf(value), grain = size / (digits >> __builtin_ctz(digits));
-    return (extent){size < set.smallest ? size : set.smallest,
-                    size > set.largest ? size : set.largest, grain < set.grain ? grain : set.grain,
-                    (int)max64(set.digits, 32 - __builtin_clz(digits) - __builtin_ctz(digits))};
+static extent extent_of(Spread spread) {
+    if (!spread.digits)
+        return (extent){INFINITY, 0, INFINITY, 0};
+    return (extent){tlmi_decode(TLM_F32, spread.smallest), tlmi_decode(TLM_F32, spread.largest),
+                    ldexp(1, spread.grain), spread.digits};
 }
 
 typedef struct {
     const tlmi_records *records;
-    extent entries;
+    const RecordSpread *known;
+    Spread entries;
     atomic_uint_fast64_t exact_in, rounds_to;
 } survey;
 
 /* Whatever the zero point is, if each group has its own. */
-static extent entries_of(const tlm_encoding *encoding) {
-    extent set = nothing;
+static Spread entries_of(const tlm_encoding *encoding) {
+    Spread set = {0};
     for (int code = 0; code < 1 << encoding->code_bits; code++)
-        set = including(set, encoding->has_table ? encoding->table[code]
-                                                 : (float)(code - encoding->zero_point));
+        set = spread_with(set, code_of(encoding->has_table ? encoding->table[code]
+                                                           : (float)(code - encoding->zero_point)));
+    return set;
+}
+
+static RecordSpread with_record(const survey *self, RecordSpread set, int64_t record) {
+    if (self->known) {
+        const RecordSpread *own = &self->known[record];
+        return (RecordSpread){joined_spreads(set.scales, own->scales),
+                              joined_spreads(set.minima, own->minima),
+                              (int)max64(set.largest_zero, own->largest_zero)};
+    }
+    for (int64_t group = 0; group < self->records->at.groups; group++) {
+        const tlmi_factors own = tlmi_factors_of(self->records, record, group);
+        set = spread_with_group(set, code_of(own.scale), code_of(own.minimum), (int)own.zero);
+    }
     return set;
 }
 
 static void survey_records(void *job, int64_t index, int worker) {
     (void)worker;
     survey *self = job;
-    const tlmi_records *records = self->records;
-    const int64_t end = min64((index + 1) * RECORDS_PER_TASK, records->count);
-    extent entries = self->entries, scales = nothing, minima = nothing;
+    const int64_t end = min64((index + 1) * RECORDS_PER_TASK, self->records->count);
+    RecordSpread set = {0};
     for (int64_t record = index * RECORDS_PER_TASK; record < end; record++)
-        for (int64_t group = 0; group < records->at.groups; group++) {
-            const tlmi_factors factors = tlmi_factors_of(records, record, group);
-            if (!isfinite(factors.scale) || !isfinite(factors.minimum))
-                continue; /* both types hold infinity and NaN */
-            scales = including(scales, factors.scale);
-            minima = including(minima, factors.minimum);
-            if (factors.zero > entries.largest)
-                entries = including(including(entries, factors.zero), factors.zero - 1);
-        }
+        set = with_record(self, set, record);
+    const extent scales = extent_of(set.scales), minima = extent_of(set.minima);
+    const float zero = (float)set.largest_zero;
+    extent entries = extent_of(self->entries);
+    if (zero > entries.largest)
+        entries =
+            extent_of(spread_with(spread_with(self->entries, code_of(zero)), code_of(zero - 1)));
     const int digits = scales.digits + entries.digits - (scales.digits == 1 || entries.digits == 1);
     for (tlm_type type = TLM_F16; type <= TLM_BF16; type++) {
         const bool holds_small =
@@ -76,9 +85,9 @@ static void survey_records(void *job, int64_t index, int worker) {
     }
 }
 
-void tlmi_narrow_promises(const tlmi_records *records, const tlmi_workers *workers,
-                          uint64_t *exact_in, uint64_t *rounds_to) {
-    survey self = {records, entries_of(records->encoding), *exact_in, *rounds_to};
+void tlmi_narrow_promises(const tlmi_records *records, const RecordSpread *known,
+                          const tlmi_workers *workers, uint64_t *exact_in, uint64_t *rounds_to) {
+    survey self = {records, known, entries_of(records->encoding), *exact_in, *rounds_to};
     tlmi_share(workers, divide_up(records->count, RECORDS_PER_TASK), survey_records, &self);
     *exact_in = self.exact_in;
     *rounds_to = self.rounds_to;

@@ -3,6 +3,7 @@
 #define TLMI_WEIGHTS_RECORDS_H
 
 #include "base/workers.h"
+#include "conversion/spread.h"
 #include "pack/quantize.h"
 #include "problem/encoding.h"
 
@@ -18,9 +19,10 @@ typedef void tlmi_column_writer(const void *job, int64_t column, const tlmi_colu
 tlm_status tlmi_write_records(const tlmi_records *records, tlmi_column_writer *write,
                               const void *job, const tlmi_workers *workers);
 
-/* Takes from the two sets each type of which these records cannot promise that. */
-void tlmi_narrow_promises(const tlmi_records *records, const tlmi_workers *workers,
-                          uint64_t *exact_in, uint64_t *rounds_to);
+/* Takes from the two sets each type of which these records cannot promise that. If each record's
+ * spread is `known`, the records are not read. */
+void tlmi_narrow_promises(const tlmi_records *records, const RecordSpread *known,
+                          const tlmi_workers *workers, uint64_t *exact_in, uint64_t *rounds_to);
 
 enum { NVFP4_GROUP = 16 };
 

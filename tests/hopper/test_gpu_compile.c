@@ -10,7 +10,7 @@
 #include "encoded_trials.h"
 #include "fixed_trials.h"
 #include "gpu/compiler.h"
-#include "gpu/gpu.h"
+#include "gpu/survey.h"
 #include "gpu_trials.h"
 #include "grouped_trials.h"
 #include "test.h"
@@ -88,9 +88,9 @@ TEST(the_decoder_compiles_beside_each_family) {
     assert_int_equal(count_failures(distinct, check_variant), 0);
 }
 
-/* Groups take the portable kernel. A gate and a quantised A keep each family's own. */
+/* Groups of K take the portable kernel. A gate and a quantised A keep each family's own. */
 TEST(groups_gates_and_a_quantised_a_compile) {
-    static const char *const kernels[] = {"portable-unit", "portable-unit", "hopper", "few-rows",
+    static const char *const kernels[] = {"hopper", "portable-unit", "hopper", "few-rows",
                                           "hopper"};
     distinct = 0;
     for (int i = 0; i < COUNT_OF(kernels); i++) {
@@ -114,9 +114,34 @@ TEST(fixed_point_compiles_around_the_int8_product) {
     assert_int_equal(count_failures(distinct, check_variant), 0);
 }
 
+TEST(a_packed_b_is_measured_and_multiplied_without_spills) {
+    static const tlm_type types[] = {TLM_BF16, TLM_F32};
+    distinct = 0;
+    for (int i = 0; i < COUNT_OF(types); i++) {
+        const tlm_matrix a = row_major(types[i], 64), d = row_major(TLM_F32, 40);
+        const tlm_matrix b = {sizeof b, types[i], 16, 1, 64, .packed = 1};
+        const tlm_problem problem = {sizeof problem, .m = 3,  .n = 40, .k = 64,
+                                     .a = &a,        .b = &b, .d = &d};
+        tlm_plan *plan;
+        assert_ok(tlm_plan_create(
+            &problem, &(tlm_policy){sizeof(tlm_policy), .fixed_point = TLM_ON}, "sm_90", &plan));
+        assert_string_equal(tlmi_kernel_name(plan), "fixed-packed");
+        memcpy(&variants[distinct++], &plan->schedule.gpu.variant, sizeof *variants);
+        tlmi_measures_variant(&plan->target, types[i], &variants[distinct++]);
+        tlm_plan_destroy(plan);
+    }
+    assert_int_equal(count_failures(distinct, check_variant), 0);
+}
+
 TEST(conversions_compile) {
     for (distinct = 0; distinct < conversion_kinds(); distinct++)
         conversion_variant(distinct % 4 ? "sm_90" : "sm_75", distinct, &variants[distinct]);
+    tlmi_target target;
+    tlm_encoding encoding;
+    const tlm_encoding given = encoded_trial(10).encoding;
+    assert_ok(tlmi_target_parse("sm_90", &target));
+    assert_ok(tlmi_encoding_import(&given, &encoding));
+    tlmi_spreads_variant(&target, &encoding, &variants[distinct++]);
     assert_int_equal(count_failures(distinct, check_variant), 0);
 }
 
@@ -200,6 +225,7 @@ int main(void) {
         cmocka_unit_test(groups_gates_and_a_quantised_a_compile),
         cmocka_unit_test(a_spill_is_noticed),
         cmocka_unit_test(conversions_compile),
+        cmocka_unit_test(a_packed_b_is_measured_and_multiplied_without_spills),
         cmocka_unit_test(the_decoder_compiles_beside_each_family),
         cmocka_unit_test(a_bad_cache_only_costs_a_compile),
         cmocka_unit_test(kernels_compile_without_spills_or_serialisation)};

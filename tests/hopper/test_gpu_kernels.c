@@ -39,13 +39,15 @@ TEST(random_trials_equal_simulate) {
 }
 
 static bool check_large_fixed(int index, char failure[FAILURE_BYTES]) {
-    trial self = large_fixed_trial(index);
+    trial self = index < LARGE_FIXED_TRIALS ? large_fixed_trial(index)
+                                            : packed_fixed_trial(index - LARGE_FIXED_TRIALS);
     self.device = "cuda";
     return trial_run(&self, NULL, failure);
 }
 
 TEST(large_fixed_point_trials_equal_simulate) {
-    assert_int_equal(count_failures(LARGE_FIXED_TRIALS, check_large_fixed), 0);
+    assert_int_equal(count_failures(LARGE_FIXED_TRIALS + PACKED_FIXED_TRIALS, check_large_fixed),
+                     0);
 }
 
 int main(int argc, char **argv) {

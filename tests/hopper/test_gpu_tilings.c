@@ -70,7 +70,8 @@ TEST(a_right_operand_across_k_gets_whole_boxes) {
         self.m = draw(&seed, 1, 16384);
         self.n = draw(&seed, 8, 32768);
         self.k = draw(&seed, 8, 16384);
-        assert_int_equal(plan_of(self).schedule.gpu.tiling.extent[1] % 64, 0);
+        const tlmi_tiling tiling = plan_of(self).schedule.gpu.tiling;
+        assert_true(tiling.turned || tiling.extent[1] % 64 == 0);
         self.b_layout = COLUMNS;
         others += plan_of(self).schedule.gpu.tiling.extent[1] % 64 != 0;
     }
@@ -90,7 +91,7 @@ TEST(rows_that_straddle_cache_lines_are_promoted_less) {
     for (int which = LEFT; which <= RIGHT; which++) {
         const tlmi_tensor_map map = tlmi_family_of(&plan)->tensor_map(&plan, which);
         assert_int_equal(tlmi_codes_of_map(&map).l2_promotion,
-                         which == LEFT ? PROMOTE_128 : PROMOTE_256);
+                         map.id == VIEW_A ? PROMOTE_128 : PROMOTE_256);
     }
 }
 

@@ -99,6 +99,18 @@ def test_the_operators_registrations(device):
     assert set(report.values()) == {"SUCCESS"}
 
 
+@pytest.mark.parametrize("weights", [None, "fp8"])
+def test_a_default_device_neither_moves_the_result_nor_needs_the_operator(
+    device, monkeypatch, weights
+):
+    layer = operators.swap_linear(torch.nn.Linear(32, 8, device=device), weights=weights)
+    x = torch.randn(3, 32, device=device)
+    expected = layer(x)
+    monkeypatch.setattr("tilemma.torch._operator.OPERATOR", None)
+    with torch.device("meta"):
+        assert torch.equal(layer(x), expected)
+
+
 def network(device, dtype):
     torch.manual_seed(0)
     layers = [torch.nn.Linear(40, 64), torch.nn.ReLU(), torch.nn.Linear(64, 24, bias=False)]

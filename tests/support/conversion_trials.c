@@ -12,7 +12,8 @@
 typedef struct {
     tlm_type from, from_scale, to, to_scale; /* with no `to`, it packs */
     const char *encoding;                    /* of the result */
-    int decodes; /* 1 + the encoded trial whose encoding the source has */
+    int decodes;   /* 1 + the encoded trial whose encoding the source has */
+    bool in_lines; /* aligned ones along K, each with scales of its own */
 } kind;
 
 static const kind kinds[] = {
@@ -38,6 +39,10 @@ static const kind kinds[] = {
     {TLM_E2M1, TLM_E8M0},
     {TLM_E2M1X2, TLM_F32},
     {TLM_BF16},
+    {TLM_BF16, 0, TLM_E4M3, TLM_F32, .in_lines = true},
+    {TLM_F32, 0, TLM_E4M3, TLM_F32, .in_lines = true},
+    {TLM_F16, 0, TLM_I8, TLM_F32, .in_lines = true},
+    {TLM_F32, 0, TLM_I8, TLM_F32, .in_lines = true},
 };
 
 int conversion_kinds(void) {
@@ -70,6 +75,8 @@ void conversion_variant(const char *target, int number, tlmi_variant *variant) {
     tlmi_scaled from = {.view = {self->from}, .scale_view = {self->from_scale}};
     tlmi_scaled to = {.view = {self->to ? self->to : self->from}, .scale_view = {self->to_scale}};
     must(tlmi_target_parse(target, &parsed));
+    from.view.stride[DEPTH] = to.view.stride[DEPTH] = to.scale_view.block[OUTER] = self->in_lines;
+    from.view.alignment = to.view.alignment = 16;
     if (self->encoding || self->decodes) {
         const tlm_encoding given = encoding_of(number);
         must(tlmi_encoding_import(&given, self->decodes ? &from.encoding : &to.encoding));
@@ -90,6 +97,7 @@ typedef struct {
     const char *device;
     uint64_t random;
     int64_t k, n;
+    bool in_lines;
     operand from, to;
 } conversion;
 
@@ -100,8 +108,9 @@ static int64_t below(conversion *self, int64_t end) {
 /* Either way round, with an even pitch. Gives the bytes. */
 static size_t lay_out(conversion *self, tlm_type type, int64_t rows, int64_t columns,
                       int64_t *row_stride, int64_t *column_stride) {
-    const bool along_k = type == TLM_E2M1X2 || below(self, 2);
-    const int64_t pitch = round_up((along_k ? rows : columns) + below(self, 3), 2);
+    const bool along_k = type == TLM_E2M1X2 || self->in_lines || below(self, 2);
+    const int64_t pitch =
+        round_up((along_k ? rows : columns) + below(self, 3), self->in_lines ? 8 : 2);
     *row_stride = along_k ? 1 : pitch;
     *column_stride = along_k ? pitch : 1;
     return (size_t)(pitch * (along_k ? columns : rows) * tlmi_formats[type].bits / 8);
@@ -110,7 +119,7 @@ static size_t lay_out(conversion *self, tlm_type type, int64_t rows, int64_t col
 static void describe(conversion *self, operand *own, tlm_type type, tlm_type scale) {
     static const int64_t blocks[][2] = {{32, 1}, {0, 1}, {128, 128}, {0, 0}, {7, 3}, {1, 16}};
     const bool is_encoded = own->encoding.code_bits != 0;
-    own->matrix = (tlm_matrix){sizeof own->matrix, type};
+    own->matrix = (tlm_matrix){sizeof own->matrix, type, self->in_lines ? 16 : 0};
     if (is_encoded) {
         tlm_record_layout records = {sizeof records};
         must(tlm_encoded_layout(&own->encoding, self->k, self->n, &records));
@@ -121,7 +130,8 @@ static void describe(conversion *self, operand *own, tlm_type type, tlm_type sca
                                 &own->matrix.column_stride);
     }
     if (scale) {
-        const int64_t *block = blocks[is_encoded ? 3 : below(self, COUNT_OF(blocks))];
+        const int64_t *block =
+            blocks[is_encoded ? 3 : below(self, self->in_lines ? 2 : COUNT_OF(blocks))];
         own->scale = (tlm_scale){sizeof own->scale, scale, 0, block[0] ? block[0] : self->k,
                                  block[1] ? block[1] : self->n};
         own->bytes[1] = lay_out(self, scale, divide_up(self->k, own->scale.block_rows),
@@ -164,6 +174,8 @@ static void create(conversion *self, int index) {
     const kind *own = &kinds[number];
     self->k = 1 + below(self, turn % 4 ? 300 : 1500);
     self->n = 1 + below(self, turn % 4 == 3 ? 2 : turn % 4 ? 140 : 40);
+    self->in_lines = own->in_lines;
+    self->k = own->in_lines ? round_up(3 * self->k, 8) : self->k;
     if (own->decodes || own->encoding)
         (own->decodes ? &self->from : &self->to)->encoding = encoding_of(number);
     describe(self, &self->from, own->from, own->from_scale);
@@ -215,6 +227,16 @@ static void convert(const conversion *self, bool on_gpu, bool rounds_up, char *r
     }
 }
 
+static bool promises_agree(const conversion *self, const operand *own) {
+    tlm_encoding found[2] = {{sizeof *found}, {sizeof *found}};
+    for (int on_gpu = 0; own->encoding.code_bits && on_gpu < 2; on_gpu++) {
+        char *const *data = on_gpu ? own->device : own->host;
+        const tlm_source source = {sizeof source, self->k, self->n, &own->matrix, data[0], data[1]};
+        must(tlm_find_promises(NULL, on_gpu ? self->device : "cpu", &source, &found[on_gpu]));
+    }
+    return found[0].exact_in == found[1].exact_in && found[0].rounds_to == found[1].rounds_to;
+}
+
 bool conversion_is_right(const char *device, int index, char failure[FAILURE_BYTES]) {
     conversion self = {device, (uint64_t)index};
     char *results[2][2];
@@ -224,6 +246,8 @@ bool conversion_is_right(const char *device, int index, char failure[FAILURE_BYT
     for (int on_gpu = 0; on_gpu < 2; on_gpu++)
         convert(&self, on_gpu, rounds_up, results[on_gpu], bytes);
     failure[0] = 0;
+    if (!promises_agree(&self, &self.from) || !promises_agree(&self, &self.to))
+        snprintf(failure, FAILURE_BYTES, "conversion %d: the promises are not the CPU's", index);
     for (int i = 0; i < 2; i++) {
         for (size_t at = 0; at < bytes[i] && !failure[0]; at++)
             if (results[0][i][at] != results[1][i][at])

@@ -108,5 +108,6 @@ void draw_records(tlm_encoding *encoding, int64_t k, int64_t n, value_kind value
     for (int64_t i = 0; encoding->has_index && i < records.length; i++)
         tlmi_store(TLM_I32, data + records.count * at->bytes, i, (double)below(state, at->groups),
                    false);
-    tlmi_narrow_promises(&records, &(tlmi_workers){1}, &encoding->exact_in, &encoding->rounds_to);
+    tlmi_narrow_promises(&records, NULL, &(tlmi_workers){1}, &encoding->exact_in,
+                         &encoding->rounds_to);
 }

@@ -179,6 +179,27 @@ trial large_fixed_trial(int index) {
     return self;
 }
 
+trial packed_fixed_trial(int index) {
+    static const tlm_type types[] = {TLM_BF16, TLM_F32, TLM_F16};
+    const tlm_type type = types[index % COUNT_OF(types)];
+    const bool has_extras = index >= 20;
+    return (trial){.policy = FIXED,
+                   .kernel = "fixed-packed",
+                   .a = type,
+                   .b = type,
+                   .d = TLM_F32,
+                   .m = 1 + index % (has_extras ? 4 : 8),
+                   .n = 9 + 13 * index,
+                   .k = index ? 5 + 211 * index : 140000,
+                   .b_layout = index % LAYOUTS,
+                   .batch = {has_extras ? 2 : 0},
+                   .gated = index == 21,
+                   .bias = has_extras ? TLM_F32 : TLM_TYPE_NONE,
+                   .packed = true,
+                   .values = index % VALUE_KINDS,
+                   .seed = (uint64_t)index};
+}
+
 static trial where; /* the device, and any launcher */
 static uint64_t first_random, hashes[PINNED_TRIALS];
 

@@ -15,11 +15,14 @@ static inline int count_fixed_faults(const char *device, int seeds) {
     return count_fixed_faults_of(device, NULL, 0, seeds);
 }
 
-enum { PINNED_TRIALS = 12, LARGE_FIXED_TRIALS = 6 };
+enum { PINNED_TRIALS = 12, LARGE_FIXED_TRIALS = 6, PACKED_FIXED_TRIALS = 24 };
 
 trial pinned_trial(int index, bool on_gpu);
 
 /* For a card: wide tiles, many panels, and a K past what i32 sums. */
 trial large_fixed_trial(int index);
+
+/* A few rows against a packed B, for Hopper. */
+trial packed_fixed_trial(int index);
 
 #endif

@@ -1,6 +1,9 @@
 #include "gpu_trials.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#include "encoded_trials.h"
 
 static trial trials[1024];
 static int added;
@@ -14,31 +17,53 @@ static trial sized(trial self) {
     return self;
 }
 
+/* A cluster that shares tiles cannot also add up parts of K. */
 static void add(trial self) {
     if (added == COUNT_OF(trials))
         abort();
+    self = sized(self);
     self.device = "cuda";
     self.seed = (uint64_t)added;
-    trials[added++] = sized(self);
+    if (self.tiling.multicast && self.k < 100000)
+        self.part_length = self.k;
+    trials[added++] = self;
 }
 
-static void add_every_tiling(trial self) {
+static tlm_plan *unsplit_plan(trial *self) {
     tlm_plan *plan;
-    self = sized(self);
-    if (trial_plan(&self, "sm_90", &plan) != TLM_OK)
+    *self = sized(*self);
+    self->part_length = self->part_length ? self->part_length : self->k;
+    if (trial_plan(self, "sm_90", &plan) != TLM_OK)
         abort();
-    for (int index = 0; tlmi_tiling_at(plan, index, &self.tiling); index++)
-        add(self);
+    return plan;
+}
+
+/* Every kernel that the planner weighs, each with one of its widths and clusters. */
+static void add_every_tiling(trial self) {
+    tlm_plan *plan = unsplit_plan(&self);
+    tlmi_variant last = {0};
+    for (int index = 0, alike = 0; tlmi_tiling_at(plan, index, &self.tiling); index++) {
+        tlm_plan own = *plan;
+        if (tlmi_schedule_plan(&own, &self.tiling) != TLM_OK)
+            abort();
+        alike = memcmp(&last, &own.schedule.gpu.variant, sizeof last) ? 0 : alike + 1;
+        memcpy(&last, &own.schedule.gpu.variant, sizeof last);
+        if (!alike)
+            add(self);
+        else if ((added + alike) % 3)
+            trials[added - 1].tiling = self.tiling;
+    }
     tlm_plan_destroy(plan);
 }
 
 /* With the widest tile that the problem can take, whose registers are the tightest. */
-static void add_widest(trial self, int variation) {
-    tlm_plan *plan;
-    self = sized(self);
-    if (trial_plan(&self, "sm_90", &plan) != TLM_OK ||
-        !tlmi_tiling_at(plan, variation, &self.tiling))
+static void add_widest(trial self, int multicast) {
+    tlm_plan *plan = unsplit_plan(&self);
+    if (!tlmi_tiling_at(plan, 0, &self.tiling) || tlmi_schedule_plan(plan, &self.tiling) != TLM_OK)
         abort();
+    const tlmi_variant *variant = &plan->schedule.gpu.variant;
+    self.tiling.extent[1] = variant->tile[1];
+    self.tiling.multicast = variant->widens ? MULTICAST_RIGHT * !!multicast : multicast;
     tlm_plan_destroy(plan);
     add(self);
 }
@@ -79,6 +104,22 @@ static void add_persistent(void) {
         self.k = i % 3 * 70 + 20;
         self.d_layout = i < 3 ? ROWS : ODD_ROWS;
         self.tiling = (tlmi_tiling){{128, 256}, i % 3};
+        add(self);
+    }
+    for (int i = 0; i < 8;
+         i++) { /* and with C in the same registers, or a bias, or narrow weights */
+        trial self = hopper(TLM_BF16, i < 6 ? TLM_BF16 : TLM_I8, TLM_BF16, "");
+        self.m = 2500;
+        self.n = 2000;
+        self.k = i % 2 ? 100 : 500;
+        self.beta = i < 4 || i == 7 ? 0.5 : 0;
+        self.in_place = true;
+        self.bias = i == 4 || i == 5 ? TLM_BF16 : TLM_TYPE_NONE;
+        self.tiling = (tlmi_tiling){{i == 2 || i == 3 ? 192 : 128, i == 2 || i == 3 ? 120
+                                                                   : i == 7         ? 176
+                                                                                    : 208},
+                                    i < 6 ? i % 4 : i % 2 * 2,
+                                    i < 6 && i % 2};
         add(self);
     }
     trial paced =
@@ -241,8 +282,8 @@ static void add_long_sums(void) {
         {hopper(TLM_BF16, TLM_BF16, TLM_F32, invariant), 9000, {TLM_F32, 1, 3008}},
         {hopper(TLM_F16, TLM_F16, TLM_F16, invariant), 33000},
         {hopper(TLM_F16, TLM_F16, TLM_F32, ""), 300000},
-        {hopper(TLM_BF16, TLM_BF16, TLM_F32, invariant), 135000, {0}, {{128, 192}, 1}},
-        {hopper(TLM_BF16, TLM_BF16, TLM_BF16, invariant), 131100, {0}, {{128, 256}, 2}},
+        {hopper(TLM_BF16, TLM_BF16, TLM_F32, invariant), 135000, {0}, {{128, 128}}},
+        {hopper(TLM_BF16, TLM_BF16, TLM_BF16, invariant), 131100, {0}, {{128, 192}}},
         {hopper(TLM_E4M3, TLM_E4M3, TLM_F32, "fp8_arithmetic=narrow,batch_invariant=on"),
          131100,
          {0},
@@ -379,6 +420,165 @@ static void add_folds(void) {
     }
 }
 
+/* Each of the instruction's widths, in each orientation and each shape of cluster. */
+static void add_widths(void) {
+    for (int i = 0; i < 32; i++) {
+        trial self = hopper(TLM_BF16, TLM_BF16, TLM_BF16, "");
+        self.tiling = (tlmi_tiling){{128, 8 + 8 * i}, i / 2 % 4, i % 2};
+        self.k = 150;
+        self.m = 261;
+        self.n = 536;
+        add(self);
+    }
+    for (int i = 0; i < 4; i++) { /* the backward pass's layouts, turned and with 192 rows */
+        trial self = hopper(TLM_BF16, TLM_BF16, TLM_BF16, "");
+        self.a_layout = i < 2 ? ROWS : COLUMNS;
+        self.b_layout = ROWS;
+        self.tiling = (tlmi_tiling){{i % 2 ? 192 : 128, i < 2 ? 104 : 128}, 3 - i, i < 3};
+        add(self);
+    }
+}
+
+/* Clusters of each size add up the parts of K, after each main loop. The last part is short. */
+static void add_gathered(void) {
+    const struct {
+        trial base;
+        trial_scale of_a, of_b;
+        tlmi_tiling tiling;
+    } kinds[] = {{hopper(TLM_BF16, TLM_BF16, TLM_BF16, ""), .tiling = {{64, 24}}},
+                 {hopper(TLM_BF16, TLM_BF16, TLM_BF16, ""), .tiling = {{128, 104}, 0, true}},
+                 {hopper(TLM_BF16, TLM_BF16, TLM_BF16, ""), .tiling = {{192, 40}, 0, true}},
+                 {hopper(TLM_E4M3, TLM_E4M3, TLM_BF16, ""), .tiling = {{64, 32}}},
+                 {hopper(TLM_E4M3, TLM_E4M3, TLM_BF16, ""),
+                  {TLM_F32, 1, 128},
+                  {TLM_F32, 128, 128},
+                  {{128, 128}}},
+                 {hopper(TLM_BF16, TLM_E2M1X2, TLM_F32, ""), {0}, {TLM_E8M0, 1, 32}, {{128, 48}}},
+                 {hopper(TLM_F16, TLM_E4M3, TLM_F16, ""), {0}, {TLM_F32, 128, 128}, {{64, 96}}}};
+    static const int counts[] = {2, 3, 4, 6, 8};
+    for (int i = 0; i < COUNT_OF(kinds) * COUNT_OF(counts); i++) {
+        trial self = kinds[i / COUNT_OF(counts)].base;
+        self.scale[0] = kinds[i / COUNT_OF(counts)].of_a;
+        self.scale[1] = kinds[i / COUNT_OF(counts)].of_b;
+        self.tiling = kinds[i / COUNT_OF(counts)].tiling;
+        self.family = "hopper";
+        self.m = i % 3 ? 150 : 7;
+        self.n = 200;
+        self.part_length = self.b == TLM_BF16 ? 384 : 256;
+        self.k = self.part_length * counts[i % COUNT_OF(counts)] - 90;
+        self.batch[1] = 1 + i % 2;
+        self.values = i % VALUE_KINDS;
+        add(self);
+    }
+}
+
+/* Encodings of 4 bits, by their numbers in encoded_trial, with a type for A. */
+static trial with_records(int turn) {
+    static const struct {
+        int encoding;
+        tlm_type wide;
+    } kinds[] = {{1, TLM_BF16}, {0, TLM_F16},  {13, TLM_BF16}, {2, TLM_BF16},  {0, TLM_BF16},
+                 {13, TLM_F16}, {6, TLM_BF16}, {14, TLM_BF16}, {12, TLM_BF16}, {1, TLM_F16}};
+    const tlm_type wide = kinds[turn % COUNT_OF(kinds)].wide;
+    trial self = hopper(wide, TLM_F32, turn % 3 ? wide : TLM_F32, "");
+    self.encoding = encoded_trial((uint64_t)kinds[turn % COUNT_OF(kinds)].encoding).encoding;
+    self.encoding.transposed = false;
+    self.encoding.rounds_to = HALF_TYPES;
+    self.values = turn % 3 == 1 ? SPECIAL : turn % 3 == 2 && wide == TLM_BF16 ? SPREAD : ORDINARY;
+    return self;
+}
+
+static void add_records(void) {
+    for (int i = 0; i < 20; i++) {
+        static const int32_t widths[] = {256, 48, 112, 144, 16, 224, 80};
+        trial self = with_records(i);
+        self.m = 270;
+        self.n = 300;
+        self.k = 32 * (16 + 3 * i);
+        self.part_length = i % 4 == 1 && widths[i % 7] < 128 ? 256 : self.k;
+        self.tiling =
+            (tlmi_tiling){{i % 7 == 4 ? 64 : 128, widths[i % 7]}, i % 4 == 2 ? MULTICAST_RIGHT : 0};
+        self.part_length = self.k > 8 * self.part_length ? 512 : self.part_length;
+        add(self);
+    }
+    for (int i = 0; i < 10; i++) {
+        trial self = with_records(i);
+        self.kernel = "few-rows";
+        self.m = 1 + i * 7 % 16;
+        self.n = i ? 100 + 33 * i : 9000;
+        self.k = 32 * (32 + 17 * i);
+        self.batch[1] = i == 7 ? 3 : 0;
+        add(self);
+    }
+}
+
+/* More groups than a warp has lanes, and more tiles than there are blocks. */
+static void add_groups(void) {
+    const tlmi_tiling tilings[] = {{{128, 200}, MULTICAST_RIGHT},
+                                   {{128, 24}, MULTICAST_LEFT, true},
+                                   {{64, 64}},
+                                   {{128, 32}},
+                                   {{128, 144}, MULTICAST_RIGHT},
+                                   {{128, 128}, 3}};
+    for (int i = 0; i < 2 * COUNT_OF(tilings); i++) {
+        trial self = i / 2 == 3   ? with_records(0)
+                     : i / 2 == 4 ? hopper(TLM_BF16, TLM_E2M1X2, TLM_BF16, "")
+                     : i / 2 == 5 ? hopper(TLM_E4M3, TLM_E4M3, TLM_BF16, "")
+                                  : hopper(TLM_BF16, TLM_BF16, TLM_BF16, "");
+        self.scale[1] = i / 2 == 4 ? (trial_scale){TLM_E8M0, 1, 32} : (trial_scale){0};
+        self.grouping = TLM_GROUPS_OF_ROWS;
+        self.batch[0] = i % 2 ? 70 : 5;
+        self.wild_offsets = i % 3 == 0;
+        self.m = i % 4 == 3 ? 45 : 900;
+        self.n = 312;
+        self.k = i / 2 == 3 ? 512 : 160;
+        self.bias = i / 2 % 2 ? TLM_BF16 : TLM_TYPE_NONE;
+        self.tiling = tilings[i / 2];
+        add(self);
+    }
+}
+
+/* A gate in the epilogue: alone, with parts of K, with groups of rows, and without a product. */
+static void add_gates(void) {
+    const struct {
+        trial base;
+        tlmi_tiling tiling;
+        tlm_activation activation;
+        tlm_type bias, scale;
+    } kinds[] = {
+        {hopper(TLM_BF16, TLM_BF16, TLM_BF16, ""), {{128, 256}, MULTICAST_RIGHT}, TLM_SILU},
+        {hopper(TLM_BF16, TLM_BF16, TLM_BF16, ""), {{64, 64}}, TLM_SILU},
+        {hopper(TLM_F16, TLM_F16, TLM_F16, "saturate=on"),
+         {{128, 192}, 3},
+         TLM_SWIGLU_CLAMPED,
+         TLM_F16},
+        {hopper(TLM_E4M3, TLM_E4M3, TLM_BF16, ""),
+         {{128, 256}, MULTICAST_LEFT},
+         TLM_GELU_TANH,
+         0,
+         TLM_F32},
+        {hopper(TLM_I8, TLM_I8, TLM_F32, ""), {{64, 128}}, 0, TLM_F32, TLM_BF16}};
+    for (int i = 0; i < 4 * COUNT_OF(kinds); i++) {
+        const int kind = i / 4;
+        trial self = kinds[kind].base;
+        self.gated = true;
+        self.tiling = kinds[kind].tiling;
+        self.activation = kinds[kind].activation;
+        self.bias = self.up_bias = kinds[kind].bias;
+        self.scale[0] = self.scale[1] = (trial_scale){kinds[kind].scale, 1, 0};
+        self.m = i % 2 ? 45 : 700;
+        self.n = i % 4 ? 312 : 4040;
+        self.part_length = self.k = 400;
+        self.values = i % VALUE_KINDS;
+        if (i % 4 == 1 && !self.tiling.multicast && self.a == TLM_BF16)
+            self.part_length = 128;
+        self.grouping = i % 4 == 2 && kind < 2 ? TLM_GROUPS_OF_ROWS : TLM_UNGROUPED;
+        self.batch[0] = i % 4 == 2 ? 3 : 0;
+        self.no_product = i % 8 == 3;
+        add(self);
+    }
+}
+
 /* Widths that are not powers of two, with each size of D. */
 static void add_odd_widths(void) {
     for (int i = 0; i < 8; i++) {
@@ -414,6 +614,11 @@ const trial *gpu_trials(int *count) {
         add_planes();
         add_folds();
         add_odd_widths();
+        add_widths();
+        add_gathered();
+        add_records();
+        add_groups();
+        add_gates();
     }
     *count = added;
     return trials;

@@ -17,7 +17,7 @@ static void aim_at_encoded_mma(trial *self, int turn, int multiprocessors, uint6
     } kinds[] = {{1, TLM_BF16},  {0, TLM_F16},   {13, TLM_BF16}, {2, TLM_BF16},     {0, TLM_BF16},
                  {13, TLM_F16},  {3, TLM_F16},   {4, TLM_BF16},  {6, TLM_BF16},     {14, TLM_BF16},
                  {12, TLM_BF16}, {10, TLM_BF16}, {1, TLM_F16},   {1, TLM_BF16, 201}};
-    self->kernel = "encoded-mma";
+    self->family = self->kernel = "encoded-mma";
     self->encoding = encoded_trial((uint64_t)kinds[turn % COUNT_OF(kinds)].encoding).encoding;
     if (kinds[turn % COUNT_OF(kinds)].zero_point) {
         self->encoding.has_zeros = false;
@@ -39,8 +39,8 @@ static void aim_at_warp_dots(trial *self, int turn, int multiprocessors, uint64_
     self->kernel = "warp-dots";
     self->a = self->b = TLM_F32;
     self->m = 1 + turn * 3 % 8;
-    self->n = 2L * multiprocessors + below(state, 20);
-    self->k = 4 * (33 + below(state, 800));
+    self->n = (turn % 3 ? 2L * multiprocessors : 1) + below(state, 20);
+    self->k = 4 * (turn % 3 ? 33 + below(state, 800) : 1 + below(state, 50));
     self->b_layout = COLUMNS;
 }
 
@@ -49,8 +49,9 @@ static void aim_at_tiny_batches(trial *self, int turn, int multiprocessors, uint
     self->kernel = "tiny-batches";
     self->a = types[turn % 3];
     self->b = types[below(state, 4) ? turn % 3 : below(state, 3)];
-    self->m = (turn % 2 ? 16 : 8) - below(state, 2) * below(state, 8);
-    self->n = (turn % 2 ? 16 : 8) - below(state, 2) * below(state, 8);
+    const int side = turn % 4 == 3 ? 32 : turn % 2 ? 16 : 8;
+    self->m = side - below(state, 2) * below(state, 8);
+    self->n = side - below(state, 2) * below(state, 8);
     self->k = 1 + below(state, 40);
     self->a_layout = below(state, LAYOUTS);
     self->batch[1] = 5L * multiprocessors + below(state, 30);

@@ -184,6 +184,8 @@ tlm_status trial_plan(const trial *self, const char *target, tlm_plan **plan) {
         TRY(tlmi_choose_arithmetic(&packed));
         (*plan)->arithmetic = packed.arithmetic;
     }
+    if (self->part_length)
+        tlmi_force_parts(*plan, self->part_length);
     return self->tiling.extent[0] ? tlmi_schedule_plan(*plan, &self->tiling) : TLM_OK;
 }
 
@@ -291,6 +293,19 @@ static tlm_arguments arguments_for(const trial *self, const setup *set,
                            .up_bias = at[VIEW_UP_BIAS]};
 }
 
+static tlm_status check_kernel(const trial *self, const tlm_plan *plan) {
+    const char *kernel = tlmi_kernel_name(plan);
+    if (self->kernel && strcmp(kernel, self->kernel) != 0)
+        return FAIL(TLM_INVALID, "the plan chose %s, not %s", kernel, self->kernel);
+    return TLM_OK;
+}
+
+/* Its bits follow from no plan, so the one that runs need not be the one that is simulated. */
+static bool packs_on_gpu(const trial *self, const tlm_plan *plan) {
+    return self->packed && !self->launch && plan->target.family != TLM_FAMILY_CPU &&
+           plan->arithmetic.fixed_bits;
+}
+
 /* The handle, and a plan like `plain` that takes it. */
 static tlm_status pack_b(const trial *self, tlm_context *context, const tlm_plan *plain, setup *set,
                          void *const memory[ARRAYS], tlm_plan *plan) {
@@ -332,8 +347,10 @@ static tlm_status run(const trial *self, tlm_context *context, const tlm_plan *p
         memory[VIEW_C] = memory[VIEW_D];
     tlm_kernel *kernel;
     tlm_plan for_packed;
-    if (self->packed && on_host) {
+    if (self->packed && (on_host || packs_on_gpu(self, plan))) {
         TRY(pack_b(self, context, plan, set, memory, &for_packed));
+        if (!on_host)
+            TRY(check_kernel(self, &for_packed));
         memory[VIEW_B] = memory[VIEW_SCALE_B] = memory[UP] = memory[SCALE_UP] = NULL;
     }
     TRY(tlm_prepare(context, self->device, set->packed ? &for_packed : plan, &kernel));
@@ -394,9 +411,8 @@ static tlm_status compare_bits(const array *d, const char *expected) {
 
 static tlm_status judge(const trial *self, tlm_context *context, const tlm_plan *plan, setup *set,
                         char *expected) {
-    const char *kernel = tlmi_kernel_name(plan);
-    if (self->kernel && strcmp(kernel, self->kernel) != 0)
-        return FAIL(TLM_INVALID, "the plan chose %s, not %s", kernel, self->kernel);
+    if (!packs_on_gpu(self, plan))
+        TRY(check_kernel(self, plan));
     const array *d = &set->arrays[VIEW_D];
     void *memory[ARRAYS];
     for (int id = 0; id < ARRAYS; id++)
@@ -444,14 +460,15 @@ bool trial_run(const trial *given, tlm_context *context, char failure[FAILURE_BY
                   (self->launch || tlm_device_query(context, self->device, &info) == TLM_OK) &&
                   trial_plan(self, self->launch ? self->device : info.target, &plan) == TLM_OK &&
                   judge(self, context, plan, &set, expected) == TLM_OK;
-    snprintf(
-        failure, FAILURE_BYTES,
-        "%s %s,%s,%s %" PRId64 "x%" PRId64 "x%" PRId64 " layouts %d%d%d%s values %d tile %dx%d/%d "
-        "policy '%s' seed %" PRIu64 ": %.700s",
-        self->device, tlmi_name(self->a), tlmi_name(self->b), tlmi_name(self->d), self->m, self->n,
-        self->k, self->a_layout, self->b_layout, self->d_layout, self->packed ? " packed" : "",
-        self->values, self->tiling.extent[0], self->tiling.extent[1], self->tiling.multicast,
-        self->policy ? self->policy : "", self->seed, tlm_error_message());
+    snprintf(failure, FAILURE_BYTES,
+             "%s %s,%s,%s %" PRId64 "x%" PRId64 "x%" PRId64
+             " layouts %d%d%d%s values %d tile %dx%d/%d%s "
+             "policy '%s' seed %" PRIu64 ": %.700s",
+             self->device, tlmi_name(self->a), tlmi_name(self->b), tlmi_name(self->d), self->m,
+             self->n, self->k, self->a_layout, self->b_layout, self->d_layout,
+             self->packed ? " packed" : "", self->values, self->tiling.extent[0],
+             self->tiling.extent[1], self->tiling.multicast, self->tiling.turned ? " turned" : "",
+             self->policy ? self->policy : "", self->seed, tlm_error_message());
     for (int id = 0; id < ARRAYS; id++) {
         guarded_destroy(&set.arrays[id].memory);
         if (!self->launch)

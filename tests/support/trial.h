@@ -45,7 +45,8 @@ typedef struct {
     trial_scale scale[2];
     double alpha, beta; /* an alpha of 0 means 1, unless `no_product` */
     bool no_product, in_place;
-    bool packed;           /* B is the same for every batch, and on the CPU goes through tlm_pack */
+    bool packed; /* B is the same for every batch, and on the CPU or under fixed_point goes through
+                    tlm_pack */
     tlm_encoding encoding; /* of an f32 B, if it has code_bits. The run finds its promises. */
     tlm_activation activation;
     tlm_grouping grouping; /* batch[0] then counts the groups, whose sizes are drawn */
@@ -54,6 +55,7 @@ typedef struct {
     tlm_type up_bias;
     value_kind values;
     tlmi_tiling tiling;  /* forced if it is not zero */
+    int64_t part_length; /* likewise, with a tiling; K or more is for one part */
     bool whole_numbers;  /* so sums are exact, and simulate gives the bits without a model */
     bool by_bound_alone; /* compares no bits, to test the bound itself */
     uint64_t seed;

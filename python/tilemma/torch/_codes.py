@@ -260,12 +260,12 @@ def multiply(
 ) -> Any:
     """a @ (codes.T if transposed else codes) + bias, without a gradient; as _native.product."""
     # Untransposed, as in a gradient, the outputs are K. Nibbles cannot be read that way, nor can
-    # records under several scales. On a CPU it is faster to dequantise than to apply a scale every
-    # few values of K.
+    # records under several scales. It is faster to dequantise than to apply a scale every few
+    # values of K.
     if codes.encoding:
         is_readable = codes.scales.shape[-2] == 1
     else:
-        is_readable = not (codes.is_nibbles or (a.is_cpu and codes.block[0] < SHORTEST_BLOCK))
+        is_readable = not (codes.is_nibbles or codes.block[0] < SHORTEST_BLOCK)
     if transposed or is_readable:
         return _native.product(a, codes, transposed, bias, dtype, policy, *extras)
     is_exact = a.dtype == torch.bfloat16 and scale_type(codes.scales) == "e8m0"

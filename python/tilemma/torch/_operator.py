@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
+from torch.utils._device import DeviceContext
 from torch.utils.flop_counter import register_flop_formula
 
 from .. import _arrays, _native
@@ -21,10 +22,19 @@ torch.library.define(
 OPERATOR = torch.ops.tilemma.matmul.default
 PLAIN = (Tensor, nn.Parameter)
 
+
+def _has_function_mode() -> bool:
+    """Other than that of torch.set_default_device, which only concerns new tensors."""
+    if not torch._C._is_torch_function_mode_enabled():
+        return False
+    modes = map(torch._C._get_function_stack_at, range(torch._C._len_torch_function_stack()))
+    return any(type(mode) is not DeviceContext for mode in modes)
+
+
 # Each says that something in PyTorch must see the operator, which costs more than a small product.
 WATCHERS = (
     torch._C._len_torch_dispatch_stack,
-    torch._C._is_torch_function_mode_enabled,
+    _has_function_mode,
     torch._C._are_functorch_transforms_active,
     torch._C._is_tracing,
     torch._C._autograd._profiler_enabled,

@@ -78,6 +78,9 @@ inline void mul_rn_bf16x2(unsigned &product, unsigned a, unsigned b) {
 inline void sub_rn_bf16x2(unsigned &rest, unsigned a, unsigned b) {
     cvt_rn_bf16x2_f32(rest, half_of(a, 1) - half_of(b, 1), half_of(a, 0) - half_of(b, 0));
 }
+inline void lop3_b32(unsigned &result, unsigned bits, unsigned mask, unsigned others) {
+    result = (bits & mask) | others; // the only table in use
+}
 inline void cp_async_cg_shared_global_L2(unsigned address, const void *from, int wanted) {
     copy_async(address, from, wanted);
 }

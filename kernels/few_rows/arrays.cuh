@@ -1,0 +1,98 @@
+// The few-rows kernel's weights, where they are an array with scales.
+
+#include "few_rows/loads.cuh"
+#include "format.cuh"
+#include "grid.cuh"
+#include "hopper/weights.cuh"
+
+constexpr bool MAY_BE_RARE = FOLD != 0;
+static_assert(FOLD % RUN == 0 && (LEFT_SEGMENT == 0 || LEFT_SEGMENT == PROMOTION), "");
+
+// The scales of a lane's two rows, for each round of a tile. They are read a tile ahead.
+struct Scales {
+    const Share &share;
+    const int own_row = row_for(threadIdx.x % 32 / 4);
+    const Code<StoredScale> *next;  // in the tile to read; or in row 0, if rows share scales
+    int rows_below[ROUNDS_OF_TILE]; // of the block, from this lane's first; 0 past K
+    u32 codes[ROUNDS_OF_TILE][2];
+
+    METHOD const Code<StoredScale> *at(int tile, int below, int round) const {
+        const i64 *stride = share.arguments.array[ARRAY_SCALE_A + LEFT].stride;
+        const u32 row = share.first_row + tile * TILE_ROWS + own_row + below;
+        return next + (ROWS_OF_SCALE == 1 ? below : (int)(row / ROWS_OF_SCALE)) * stride[0] +
+               round * 4 * RUN / SCALE_DIVISOR * stride[1];
+    }
+
+    METHOD void begin_pass(int segment) {
+        const Array &array = share.arguments.array[ARRAY_SCALE_A + LEFT];
+        const int k = segment + (FOLD ? threadIdx.x % 4 * RUN : 0);
+        next =
+            (const Code<StoredScale> *)array.data +
+            offset_of(array, share.work.batch, ROWS_OF_SCALE == 1 ? share.first_row + own_row : 0,
+                      (u32)k / SCALE_DIVISOR);
+#pragma unroll
+        for (int round = 0; round < ROUNDS_OF_TILE; round++) {
+            rows_below[round] = k + round * 4 * RUN < share.work.k_end ? share.rows - own_row : 0;
+            codes[round][0] = codes[round][1] = 0;
+        }
+        read(0);
+    }
+
+    // A miss later on would wait behind all the weights that TMA has asked for.
+    METHOD void prefetch() const {
+        constexpr u32 SECTOR = 32 / sizeof(*next);
+        const Array &array = share.arguments.array[ARRAY_SCALE_A + LEFT];
+        const u32 sectors = divide_up(divide_up(share.work.k_end, SCALE_DIVISOR), SECTOR);
+#pragma unroll 1
+        for (u32 i = threadIdx.x; FACTOR_DEPTH && i < share.rows * sectors; i += THREADS)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(
+                (const Code<StoredScale> *)array.data +
+                offset_of(array, share.work.batch, (share.first_row + i / sectors) / ROWS_OF_SCALE,
+                          i % sectors * SECTOR)));
+    }
+
+    METHOD void read(int tile) {
+#pragma unroll
+        for (int round = 0; round < (FOLD ? ROUNDS_OF_TILE : LEFT_SEGMENT != 0); round++)
+#pragma unroll
+            for (int half = 0; half < 2; half++)
+                if (tile * TILE_ROWS + half * 8 < rows_below[round])
+                    codes[round][half] = *at(tile, half * 8, round);
+        if constexpr (ROWS_OF_SCALE == 1)
+            next += TILE_ROWS * share.arguments.array[ARRAY_SCALE_A + LEFT].stride[0];
+    }
+};
+
+DEVICE unit::B for_step(u32 first, u32 second) {
+    return {{first, second}};
+}
+
+// What turns a lane's codes of one tile into weights.
+struct Widening {
+    Folding foldings[ROUNDS_OF_TILE];
+    u32 code; // of the segment's scale, for the row that this lane reports
+
+    METHOD explicit Widening(const Scales &scales)
+        : foldings{{scales.codes[0][0], scales.codes[0][1]},
+                   {scales.codes[1][0], scales.codes[1][1]}},
+          code(threadIdx.x % 2 ? scales.codes[0][1] : scales.codes[0][0]) {}
+
+    METHOD bool is_rare() const {
+        return __any_sync(~0U, foldings[0].needs_second() | foldings[1].needs_second());
+    }
+
+    METHOD float segment_scale() const {
+        return segment_scale_of(code);
+    }
+
+    template <bool IS_RARE>
+    METHOD u32 pair(const u32 (&words)[4], int round, int half, int i) const {
+        u32 wide;
+        if constexpr (WEIGHT_BITS == 4)
+            wide = times_pair(tiny_pair(words[i / 4], i % 4),
+                              half_twice(FOLD ? foldings[round].first() : UNIT_FACTORS, half));
+        else
+            wide = widen_byte_pair(words[i / 2] >> i % 2 * 16);
+        return IS_RARE ? times_pair(wide, half_twice(foldings[round].second(), half)) : wide;
+    }
+};

@@ -1,0 +1,155 @@
+/* How Hopper's kernels reach their operands: what TMA can load and store, and its tensor maps. */
+#include "families/hopper.h"
+
+enum { BULK_ALIGNMENT = 16 /* of every address and stride that TMA takes */ };
+
+bool tlmi_hopper_folds(const tlm_plan *plan, int side) {
+    return plan->arithmetic.operand[side] == TLM_BF16;
+}
+
+/* Long records are whole pieces of 16 bytes. A group's factor has room for two numbers. */
+static bool decodes_in_registers(const tlmi_problem *problem) {
+    const tlm_encoding *encoding = &problem->encoding;
+    return encoding->code_bits == 4 && !encoding->transposed && problem->k >= LONG_RECORD &&
+           problem->k % CODE_RUN == 0 && tlmi_has_regular_groups(encoding, problem->k) &&
+           !(encoding->has_zeros && encoding->minimum);
+}
+
+bool tlmi_hopper_widens(const tlm_plan *plan, int side) {
+    const tlmi_problem *problem = &plan->problem;
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    const tlm_type type = problem->view[side].type;
+    const int64_t block = arithmetic->scaling[side] >= SCALING_SEGMENT
+                              ? problem->view[VIEW_SCALE_A + side].block[DEPTH]
+                              : 0;
+    if (tlmi_bytes(arithmetic->operand[side]) != 2 || arithmetic->scaling[!side] == SCALING_SEGMENT)
+        return false;
+    if (tlmi_is_encoded(problem, side))
+        return !block && decodes_in_registers(problem);
+    return (type == TLM_E4M3 || type == TLM_E5M2 || type == TLM_I8 ||
+            (type == TLM_E2M1X2 && problem->k % 2 == 0)) &&
+           (!block || block == 32 || block == 64 || block == 128);
+}
+
+int tlmi_hopper_weight_bits(const tlm_plan *plan, int side) {
+    return tlmi_is_encoded(&plan->problem, side) ? plan->problem.encoding.code_bits
+                                                 : tlmi_formats[plan->problem.view[side].type].bits;
+}
+
+bool tlmi_multiplies_pairs(const tlm_encoding *encoding, tlm_type operand) {
+    bool is_known = true;
+    for (int code = 0; encoding->has_table && code < COUNT_OF(encoding->table); code++)
+        is_known &= encoding->table[code] == tlmi_decode(TLM_E2M1, (uint64_t)code);
+    return is_known && encoding->code_bits == 4 && !encoding->minimum && !encoding->outer &&
+           tlmi_holds(operand, encoding->scale);
+}
+
+static bool bulk_stride(const tlmi_view *view, int64_t stride) {
+    return stride >= 0 && stride < (int64_t)1 << 37 &&
+           stride * tlmi_formats[view->type].bits % (8 * BULK_ALIGNMENT) == 0;
+}
+
+bool tlmi_hopper_reaches(const tlmi_problem *problem, tlmi_view_id id, int fast) {
+    const tlmi_view *view = &problem->view[id];
+    bool fits = view->alignment >= BULK_ALIGNMENT;
+    for (int axis = 0; axis < problem->batch_rank; axis++)
+        fits &= bulk_stride(view, view->batch_stride[axis]);
+    if (tlmi_is_encoded(problem, id))
+        return fits;
+    if (tlmi_view_extent(problem, id, !fast) > 1)
+        fits &= bulk_stride(view, view->stride[!fast]) &&
+                view->stride[!fast] >= tlmi_view_extent(problem, id, fast);
+    return fits && tlmi_is_contiguous(problem, id, fast);
+}
+
+bool tlmi_hopper_has_whole_pieces(const tlmi_problem *problem, tlmi_view_id id, int fast) {
+    return bulk_stride(&problem->view[id], problem->extent[fast]) &&
+           !(tlmi_groups_rows(problem) && fast == 0) && tlmi_hopper_reaches(problem, id, fast);
+}
+
+/* TMA rounds f32 to tf32 as it loads. Encoded weights have their copy already, if they need one. */
+tlm_status tlmi_hopper_load(tlm_plan *plan, int side, tlm_type type, bool along_k) {
+    const tlm_type stored = plan->problem.view[side].type;
+    if (tlmi_is_encoded(&plan->problem, side))
+        return TLM_OK;
+    plan->schedule.gpu.variant.loaded_along_k[side] = along_k;
+    if ((stored == type || (stored == TLM_F32 && type == TLM_TF32)) &&
+        tlmi_hopper_reaches(&plan->problem, side, along_k ? DEPTH : OUTER))
+        return TLM_OK;
+    return tlmi_copy_operand(plan, side, type, HOPPER_ROW_BYTES);
+}
+
+/* A box's lines are as long as the swizzle. An axis that is never stepped along still needs a valid
+ * stride. */
+static tlmi_tensor_map map_of(const tlmi_problem *problem, tlmi_view_id id, const tlmi_view *view,
+                              tlm_type type, int fast, int64_t length, int line_bytes, int lines) {
+    const int bits = tlmi_formats[view->type].bits, bytes = tlmi_bytes(type);
+    tlmi_tensor_map map = {id,
+                           type,
+                           {(uint64_t)length},
+                           .box = {(uint32_t)(line_bytes / bytes), (uint32_t)lines, 1, 1},
+                           .swizzle_bytes = line_bytes,
+                           .promotion_bytes = 256};
+    for (int axis = 0; axis < 3; axis++) {
+        const int64_t stride = axis ? view->batch_stride[axis - 1] : view->stride[!fast];
+        const int64_t extent =
+            axis ? problem->batch_extent[axis - 1] : tlmi_view_extent(problem, id, !fast);
+        map.extent[axis + 1] = stride ? (uint64_t)extent : 1;
+        map.stride_bytes[axis] =
+            (uint64_t)(stride ? stride * bits / 8 : round_up(length * bytes, BULK_ALIGNMENT));
+    }
+    return map;
+}
+
+static tlmi_tensor_map map_of_d(const tlm_plan *plan) {
+    const tlmi_variant *variant = &plan->schedule.gpu.variant;
+    const tlmi_view *view = &plan->problem.view[VIEW_D];
+    const int fast = !variant->transposed ^ variant->transposed_store,
+              bytes = tlmi_bytes(view->type);
+    return map_of(&plan->problem, VIEW_D, view, view->type, fast, plan->problem.extent[fast],
+                  variant->transposed_store ? HOPPER_STORE_ROWS * bytes : variant->chunk_bytes,
+                  variant->transposed_store ? variant->chunk_bytes / bytes : HOPPER_STORE_ROWS);
+}
+
+/* Their codes come as bytes. A box is a stage's, or a warp's where there are no stages of slices.
+ */
+static tlmi_tensor_map map_of_weights(const tlm_plan *plan) {
+    const tlmi_problem *problem = &plan->problem;
+    const tlmi_variant *variant = &plan->schedule.gpu.variant;
+    const tlmi_view_id id = (tlmi_view_id)variant->transposed;
+    const int bits = variant->weight_bits;
+    tlmi_view view = *tlmi_loaded_view(plan, id);
+    if (tlmi_is_encoded(problem, id))
+        view.stride[OUTER] =
+            record_of(tlmi_record_format(&problem->encoding), problem->k).bytes / 4;
+    return map_of(problem, id, &view, TLM_U8, DEPTH, problem->k * bits / 8,
+                  variant->slices ? variant->slices * variant->tile_depth * bits / 8
+                                  : HOPPER_ROW_BYTES,
+                  variant->tile[0]);
+}
+
+static tlmi_tensor_map map_of_operand(const tlm_plan *plan, int which) {
+    const tlmi_problem *problem = &plan->problem;
+    const tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
+    const tlmi_variant *variant = &gpu->variant;
+    const tlmi_view_id id = (tlmi_view_id)(which ^ variant->transposed);
+    const int fast = variant->loaded_along_k[id] ? DEPTH : OUTER;
+    tlmi_tensor_map map = map_of(
+        problem, id, tlmi_loaded_view(plan, id), variant->operand[id], fast,
+        variant->planes > 1 ? round_up(problem->k, PLANE_SEGMENT) * PLANES
+                            : tlmi_view_extent(problem, id, fast),
+        HOPPER_ROW_BYTES,
+        (fast == DEPTH ? gpu->lines[which] : variant->tile_depth) /
+            (which == RIGHT && problem->gated ? 2 : tlmi_cluster_extent(gpu->tiling, !which)));
+    /* A row of a box that straddles two cache lines would bring up to four, if promoted further. */
+    if (!variant->widens && map.extent[1] > 1 && map.stride_bytes[0] % HOPPER_ROW_BYTES)
+        map.promotion_bytes = HOPPER_ROW_BYTES;
+    return map;
+}
+
+tlmi_tensor_map tlmi_hopper_map(const tlm_plan *plan, int which) {
+    if (which == MAP_OF_D)
+        return map_of_d(plan);
+    return which == LEFT && plan->schedule.gpu.variant.widens ? map_of_weights(plan)
+                                                              : map_of_operand(plan, which != LEFT);
+}
