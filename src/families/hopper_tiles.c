@@ -36,7 +36,13 @@ static const kernel_shape kernels[][24] = {
                        {64, 128}, {64, 64}, {64, 32}}};
 /* clang-format on */
 
-/* The parts that a D with very few tiles needs, which are too many for a cluster. Otherwise 0. */
+/* The policy asks for the instruction's own chain, which short parts would in effect promote. */
+static bool is_unpromoted_fp8(const tlm_plan *plan) {
+    return tlmi_sums_short(&plan->arithmetic.model) && !plan->arithmetic.promotion;
+}
+
+/* The long parts that a D with very few tiles needs, where no estimate chooses them. Otherwise 0.
+ */
 static int64_t many_parts(const tlm_plan *plan) {
     enum { FEW_ROWS = 64, WIDE = 2048, SHORTEST_PART = 2048 };
     const tlmi_problem *problem = &plan->problem;
@@ -45,7 +51,11 @@ static int64_t many_parts(const tlm_plan *plan) {
         return 0;
     const int64_t tiles = divide_up(m, SPLIT_ROWS) * divide_up(n, SPLIT_COLUMNS) * problem->batches;
     const int64_t parts = min64(plan->target.multiprocessors / tiles, problem->k / SHORTEST_PART);
-    return parts >= (plan->arithmetic.in_planes ? 4 : 2 * HOPPER_MOST_GATHERED) ? parts : 0;
+    return parts >= (plan->arithmetic.in_planes || is_unpromoted_fp8(plan)
+                         ? 4
+                         : 2 * HOPPER_MOST_GATHERED)
+               ? parts
+               : 0;
 }
 
 static bool has_costly_epilogue(const tlm_plan *plan) {
@@ -252,15 +262,17 @@ int64_t tlmi_hopper_grain(const tlmi_hopper_product *self) {
 }
 
 static bool may_gather_to_fill(const tlm_plan *plan) {
-    enum { LONGEST_SEGMENT = 256 };
+    enum { LONGEST_SEGMENT = 256, LONGEST_WHOLE_K = 1024 };
     const int64_t segment = tlmi_has_scaling(&plan->arithmetic, SCALING_SEGMENT)
                                 ? tlmi_common_segment(plan)
                                 : LONGEST_SEGMENT;
-    return tlmi_may_split_to_fill(plan) && tlmi_hopper_should_gather(plan) && segment &&
+    return plan->problem.k > LONGEST_WHOLE_K && !is_unpromoted_fp8(plan) &&
+           tlmi_may_split_to_fill(plan) && tlmi_hopper_should_gather(plan) && segment &&
            LONGEST_SEGMENT % segment == 0;
 }
 
 int64_t tlmi_hopper_filling(const tlm_plan *plan) {
+    enum { SHORTEST_PART = 512 };
     static const int counts[] = {2, 3, 4, 6, 8};
     const int64_t k = plan->problem.k, many = many_parts(plan);
     const bool is_one_chain =
@@ -276,7 +288,7 @@ int64_t tlmi_hopper_filling(const tlm_plan *plan) {
     for (int i = 0; i < COUNT_OF(counts); i++) {
         self.parts = counts[i];
         self.part_length = round_up(divide_up(k, self.parts), tlmi_hopper_grain(&self));
-        if (self.part_length * (self.parts - 1) >= k)
+        if (self.part_length * (self.parts - 1) >= k || self.part_length < SHORTEST_PART)
             continue;
         const double cycles = search_tilings(&self, false).least;
         if (cycles < least) {

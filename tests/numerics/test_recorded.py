@@ -33,13 +33,26 @@ def test_a_product_equals_simulate(name):
     np.testing.assert_array_equal(codes(d), RESULTS[f"product {name}"])
 
 
+def one_chain(a, b):
+    rows, columns = np.repeat(a, b.shape[1], 0), np.tile(b.T, (len(a), 1))
+    sums = tilemma.simulate_dot(rows, columns, np.zeros(len(rows), np.float32), target="sm_90")
+    return sums.reshape(len(a), -1)
+
+
+def test_diagnose_knows_one_chain_where_the_plan_has_parts():
+    random = np.random.default_rng(0)
+    a, b = (random.standard_normal(shape).astype(np.float16) for shape in [(8, 4096), (4096, 8)])
+    assert "split into parts" in str(tilemma.explain(a, b, out_dtype="f32", target="sm_90"))
+    cause = tilemma.diagnose(a, b, one_chain(a, b)).causes[0]
+    assert (cause.name, cause.variation) == ("plain f32", "K summed in one chain")
+    assert "sm_90" in cause.targets
+
+
 def summed_in_parts(a, b, part):
     total = np.zeros((len(a), b.shape[1]), np.float32)
     for k in range(0, len(b), part):
         with np.errstate(all="ignore"):
-            total += tilemma.simulate(
-                a[:, k : k + part], b[k : k + part], target="sm_90", out_dtype="f32"
-            )
+            total += one_chain(a[:, k : k + part], b[k : k + part])
     return total
 
 

@@ -22,7 +22,8 @@ SCALED = {"scales": (("f32", 1, 128), ("f32", 128, 128)), "bias": "f32", "beta":
 PRODUCTS = {
     "plain": h100("bf16,bf16,bf16", (256, 384, 512)),
     "converted": h100("f16,e4m3,f32", (300, 200, 100), layouts=ODD),
-    "split": h100("f16,f16,f32", (64, 64, 16384)),
+    "split": h100("f16,f16,f32", (64, 64, 65536)),
+    "gathered": h100("f16,f16,f32", (64, 64, 8192)),
     "clustered": h100("bf16,bf16,bf16", (4096, 4096, 4096)),
     "few rows": h100("bf16,i8,bf16", (4, 4096, 4096)),
     "tf32": h100("f32,f32,f32", (256, 256, 256), policy="tf32_matmuls=on", alpha=0.5),

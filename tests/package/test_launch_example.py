@@ -32,6 +32,7 @@ def stand_ins(tmp_path_factory):
         ("converted", "hopper", "convert matmul", PROGRAMMATIC),
         ("split", "hopper", "matmul finish", PROGRAMMATIC),
         ("clustered", "hopper", "matmul", CLUSTER),
+        ("gathered", "hopper", "matmul", "attribute 4 is 0"),
         ("few rows", "few-rows", "matmul", PROGRAMMATIC),
         ("tf32", "hopper", "matmul", PROGRAMMATIC),
         ("transposed", "hopper", "matmul", PROGRAMMATIC),
