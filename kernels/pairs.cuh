@@ -24,12 +24,3 @@ template <class F> DEVICE u32 pair_less(u32 pair, u32 amounts) {
 // With its sign at the top and its other bits just below the exponent's last two, an e2m1 code
 // reads as 2^(1 - BIAS) times its value. This takes it back.
 template <class F> CONSTANT u32 E2M1_UNITS = BOTH_HALVES * ((2 * F::BIAS - 1) << F::FRACTION);
-
-// Both halves of the result are one half of `pair`.
-DEVICE u32 half_twice(u32 pair, int half) {
-    u32 twice[2];
-    asm("{.reg .b16 x, y; mov.b32 {x, y}, %2; mov.b32 %0, {x, x}; mov.b32 %1, {y, y};}"
-        : "=r"(twice[0]), "=r"(twice[1])
-        : "r"(pair));
-    return twice[half];
-}

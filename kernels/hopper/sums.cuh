@@ -237,7 +237,10 @@ struct DoubleBuffer {
             begin(even);
             end<1>(odd, totals);
         }
-        loop.scheduler.look_ahead(); // only now, so that the next tile takes no registers above
+        // The next tile takes registers, which are scarcer with scales and an old compiler.
+        constexpr bool IS_TIGHT = HAS_SEGMENTS && IS_OLD_COMPILER;
+        if constexpr (!IS_TIGHT)
+            loop.scheduler.look_ahead();
         if (stages == 2) {
             begin(odd);
             end<1>(even, totals);
@@ -245,6 +248,8 @@ struct DoubleBuffer {
         } else {
             end<0>(even, totals);
         }
+        if constexpr (IS_TIGHT)
+            loop.scheduler.look_ahead();
     }
 };
 

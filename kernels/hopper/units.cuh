@@ -9,6 +9,8 @@ struct alignas(64) TensorMap {
 
 constexpr int ROW_BYTES = 128; // of a tile in shared memory: the width of the swizzle
 
+constexpr bool IS_OLD_COMPILER = __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9;
+
 template <class T> DEVICE T &in_shared(u32 address) {
     return *(T *)__cvta_shared_to_generic(address);
 }
@@ -19,6 +21,15 @@ DEVICE u32 lane_here() {
     u32 lane;
     asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
     return lane;
+}
+
+// Both halves of the result are one half of `pair`.
+DEVICE u32 half_twice(u32 pair, int half) {
+    u32 twice[2];
+    asm("{.reg .b16 x, y; mov.b32 {x, y}, %2; mov.b32 %0, {x, x}; mov.b32 %1, {y, y};}"
+        : "=r"(twice[0]), "=r"(twice[1])
+        : "r"(pair));
+    return twice[half];
 }
 
 // TMA's swizzle of lines of so many bytes: the number of a 16-byte piece is mixed with the number
@@ -200,7 +211,7 @@ template <int PENDING> DEVICE void await_products() {
 // The first wgmma ignores the sums, so they need not be set. But unset sums keep their registers
 // through the epilogue too, and before 12.9 NVRTC serialises wgmma on them.
 template <bool FREES_REGISTERS = false, class Sums> DEVICE void start_sums(Sums &sums) {
-    if constexpr (FREES_REGISTERS || (__CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9)) {
+    if constexpr (FREES_REGISTERS || IS_OLD_COMPILER) {
 #pragma unroll
         for (auto &sum : sums)
             sum = 0;

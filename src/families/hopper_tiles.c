@@ -83,7 +83,8 @@ static int widest_tile(const tlmi_hopper_product *self, int rows) {
         return 128;
     if (self->parts > 1 && !self->splits)
         return tlmi_hopper_widest_gathered(self);
-    return self->has_long_promotion || (widens && has_c) ? HOPPER_WIDEST_PROMOTED : 256;
+    return self->has_long_promotion || (self->loop != LOOP_PLAIN && has_c) ? HOPPER_WIDEST_PROMOTED
+                                                                           : 256;
 }
 
 /* Columns that share a block's scale should share a tile. A right operand that runs across K loads
@@ -181,9 +182,10 @@ bool tlmi_hopper_tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling)
             add_widths(&self, *tiling, &list);
             add_multicasts(&self, *tiling, &list);
         }
-    if (index < list.count)
-        *tiling = list.at[index];
-    return index < list.count;
+    if (index < 0 || index >= list.count)
+        return false;
+    *tiling = list.at[index];
+    return true;
 }
 
 typedef struct {

@@ -190,7 +190,7 @@ static void add_features(void) {
     trial scaled = hopper(TLM_E4M3, TLM_E4M3, TLM_BF16, "");
     scaled.scale[0] = scaled.scale[1] = (trial_scale){TLM_F32, 1, 0};
     scaled.bias = TLM_BF16;
-    scaled.tiling = (tlmi_tiling){{128, 256}, 2};
+    scaled.tiling = (tlmi_tiling){{128, 192}, 2};
     add(scaled);
     scaled.no_product = true;
     scaled.beta = 2;
