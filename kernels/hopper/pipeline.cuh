@@ -116,6 +116,8 @@ struct Consumer {
     }
 
     METHOD void release(u32 empty) const {
+        if constexpr (FACTOR_BYTES != 0) // every lane has read its factors
+            __syncwarp();
         if (signals)
             barrier_arrive(empty + to_signal);
     }

@@ -43,21 +43,18 @@ struct WideningLoop {
     const int own_row = consumer.own_row();
     const float own_entry = table_entry_of_lane();
 
-    // Without `exists`, this reads whatever is there, and that is never multiplied.
-    METHOD void read(StoredSlice &stored, int slice, bool exists) const {
-        if (slice == 0 && exists)
-            barrier_wait(pipeline.full(), pipeline.phase);
+    METHOD void read(StoredSlice &stored, const Pipeline &from, int slice) const {
         const u32 line = swizzled<CODE_ROW_BYTES>(own_row * CODE_ROW_BYTES);
 #pragma unroll
         for (int half = 0; half < 2; half++) {
 #pragma unroll
             for (int run = 0; run < RUNS; run++)
-                stored.runs[run][half].read(pipeline.left(0) + half * 8 * CODE_ROW_BYTES, line,
+                stored.runs[run][half].read(from.left(0) + half * 8 * CODE_ROW_BYTES, line,
                                             slice * RUNS + run);
 #pragma unroll
             for (int step = 0; step < STEPS && FACTOR_DEPTH; step++)
                 stored.factors[step][half] =
-                    factor_at(pipeline, own_row + half * 8, slice * TILE_DEPTH + step * 16);
+                    factor_at(from, own_row + half * 8, slice * TILE_DEPTH + step * 16);
         }
     }
 
@@ -102,7 +99,8 @@ struct WideningLoop {
     template <class Take> METHOD void each_slice(int stages, Take take) const {
         StoredSlice stored;
         WideSlice wide[2];
-        read(stored, 0, true);
+        barrier_wait(pipeline.full(), pipeline.phase);
+        read(stored, pipeline, 0);
 #pragma unroll
         for (int step = 0; step < STEPS; step++)
             widen_step(stored, wide[0], step);
@@ -115,9 +113,15 @@ struct WideningLoop {
                 if (i >= SLICES && stage == stages)
                     break;
                 const Pipeline place = pipeline;
-                if (slice == SLICES - 1)
+                Pipeline from = place; // after the last slice, this reads one that is never used
+                if (slice == SLICES - 1) {
                     pipeline.advance();
-                read(stored, (slice + 1) % SLICES, stage + 1 < stages);
+                    if (stage + 1 < stages) {
+                        barrier_wait(pipeline.full(), pipeline.phase);
+                        from.stage = pipeline.stage;
+                    }
+                }
+                read(stored, from, (slice + 1) % SLICES);
                 take(Turn{stage, slice, place, wide[i % 2], stored, wide[~i & 1]});
                 end_widening(stored, wide[~i & 1]);
             }

@@ -73,7 +73,10 @@ DEVICE void multiply_range(GIVEN Arguments &arguments, SHARED u8 *memory, Job jo
     await_previous_kernel();
     if (job.whole)
         multiply_whole_slabs(pipeline, job, sums);
-    if (job.work.k_first + job.whole * TILE_DEPTH < job.work.k_end)
+    const bool has_rest = job.work.k_first + job.whole * TILE_DEPTH < job.work.k_end;
+    if (job.whole && (has_rest || LONG_PROMOTION))
+        block_barrier(); // for race detectors: the loop's last read ahead is never used
+    if (has_rest)
         multiply_rest(pipeline, job, sums);
 }
 

@@ -236,7 +236,8 @@ def test_every_dropped_barrier_is_caught(machine, target):
     source = product.plan().source
     waits = list(
         re.finditer(
-            r"(?<= )block_barrier\(\);" + r"|await_copies<STAGES - 2>\(\);" * (target == "sm_80"),
+            r"(?<= )block_barrier\(\);(?! // for race)"
+            + r"|await_copies<STAGES - 2>\(\);" * (target == "sm_80"),
             source,
         )
     )
