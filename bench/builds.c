@@ -53,6 +53,7 @@ static void prepare(build *self, const workload *work, void *const data[4]) {
                                       .a = data[0],
                                       .b = data[1],
                                       .d = data[2],
+                                      .scale_a = work->matrices[0].scale ? data[3] : NULL,
                                       .scale_b = data[3]};
     self->packed = NULL;
     if (work->of.packed) {

@@ -17,7 +17,7 @@
 struct alignas(16) Shared {
     float sums[2][WARPS][SUMS], scales[2][WARPS][TILE_ROWS];
     u64 barriers[WARPS][MOST_STAGES];
-    u64 summed; // counts the warps that have left a tile's sums
+    u64 summed; // counts the threads that have left a tile's sums
 
     METHOD float *totals(int tile) {
         return (float *)(this + 1) + tile * SUMS;
@@ -107,9 +107,7 @@ template <int HALVES> struct MainLoop {
             if (lane % 4 < 2)
                 shared.scales[turn % 2][warp][lane / 4 * 2 + lane % 2] =
                     inside ? widening.segment_scale() : -0.0F;
-        __syncwarp();
-        if (lane == 0)
-            barrier_arrive(__cvta_generic_to_shared(&shared.summed));
+        barrier_arrive(__cvta_generic_to_shared(&shared.summed));
         waiting_tile = tile;
         turn++;
     }
@@ -193,7 +191,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS)
     if (lane < arguments.stages)
         barrier_init(stream.barriers + lane * 8, 1);
     if (threadIdx.x == 0) {
-        barrier_init(__cvta_generic_to_shared(&shared.summed), WARPS);
+        barrier_init(__cvta_generic_to_shared(&shared.summed), THREADS);
         prefetch_map(left);
         prefetch_map(right);
     }

@@ -44,9 +44,7 @@ DEVICE void write_factors(const Arguments &arguments, const Pipeline &pipeline, 
                                  ((done + i) * 32 + lane) * sizeof(RowFactor)) =
                 codes[i].factor(k < work.k_end);
     }
-    __syncwarp();
-    if (lane == 0)
-        barrier_arrive(pipeline.full());
+    barrier_arrive(pipeline.full());
 }
 
 // With fewer stages than warps, a warp could mistake an earlier phase of a barrier for its own.

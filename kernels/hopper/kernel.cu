@@ -36,11 +36,13 @@ DEVICE void consume(const Arguments &arguments, const TensorMap &d, Pipeline pip
 
 // A warp can start only one barrier at a time, so the consumers' warps share them.
 DEVICE void start_barriers(const Arguments &arguments, Pipeline pipeline, int warp) {
+    constexpr int OTHER_LANES = FACTOR_BYTES ? 31 : 0; // that arrive beside a warp's first
 #pragma unroll 1
     for (pipeline.stage = warp; pipeline.stage < pipeline.stages;
          pipeline.stage += CONSUMER_WARPS) {
-        barrier_init(pipeline.full(), LOADERS + (FACTOR_BYTES != 0));
-        barrier_init(pipeline.empty(), CONSUMER_WARPS * Cluster(arguments).sharers());
+        barrier_init(pipeline.full(), LOADERS + (FACTOR_BYTES ? 32 : 0));
+        barrier_init(pipeline.empty(),
+                     CONSUMER_WARPS * (Cluster(arguments).sharers() + OTHER_LANES));
     }
     if constexpr (GATHERS_PARTS)
         barrier_init(pipeline.gathered(warp), 1);

@@ -115,10 +115,11 @@ struct Consumer {
         return warp * STORE_ROWS + threadIdx.x % 32 / 4;
     }
 
+    // Every lane reads factors from the stage, so with those, every lane arrives in its own block.
     METHOD void release(u32 empty) const {
-        if constexpr (FACTOR_BYTES != 0) // every lane has read its factors
-            __syncwarp();
-        if (signals)
-            barrier_arrive(empty + to_signal);
+        if constexpr (FACTOR_BYTES != 0)
+            barrier_arrive(empty);
+        if (signals && (!FACTOR_BYTES || to_signal))
+            barrier_arrive_anywhere(empty + to_signal);
     }
 };

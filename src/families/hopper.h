@@ -43,6 +43,7 @@ tlmi_tensor_map tlmi_hopper_map(const tlm_plan *plan, int which);
 /* ---- hopper_source.c ---- */
 
 void tlmi_print_hopper(const tlmi_variant *variant, tlmi_text *text);
+void tlmi_print_hopper_small(const tlmi_variant *variant, tlmi_text *text);
 void tlmi_print_few_rows(const tlmi_variant *variant, tlmi_text *text);
 
 #endif

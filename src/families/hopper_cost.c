@@ -19,7 +19,7 @@ static const double costs[COST_TERMS][3] = {
     [COST_ONE_CONSUMER]        = {105,    105,    105   }, /* the least that a lone chain of wgmma takes */
     [COST_SHARING_SMALLER]     = {17.9,   9.85,   0.0108}, /* more, if a pair shares the smaller operand */
     [COST_WIDENING]            = {0,      0,      241   }, /* for each consumer */
-    [COST_AWAITED]             = {0,      0.276,  0.766 }, /* the share of that which wgmma waits for; or for a promoted column */
+    [COST_AWAITED]             = {0,      0.5,    0.766 }, /* the share of that which wgmma waits for; or for a promoted column */
     /* For a tile: */
     [COST_TILE]                = {720,    1050,   1580  },
     [COST_UNHELD]              = {1300,   1300,   1300  }, /* more, if it is too large to wait in registers */

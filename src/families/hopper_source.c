@@ -14,7 +14,7 @@ static void print_planes(tlmi_text *text) {
     tlmi_print_file("hopper/planes.cuh", text);
 }
 
-/* What both families put before the instruction's wrapper. */
+/* What the families put before the instruction's wrapper. */
 static void print_shared(const tlmi_variant *variant, tlmi_text *text) {
     const bool decodes = variant->widens && variant->transposed && variant->encoding.code_bits;
     const tlmi_constant constants[] = {
@@ -62,6 +62,16 @@ void tlmi_print_hopper(const tlmi_variant *variant, tlmi_text *text) {
     else
         tlmi_print_file(variant->widens ? "hopper/widen.cuh" : "hopper/sums.cuh", text);
     tlmi_print_file("hopper/kernel.cu", text);
+}
+
+void tlmi_print_hopper_small(const tlmi_variant *variant, tlmi_text *text) {
+    print_shared(variant, text);
+    tlmi_print_wgmma(&(tlmi_wgmma){.operand = {variant->operand[0], variant->operand[1]},
+                                   .along_k = {true, true},
+                                   .accumulator = variant->accumulator,
+                                   .columns = variant->instruction_width},
+                     text);
+    tlmi_print_file("hopper_small/kernel.cu", text);
 }
 
 void tlmi_print_few_rows(const tlmi_variant *variant, tlmi_text *text) {

@@ -177,22 +177,29 @@ static tlm_type type_of_a(const tlmi_kernel_family *family) {
     return family->schedule == tlmi_warp_dots_family.schedule ? TLM_F32 : TLM_BF16;
 }
 
+static tlm_type type_of_b(const tlmi_kernel_family *family) {
+    if (family->operand_types & TYPE_BIT(TLM_E4M3))
+        return TLM_E4M3;
+    return family->operand_types & TYPE_BIT(TLM_F32) ? TLM_F32 : TLM_BF16;
+}
+
 /* Plans two rows against weights that the family of that name can take, with one more feature or
  * none. */
 static tlm_status plan_with(const tlmi_kernel_family *family, uint32_t feature) {
     const uint32_t features = feature | needed_by(family);
     const bool is_encoded = features & FEATURE_ENCODED_B,
                is_tiny = needed_by(family) == FEATURE_BATCHES;
+    const bool is_small = family->schedule == tlmi_hopper_small_family.schedule;
     const int side = !is_encoded;
     trial self = {.a = type_of_a(family),
-                  .b = is_encoded || !(family->operand_types & TYPE_BIT(TLM_E4M3)) ? TLM_F32
-                                                                                   : TLM_E4M3,
+                  .b = is_encoded ? TLM_F32 : type_of_b(family),
                   .encoding = {sizeof(tlm_encoding), is_encoded ? 4 : 0, 32, 1, .scale = TLM_F16,
                                .rounds_to = HALF_TYPES},
                   .d = TLM_F32,
                   .m = 2,
                   .n = is_tiny ? 8 : 512,
-                  .k = is_tiny ? 256 : 1024,
+                  .k = is_tiny || is_small ? 256 : 1024,
+                  .a_layout = is_small ? ODD_ROWS : ROWS,
                   .b_layout = family->schedule == tlmi_gemv_n_family.schedule ? ROWS : COLUMNS,
                   .beta = feature == FEATURE_C,
                   .bias = feature == FEATURE_BIAS ? TLM_F32 : TLM_TYPE_NONE,

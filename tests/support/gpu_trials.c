@@ -598,6 +598,31 @@ static void add_odd_widths(void) {
     }
 }
 
+/* Each pair of layouts in which one is unaligned, and each number of slices. */
+static void add_small(void) {
+    for (int i = 0; i < LAYOUTS * LAYOUTS; i++) {
+        const tlm_type type = i % 3 ? TLM_BF16 : TLM_F16;
+        trial self =
+            hopper(type, type, i % 4 ? type : TLM_F32, i % 4 == 1 ? "batch_invariant=on" : "");
+        self.kernel = "hopper-small";
+        self.a_layout = i % LAYOUTS;
+        self.b_layout = i / LAYOUTS;
+        self.d_layout = i / 2 % LAYOUTS;
+        self.m = 2 + i * 37 % 150;
+        self.n = 2 + i * 29 % 100;
+        self.k = 256 - i * 21 % 250;
+        self.values = i % VALUE_KINDS;
+        self.batch[1] = 1 + i % 2;
+        self.beta = i % 3 == 1 ? 0.5 : 0;
+        self.in_place = i % 2;
+        self.bias = i % 7 < 2 ? type : TLM_TYPE_NONE;
+        self.activation = i % 7 == 1 ? TLM_GELU : 0;
+        self.scale[0] = self.scale[1] = (trial_scale){i % 6 == 3 ? TLM_F32 : TLM_TYPE_NONE, 1, 0};
+        if (self.a_layout > COLUMNS || self.b_layout > COLUMNS)
+            add(self);
+    }
+}
+
 const trial *gpu_trials(int *count) {
     if (!added) {
         add_tilings();
@@ -619,6 +644,7 @@ const trial *gpu_trials(int *count) {
         add_records();
         add_groups();
         add_gates();
+        add_small();
     }
     *count = added;
     return trials;
