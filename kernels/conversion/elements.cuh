@@ -1,6 +1,7 @@
 // Writes plain elements, and any scales, from plain ones.
 
 #include "conversion/values.cuh"
+#include "conversion/wide_runs.cuh"
 #include "format.cuh"
 
 template <class F = ToScale>
@@ -25,6 +26,16 @@ template <class F = ToScale> DEVICE Code<To> code_at(GIVEN Conversion &job, Plac
 // Two codes of 4 bits share a byte, and a run starts with a whole one. A last half stays as it is.
 DEVICE void write_run(GIVEN Conversion &job, Place first) {
     constexpr int SHARERS = To::BITS == 4 ? 2 : 1;
+    if constexpr (!COPIES_CODES && ToScale::BITS == 0)
+        if (is_wide_run(job, first)) {
+            const i64 at = element_at(job.from, first);
+            Value<From> values[CONVERSION_RUN];
+#pragma unroll
+            for (int i = 0; i < CONVERSION_RUN; i++)
+                values[i] = load<From>(job.from.data, at + i * job.from.stride[job.along]);
+            write_wide_run(job, first, values);
+            return;
+        }
 #pragma unroll
     for (int i = 0; i < CONVERSION_RUN; i += SHARERS) {
         const Place place = first.moved(job.along, i), next = place.moved(job.along, 1);

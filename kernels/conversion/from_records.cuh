@@ -1,6 +1,7 @@
 // Writes plain elements from encoded weights. A run follows its record.
 
 #include "conversion/values.cuh"
+#include "conversion/wide_runs.cuh"
 #include "decoder.cuh"
 #include "format.cuh"
 
@@ -13,6 +14,10 @@ DEVICE void write_run(GIVEN Conversion &job, Place first) {
     float values[DECODED_RUN];
     decode_run((GLOBAL const u8 *)job.from.data, job.extent[!job.along], length,
                on_axis(first.at, !job.along), start, values);
+    if (is_wide_run(job, first)) {
+        write_wide_run(job, first, values);
+        return;
+    }
 #pragma unroll
     for (int i = 0; i < DECODED_RUN; i++) {
         const Place place = first.moved(job.along, i);

@@ -40,12 +40,15 @@ DEVICE i64 scale_at(GIVEN Matrix &scales, Place place) {
     return element_at(scales, {{place.at[0] / scales.block[0], place.at[1] / scales.block[1]}});
 }
 
-DEVICE f64 scaled(GIVEN Conversion &job, f64 value, Place place) {
+DEVICE f64 times_scale(GIVEN Conversion &job, f64 value, i64 offset) {
     if constexpr (FromScale::BITS == 0)
         return value;
     else
-        return times(value,
-                     (f64)load<FromScale>(job.from_scales.data, scale_at(job.from_scales, place)));
+        return times(value, (f64)load<FromScale>(job.from_scales.data, offset));
+}
+
+DEVICE f64 scaled(GIVEN Conversion &job, f64 value, Place place) {
+    return times_scale(job, value, scale_at(job.from_scales, place));
 }
 
 DEVICE f64 value_at(GIVEN Conversion &job, Place place) {
