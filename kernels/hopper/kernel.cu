@@ -29,6 +29,7 @@ DEVICE void consume(const Arguments &arguments, const TensorMap &d, Pipeline pip
         consumer.enter(arguments, work);
         storer.is_last = consumer.scheduler.is_over();
         compute_tile(arguments, consumer, storer, work);
+        __syncwarp(); // or ptxas may keep wgmma's descriptors out of the uniform registers
     }
     if constexpr (BULK_STORE)
         await_bulk_stores<0>();

@@ -128,7 +128,10 @@ static int slices_of(const tlmi_hopper_product *self, int rows, int widest) {
 tlmi_hopper_kernel tlmi_hopper_kernel_for(const tlmi_hopper_product *self, tlmi_tiling tiling) {
     const int rows = tiling.extent[0], width = tiling.extent[1];
     const bool is_fine = self->loop == LOOP_PLAIN && self->operand_bytes == 2 && self->d_bytes > 1;
-    tlmi_hopper_kernel kernel = {width, width, is_fine ? 8 : 16};
+    /* Stores weigh most after 8-bit products, so there a tile is whole lines of a 32-bit D. */
+    const bool takes_lines =
+        self->loop == LOOP_PLAIN && self->operand_bytes == 1 && self->d_bytes == 4;
+    tlmi_hopper_kernel kernel = {width, width, is_fine ? 8 : takes_lines ? 32 : 16};
     if (self->loop != LOOP_PROMOTED && !self->splits && !self->gates &&
         !tlmi_has_scaling(&self->plan->arithmetic, SCALING_SEGMENT) &&
         self->along_k[!self->left ^ tiling.turned]) {
