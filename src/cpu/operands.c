@@ -55,7 +55,8 @@ void tlmi_prepare_right(const tlmi_task *task, tlmi_piece piece, tlmi_piece next
     const int64_t padded = (piece.depth + kernel->depth - 1) & -kernel->depth;
     const int64_t lines = tlmi_stored_words(type, padded),
                   panels = tlmi_panel_count(type, piece.count);
-    const int64_t strips = divide_up(block->rows, kernel->rows);
+    /* A last strip of fewer rows is too brief to hide its share of the prefetches. */
+    const int64_t strips = max64(block->rows / kernel->rows, 1);
     const bool is_encoded = tlmi_is_encoded(&plan->problem, VIEW_B);
     const bool expands =
         is_encoded ? kernel->word == WORD_F64 : !decodes && !tlmi_is_word(type, kernel->word);
