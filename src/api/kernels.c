@@ -8,10 +8,7 @@
 #include "plan/quantized_a.h"
 #include "problem/packed.h"
 
-enum {
-    STACK_BYTES = 60 << 10, /* a run that needs no more workspace than this keeps it on the stack */
-    BRIEF_CYCLES = 100000
-};
+enum { BRIEF_CYCLES = 100000 };
 
 static tlm_status load_quantizer(const tlm_kernel *kernel) {
     tlmi_scaled from, to;
@@ -56,7 +53,7 @@ tlm_status tlmi_prepare(tlm_context *context, const tlmi_device *device, tlm_ker
     kernel->workspace = tlmi_cpu_workspace(&kernel->plan, partition);
     kernel->is_brief = partition->threads == 1 && partition->cycles > 0 &&
                        partition->cycles < BRIEF_CYCLES &&
-                       (kernel->workspace <= STACK_BYTES || kernel->cpu.thin.is_one_call) &&
+                       (kernel->workspace <= STACK_BYTES || kernel->cpu.thin.is_one_block) &&
                        tlmi_make_screen(&kernel->plan, &kernel->screen);
     return TLM_OK;
 }
@@ -207,8 +204,8 @@ ALWAYS_INLINE bool is_screened(const tlm_kernel *kernel, const tlm_arguments *ar
 
 ALWAYS_INLINE tlm_status run_briefly(const tlm_kernel *kernel, const tlm_arguments *arguments,
                                      bool may_allocate) {
-    if (tlmi_run_one_call(&kernel->plan, &kernel->cpu, arguments->a, tlmi_screened_b(arguments),
-                          arguments->d))
+    if (tlmi_run_one_block(&kernel->plan, &kernel->cpu, arguments->a, tlmi_screened_b(arguments),
+                           arguments->d))
         return TLM_OK;
     return run_screened(kernel, arguments, may_allocate);
 }

@@ -12,6 +12,22 @@ const tlmi_target *tlmi_host(void);
 bool tlmi_host_runs(const tlmi_target *target);
 void tlmi_host_name(char *name, size_t size);
 
+/* How one operand of a thin kernel is copied into scratch memory. */
+typedef struct {
+    tlmi_copy how;
+    bool in_panels; /* rather than in runs along K */
+    const tlmi_isa *isa;
+    const tlmi_kernel_row *kernel;
+    tlmi_source whole;    /* all of one batch, without its address */
+    int64_t batch_stride; /* of that */
+    int64_t packed_pitch; /* of its panels, if it is packed; or 0 */
+    tlmi_strides strides; /* of the copy */
+    size_t words, stored; /* where the copy goes, and its elements before they widen */
+    int64_t offset_bytes; /* of the copy, whose top bits are flipped; see tlmi_offsets_left */
+} tlmi_copier;
+
+enum { STACK_BYTES = 60 << 10 /* a run that needs no more workspace keeps it on the stack */ };
+
 /* A plan, made ready for a number of threads. */
 typedef struct tlmi_cpu_kernel {
     tlmi_cpu_partition partition;
@@ -21,8 +37,11 @@ typedef struct tlmi_cpu_kernel {
     struct {
         tlmi_thin_kernel *multiply;
         tlmi_thin_block block; /* a whole one, with D's strides */
-        bool writes_d;         /* a plain run needs no sums in scratch memory */
-        bool is_one_call;      /* nor any copy, nor a second block */
+        tlmi_copier copier[2];
+        bool writes_d;     /* a plain run needs no sums in scratch memory */
+        bool is_one_block; /* a plain run is one call of the kernel, and its copies fit on the stack
+                            */
+        bool is_one_call;  /* and it needs nothing else */
     } thin;
 } tlmi_cpu_kernel;
 
@@ -66,14 +85,18 @@ ALWAYS_INLINE void tlmi_cpu_run(const tlm_plan *plan, const tlmi_cpu_kernel *pre
     }
 }
 
+bool tlmi_run_with_copies(const tlm_plan *plan, const tlmi_cpu_kernel *prepared, const char *left,
+                          const char *right, char *d);
+
 /* Does a run with alpha 1 and beta 0, if its family has made that one call of a kernel. Otherwise,
  * or if D has a NaN, it returns false, and the run is still to do. */
-ALWAYS_INLINE bool tlmi_run_one_call(const tlm_plan *plan, const tlmi_cpu_kernel *prepared,
-                                     const void *a, const void *b, void *d) {
+ALWAYS_INLINE bool tlmi_run_one_block(const tlm_plan *plan, const tlmi_cpu_kernel *prepared,
+                                      const void *a, const void *b, void *d) {
     const int transposed = plan->schedule.transposed;
-    return prepared->thin.is_one_call &&
-           !prepared->thin.multiply(&prepared->thin.block, transposed ? b : a, transposed ? a : b,
-                                    d);
+    const char *left = transposed ? b : a, *right = transposed ? a : b;
+    if (prepared->thin.is_one_call)
+        return !prepared->thin.multiply(&prepared->thin.block, left, right, d);
+    return prepared->thin.is_one_block && tlmi_run_with_copies(plan, prepared, left, right, d);
 }
 
 /* Whether this run's D is just its sums, rounded. */

@@ -219,8 +219,8 @@ typedef struct {
     tlmi_panel_kernel *(*panel_kernel)(tlmi_kernel_key key);
     tlmi_gemv_k_kernel *(*gemv_k_kernel)(tlmi_kernel_key key);
     tlmi_gemv_n_kernel *(*gemv_n_kernel)(tlmi_kernel_key key);
-    tlmi_thin_kernel *(*direct_kernel)(tlmi_word_kind word);
-    tlmi_thin_kernel *(*dot_kernel)(tlmi_word_kind word);
+    tlmi_thin_kernel *(*direct_kernel)(tlmi_kernel_key key);
+    tlmi_thin_kernel *(*dot_kernel)(tlmi_kernel_key key);
 
     const tlmi_weight_routines *weights;
     const tlmi_fixed_routines *fixed;
@@ -235,7 +235,8 @@ tlmi_thin_kernel tlmi_amx_direct_bf16, tlmi_amx_direct_i8;
 /* Null if this build is for another architecture. */
 const tlmi_isa *tlmi_isa_of(const tlmi_kernel_row *kernel);
 tlmi_panel_kernel *tlmi_panel_kernel_for(const tlmi_kernel_row *kernel, tlmi_kernel_key key);
-tlmi_thin_kernel *tlmi_thin_kernel_for(const tlmi_kernel_row *kernel, bool dots);
+tlmi_thin_kernel *tlmi_thin_kernel_for(const tlmi_kernel_row *kernel, tlmi_kernel_key key,
+                                       bool dots);
 
 /* The routines of the best instruction set that this CPU has. */
 const tlmi_isa *tlmi_host_isa(void);

@@ -37,13 +37,14 @@ tlmi_panel_kernel *tlmi_panel_kernel_for(const tlmi_kernel_row *kernel, tlmi_ker
     return special ? special : tlmi_isa_of(kernel)->panel_kernel(key);
 }
 
-tlmi_thin_kernel *tlmi_thin_kernel_for(const tlmi_kernel_row *kernel, bool dots) {
+tlmi_thin_kernel *tlmi_thin_kernel_for(const tlmi_kernel_row *kernel, tlmi_kernel_key key,
+                                       bool dots) {
 #if defined(__x86_64__)
     if (kernel->form == FORM_AMX)
         return kernel->word == WORD_BF16_PAIR ? tlmi_amx_direct_bf16 : tlmi_amx_direct_i8;
 #endif
     const tlmi_isa *isa = tlmi_isa_of(kernel);
-    return (dots ? isa->dot_kernel : isa->direct_kernel)(kernel->word);
+    return (dots ? isa->dot_kernel : isa->direct_kernel)(key);
 }
 
 const tlmi_isa *tlmi_host_isa(void) {

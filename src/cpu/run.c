@@ -12,7 +12,7 @@ void tlmi_cpu_prepare(const tlm_plan *plan, int threads, tlmi_cpu_kernel *prepar
     prepared->is_plain =
         tlmi_has_only(&plan->problem, PLAIN_FEATURES) && !arithmetic->part_length &&
         (arithmetic->may_stay_integer || arithmetic->epilogue == arithmetic->accumulator);
-    prepared->thin.is_one_call = false;
+    prepared->thin.is_one_call = prepared->thin.is_one_block = false;
     if (family->prepare)
         family->prepare(plan, prepared);
 }

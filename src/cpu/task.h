@@ -61,9 +61,17 @@ char *tlmi_prepare_left(const tlmi_task *task, tlmi_piece piece);
 /* A piece of a packed B, where it lies. */
 tlmi_panels tlmi_packed_panels(const tlmi_task *task, tlmi_piece piece);
 
-/* thin_copy.c: returns the kernel's words for a piece of the left or the right operand, in so many
- * batches from the task's on. They have the strides of the thin schedule. */
-const char *tlmi_thin_operand(const tlmi_task *task, int which, tlmi_piece piece, int64_t batches);
+/* thin_copy.c: the copier of the left or the right operand, for a prepared partition. */
+tlmi_copier tlmi_copier_of(const tlm_plan *plan, const tlmi_cpu_kernel *prepared, int which);
+
+/* Returns the kernel's words for a source in so many batches. A packed one's base is its panels. */
+const char *tlmi_run_copier(const tlmi_copier *self, const tlmi_source *source, int64_t batches,
+                            char *scratch);
+
+/* Likewise for a piece of the left or the right operand, from the task's batch on, copied or not.
+ */
+const char *tlmi_thin_operand(const tlmi_task *task, const tlmi_copier *copier, int which,
+                              tlmi_piece piece, int64_t batches);
 
 /* Prefetches such a piece, whose batches start so many after the task's. Its strides are positive.
  */

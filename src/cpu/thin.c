@@ -40,7 +40,8 @@ static const char *operand_at(thin_task *self, int which, int64_t k) {
     if (!self->held[which].words || self->held[which].first != piece.first ||
         self->held[which].k != k || self->held[which].offset != offset ||
         self->held[which].batches < block->batches) {
-        self->held[which].words = tlmi_thin_operand(&self->task, which, piece, block->batches);
+        self->held[which].words = tlmi_thin_operand(
+            &self->task, &self->job->prepared->thin.copier[which], which, piece, block->batches);
         if (self->task.plan->schedule.thin.fetches[which])
             fetch_next(self, which, piece);
         self->held[which].first = piece.first;
@@ -68,18 +69,20 @@ static bool multiply(thin_task *self, char *to, tlmi_strides strides) {
     return has_nan;
 }
 
-static tlmi_values padded_sums(const thin_task *self, char *data, int64_t columns) {
-    const tlm_type type = self->task.plan->arithmetic.accumulator;
-    return (tlmi_values){type, data, tlmi_padded(columns) * tlmi_bytes(type), self->block.rows,
-                         self->block.columns};
+static tlmi_values padded_sums(const tlm_plan *plan, const tlmi_thin_block *block, char *data,
+                               int64_t columns) {
+    const tlm_type type = plan->arithmetic.accumulator;
+    return (tlmi_values){type, data, tlmi_padded(columns) * tlmi_bytes(type), block->rows,
+                         block->columns};
 }
 
 /* The workspace has a padded D for each batch of each part. */
 static tlmi_values part_sums(const thin_task *self, int64_t part, int64_t *batch_bytes) {
     const tlm_plan *plan = self->task.plan;
     const tlmi_buffer *buffer = tlmi_buffer_at(&plan->schedule.passes, plan->schedule.sums);
-    tlmi_values sums = padded_sums(self, tlmi_buffer_address(buffer, self->job->workspace),
-                                   plan->problem.extent[side_of(&self->task, RIGHT)]);
+    tlmi_values sums =
+        padded_sums(plan, &self->block, tlmi_buffer_address(buffer, self->job->workspace),
+                    plan->problem.extent[side_of(&self->task, RIGHT)]);
     *batch_bytes = plan->problem.extent[side_of(&self->task, LEFT)] * sums.pitch;
     sums.data += (part * plan->problem.batches + self->batch) * *batch_bytes +
                  self->first[0] * sums.pitch + self->first[1] * tlmi_bytes(sums.type);
@@ -120,7 +123,7 @@ static void run_block(thin_task *self) {
     char *d = (char *)job->call->d + self->task.base[VIEW_D] * tlmi_bytes(type) +
               self->first[0] * to.pitch + self->first[1] * to.step;
     tlmi_values sums =
-        padded_sums(self, self->task.scratch + self->task.partition->sums, block->columns);
+        padded_sums(plan, block, self->task.scratch + self->task.partition->sums, block->columns);
     int64_t batch_bytes = block->rows * sums.pitch;
     block->to_bf16 = job->prepared->thin.block.to_bf16;
     if (tlmi_only_stores(job) && job->prepared->thin.writes_d && !multiply(self, d, to))
@@ -235,6 +238,39 @@ void tlmi_run_thin(const tlmi_cpu_job *job, const tlmi_pass *pass) {
         tlmi_run_tasks(job, tasks_of(job, job->call->k), run_task);
 }
 
+static const char *whole_operand(const tlmi_cpu_kernel *prepared, int which, const char *data,
+                                 char *scratch) {
+    const tlmi_copier *copier = &prepared->thin.copier[which];
+    if (!copier->how)
+        return data;
+    tlmi_source source = copier->whole;
+    source.base = data;
+    return tlmi_run_copier(copier, &source, prepared->thin.block.batches, scratch);
+}
+
+bool tlmi_run_with_copies(const tlm_plan *plan, const tlmi_cpu_kernel *prepared, const char *left,
+                          const char *right, char *d) {
+    _Alignas(LINE_BYTES) char scratch[STACK_BYTES];
+    left = whole_operand(prepared, LEFT, left, scratch);
+    right = whole_operand(prepared, RIGHT, right, scratch);
+    if (prepared->thin.writes_d)
+        return !prepared->thin.multiply(&prepared->thin.block, left, right, d);
+    const tlmi_view *view = &plan->problem.view[VIEW_D];
+    const int transposed = plan->schedule.transposed;
+    tlmi_thin_block block = prepared->thin.block;
+    const tlmi_values sums =
+        padded_sums(plan, &block, scratch + prepared->partition.sums, block.columns);
+    block.to = (tlmi_strides){sums.pitch, tlmi_bytes(sums.type)};
+    block.to_bf16 = false;
+    prepared->thin.multiply(&block, left, right, sums.data);
+    prepared->isa->store(
+        &sums, &(tlmi_destination){view->type,
+                                   plan->arithmetic.saturate,
+                                   d,
+                                   {view->stride[transposed], view->stride[!transposed]}});
+    return true;
+}
+
 /* After a tile comes the one to its right, or in a narrow D the one below. Hardware follows those
  * well enough until they come from memory. */
 static int64_t results_ahead(const tlm_plan *plan, int64_t row_bytes, int64_t pitch) {
@@ -260,7 +296,11 @@ void tlmi_prepare_thin(const tlm_plan *plan, tlmi_cpu_kernel *prepared) {
                              d->batch_stride[0] * size};
     const bool fits_vectors = to.step == size && (kernel->traits & MASKS ||
                                                   columns % tlmi_plan_instruction(plan)->n == 0);
-    prepared->thin.multiply = tlmi_thin_kernel_for(kernel, thin->dots);
+    for (int which = LEFT; which <= RIGHT; which++)
+        prepared->thin.copier[which] = tlmi_copier_of(plan, prepared, which);
+    const tlmi_kernel_key key = {kernel->word, plan->problem.view[!transposed].type,
+                                 prepared->thin.copier[LEFT].offset_bytes != 0};
+    prepared->thin.multiply = tlmi_thin_kernel_for(kernel, key, thin->dots);
     prepared->thin.block = (tlmi_thin_block){
         {thin->operand[LEFT], thin->operand[RIGHT]},
         to,
@@ -278,6 +318,11 @@ void tlmi_prepare_thin(const tlm_plan *plan, tlmi_cpu_kernel *prepared) {
         .right_type = plan->problem.view[!transposed].type};
     prepared->thin.writes_d =
         (d->type == plan->arithmetic.accumulator || to_bf16) && (thin->dots || fits_vectors);
-    prepared->thin.is_one_call = prepared->is_plain && prepared->thin.writes_d &&
-                                 !thin->copy[LEFT] && !thin->copy[RIGHT] && blocks->in_parts == 1;
+    const bool is_whole = prepared->is_plain && blocks->in_parts == 1;
+    prepared->thin.is_one_call =
+        is_whole && prepared->thin.writes_d && !thin->copy[LEFT] && !thin->copy[RIGHT];
+    prepared->thin.is_one_block = prepared->thin.is_one_call ||
+                                  (is_whole && thin->depth == plan->problem.k && !thin->has_room &&
+                                   prepared->partition.rooms <= STACK_BYTES &&
+                                   (prepared->thin.writes_d || plan->problem.batches == 1));
 }

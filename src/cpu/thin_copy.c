@@ -1,6 +1,7 @@
 /* The operands of the thin kernels: where they lie, or in copies. */
 #include <string.h>
 
+#include "cpu/panels.h"
 #include "cpu/task.h"
 
 /* Three nested loops, innermost first. Steps are in bytes. */
@@ -39,15 +40,14 @@ static void copy_box(int64_t size, loop loops[3], const char *from, char *to) {
 }
 
 /* The elements first take the places of their words, and then widen as one run. */
-static void copy_elements(const tlmi_task *task, int which, const tlmi_source *source, loop batches,
-                          char *words) {
-    const tlmi_word_kind word = task->kernel->word;
-    const tlmi_thin_schedule *thin = &task->plan->schedule.thin;
-    const tlmi_strides *strides = &thin->operand[which];
+__attribute__((noinline)) static void
+copy_elements(const tlmi_copier *self, const tlmi_source *source, loop batches, char *scratch) {
+    const tlmi_word_kind word = self->kernel->word;
+    const tlmi_strides *strides = &self->strides;
     const int64_t size = tlmi_bytes(source->type), depth = tlmi_word_depth(word);
     const int shift = __builtin_ctzll((uint64_t)tlmi_word_bytes(word)) -
                       __builtin_ctzll((uint64_t)(depth * size));
-    const bool in_lines = which == RIGHT && !thin->dots;
+    const bool in_lines = self->in_panels;
     const int64_t count = source->extent[0], length = source->extent[1];
     const loop outer = {count, source->stride[0] * size,
                         in_lines ? depth * size : strides->pitch >> shift};
@@ -55,7 +55,7 @@ static void copy_elements(const tlmi_task *task, int which, const tlmi_source *s
         (batches.count - 1) * strides->batch +
         (in_lines ? (length + depth - 1) / depth * strides->step : count * strides->pitch);
     const char *from = (const char *)source->base + source->offset * size;
-    char *to = shift ? task->scratch + task->partition->stored : words;
+    char *words = scratch + self->words, *to = shift ? scratch + self->stored : words;
     batches = (loop){batches.count, batches.from * size, batches.to >> shift};
     if (length & (depth - 1))
         memset(to, 0, (size_t)(last >> shift));
@@ -70,74 +70,102 @@ static void copy_elements(const tlmi_task *task, int which, const tlmi_source *s
     else
         copy_box(size, (loop[]){{length, size, size}, outer, batches}, from, to);
     if (shift)
-        task->isa->widen(
+        self->isa->widen(
             &(tlmi_source){source->type, to, 0, {0, 1}, {1, last / tlmi_word_bytes(word) * depth}},
             word, words, 0);
 }
 
-static void copy_runs(const tlmi_task *task, tlmi_source source, int64_t pitch, loop batches,
-                      char *words) {
-    if (batches.from == source.extent[0] * source.stride[0] &&
+static void copy_batch(const tlmi_copier *self, const tlmi_source *source, char *scratch,
+                       int64_t at) {
+    const tlmi_word_kind word = self->kernel->word;
+    char *words = scratch + self->words + at;
+    if (self->how == COPY_LINES) {
+        self->isa->interleave(source, words, self->strides.step);
+        return;
+    }
+    if (!self->in_panels) {
+        self->isa->widen(source, word, words, self->strides.pitch);
+        return;
+    }
+    const int64_t step = self->kernel->depth;
+    const int64_t lines = tlmi_stored_words(source->type, (source->extent[1] + step - 1) & -step);
+    const bool expands = !tlmi_is_word(source->type, word);
+    const tlmi_panels to = {words, self->strides.pitch, lines};
+    tlmi_panels stored = {expands ? scratch + self->stored : words, to.pitch, lines};
+    if (self->packed_pitch)
+        stored = (tlmi_panels){(char *)source->base, self->packed_pitch, lines};
+    else
+        self->isa->gather(source, stored, &(tlmi_ahead){0});
+    if (expands)
+        self->isa->expand(source->type, &stored, source->extent[0], word, &to);
+}
+
+/* Runs along K that are evenly spaced through all the batches widen in one call. */
+__attribute__((noinline)) static void copy_batches(const tlmi_copier *self, tlmi_source source,
+                                                   loop batches, char *scratch) {
+    const bool in_runs = self->how == COPY_VECTORS && !self->in_panels;
+    const int64_t pitch = self->strides.pitch;
+    if (in_runs && source.extent[0] == 1) {
+        source.extent[0] = batches.count;
+        source.stride[0] = batches.from;
+        self->isa->widen(&source, self->kernel->word, scratch + self->words, batches.to);
+        return;
+    }
+    if (in_runs && batches.from == source.extent[0] * source.stride[0] &&
         batches.to == source.extent[0] * pitch) {
         source.extent[0] *= batches.count;
         batches.count = 1;
-    } else if (source.extent[0] == 1) {
-        source.extent[0] = batches.count;
-        source.stride[0] = batches.from;
-        pitch = batches.to;
-        batches.count = 1;
     }
     for (int64_t i = 0; i < batches.count; i++, source.offset += batches.from)
-        task->isa->widen(&source, task->kernel->word, words + i * batches.to, pitch);
+        copy_batch(self, &source, scratch, i * batches.to);
 }
 
-static void copy_lines(const tlmi_task *task, tlmi_source source, loop batches, char *words) {
-    for (int64_t i = 0; i < batches.count; i++, source.offset += batches.from)
-        task->isa->interleave(&source, words + i * batches.to,
-                              task->plan->schedule.thin.operand[LEFT].step);
-}
-
-static void copy_panels(const tlmi_task *task, tlmi_piece piece, tlmi_source source, loop batches,
-                        char *words) {
-    const tlmi_word_kind word = task->kernel->word;
-    const int64_t pitch = task->plan->schedule.thin.operand[RIGHT].pitch;
-    const int64_t step = task->kernel->depth;
-    const int64_t lines = tlmi_stored_words(source.type, (piece.depth + step - 1) & -step);
-    const bool expands = !tlmi_is_word(source.type, word);
-    for (int64_t i = 0; i < batches.count; i++, source.offset += batches.from) {
-        const tlmi_panels to = {words + i * batches.to, pitch, lines};
-        tlmi_panels stored =
-            task->plan->problem.packed ? tlmi_packed_panels(task, piece)
-            : expands ? (tlmi_panels){task->scratch + task->partition->stored, pitch, lines}
-                      : to;
-        stored.lines = lines;
-        if (!task->plan->problem.packed)
-            task->isa->gather(&source, stored, &(tlmi_ahead){0});
-        if (expands)
-            task->isa->expand(source.type, &stored, piece.count, word, &to);
-    }
-}
-
-const char *tlmi_thin_operand(const tlmi_task *task, int which, tlmi_piece piece, int64_t batches) {
-    const tlmi_thin_schedule *thin = &task->plan->schedule.thin;
-    const int side = side_of(task, which);
-    const tlmi_source source = source_of(task, side, piece);
-    if (thin->copy[which] == COPY_NONE)
-        return side == VIEW_B && task->plan->problem.packed
-                   ? tlmi_packed_panels(task, piece).data
-                   : (const char *)source.base + source.offset * tlmi_bytes(source.type);
-    char *words = task->scratch + (which == LEFT ? task->partition->left : task->partition->right);
-    const int64_t stride = task->plan->problem.view[side].batch_stride[0];
-    const loop each = {stride ? batches : 1, stride, thin->operand[which].batch};
-    if (thin->copy[which] == COPY_ELEMENTS)
-        copy_elements(task, which, &source, each, words);
-    else if (thin->copy[which] == COPY_LINES)
-        copy_lines(task, source, each, words);
-    else if (which == LEFT || thin->dots)
-        copy_runs(task, source, thin->operand[which].pitch, each, words);
+const char *tlmi_run_copier(const tlmi_copier *self, const tlmi_source *source, int64_t batches,
+                            char *scratch) {
+    const loop each = {self->batch_stride ? batches : 1, self->batch_stride, self->strides.batch};
+    if (self->how == COPY_ELEMENTS)
+        copy_elements(self, source, each, scratch);
+    else if (each.count > 1)
+        copy_batches(self, *source, each, scratch);
     else
-        copy_panels(task, piece, source, each, words);
-    return words;
+        copy_batch(self, source, scratch, 0);
+    tlmi_offset_bytes(scratch + self->words, self->offset_bytes);
+    return scratch + self->words;
+}
+
+tlmi_copier tlmi_copier_of(const tlm_plan *plan, const tlmi_cpu_kernel *prepared, int which) {
+    const tlmi_problem *problem = &plan->problem;
+    const tlmi_thin_schedule *thin = &plan->schedule.thin;
+    const tlmi_cpu_partition *partition = &prepared->partition;
+    const int side = which ^ plan->schedule.transposed;
+    const tlmi_view *view = &problem->view[side];
+    const bool offsets = which == LEFT && tlmi_offsets_left(prepared->microkernel, view->type,
+                                                            problem->view[!side].type);
+    return (tlmi_copier){
+        .how = thin->copy[which],
+        .in_panels = which == RIGHT && !thin->dots,
+        .isa = prepared->isa,
+        .kernel = prepared->microkernel,
+        .whole = {view->type, .stride = {view->stride[OUTER], view->stride[DEPTH]},
+                  .extent = {problem->extent[side], problem->k}},
+        .batch_stride = view->batch_stride[0],
+        .packed_pitch =
+            side == VIEW_B && problem->packed ? tlmi_panel_pitch(view->type, problem->k) : 0,
+        .strides = thin->operand[which],
+        .words = which == LEFT ? partition->left : partition->right,
+        .stored = partition->stored,
+        .offset_bytes = offsets ? (int64_t)(partition->right - partition->left) : 0};
+}
+
+const char *tlmi_thin_operand(const tlmi_task *task, const tlmi_copier *copier, int which,
+                              tlmi_piece piece, int64_t batches) {
+    tlmi_source source = source_of(task, side_of(task, which), piece);
+    if (copier->packed_pitch) {
+        source.base = tlmi_packed_panels(task, piece).data;
+        source.offset = 0;
+    }
+    return copier->how ? tlmi_run_copier(copier, &source, batches, task->scratch)
+                       : (const char *)source.base + source.offset * tlmi_bytes(source.type);
 }
 
 void tlmi_fetch_thin_operand(const tlmi_task *task, int which, tlmi_piece piece,

@@ -66,8 +66,9 @@ static bool repays_copy(const tlm_plan *plan) {
     const tlmi_kernel_row *kernel = tlmi_microkernel_of(plan);
     if (plan->policy.require_matrix_unit || streams_tiles(plan))
         return true;
-    if (kernel->traits & TILES ? wastes_tiles(plan)
-                               : kernel->word == WORD_I8_QUAD && suits_direct(plan))
+    if (kernel->traits & TILES
+            ? wastes_tiles(plan)
+            : kernel->word == WORD_I8_QUAD && !(kernel->traits & THIN) && suits_direct(plan))
         return false;
     return !(kernel->traits & WHOLE_STRIPS) ||
            !tlmi_is_gemv(&plan->problem, integer ? CPU_FEW_ROWS : 2);

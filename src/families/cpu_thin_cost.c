@@ -17,6 +17,7 @@ enum {
     MOST_HELD = 1 << 18,   /* its words */
     NEAR = 32 << 10,       /* bytes that stay in the first-level cache */
     FAR_LINE = 16,         /* of copying a line that lies far from the last */
+    FLIPPED_BYTES = 8,     /* in a cycle */
     BYTES_A_CYCLE = 6,     /* from memory */
     CACHED = 512 << 10 /* bytes of an operand that is likely to stay in the second-level cache */
 };
@@ -35,6 +36,7 @@ typedef struct {
     const tlmi_kernel_row *kernel;
     double k, words, lanes, batches;
     double issue; /* the cycles from one multiply-add to the next */
+    bool offsets; /* the left operand's top bits are flipped, in a copy */
     operand side[2];
 } product;
 
@@ -42,13 +44,15 @@ typedef struct {
 static product product_for(const tlm_plan *plan, const tlmi_kernel_row *kernel) {
     const tlmi_problem *problem = &plan->problem;
     const int64_t lanes = tlmi_plan_instruction(plan)->n;
-    product self = {problem,
-                    kernel,
-                    (double)problem->k,
-                    (double)divide_up(problem->k, tlmi_word_depth(kernel->word)),
-                    (double)lanes,
-                    (double)problem->batches,
-                    kernel->word == WORD_BF16_PAIR && plan->target.architecture == AMX ? 2 : 0.5};
+    product self = {
+        problem,
+        kernel,
+        (double)problem->k,
+        (double)divide_up(problem->k, tlmi_word_depth(kernel->word)),
+        (double)lanes,
+        (double)problem->batches,
+        kernel->word == WORD_BF16_PAIR && plan->target.architecture == AMX ? 2 : 0.5,
+        tlmi_offsets_left(kernel, problem->view[VIEW_A].type, problem->view[VIEW_B].type)};
     for (int side = 0; side < 2; side++) {
         const tlmi_view *view = &problem->view[side];
         self.side[side] = (operand){view,
@@ -123,7 +127,7 @@ static bool lies_ready(const product *self, const operand *of, int which, bool d
     if (dots || (which == LEFT && self->kernel->traits & TILES))
         return of->along_k;
     if (which == LEFT)
-        return depth == 1 || (of->along_k && self->words * depth == self->k);
+        return depth == 1 || (of->along_k && self->words * depth == self->k && !self->offsets);
     return self->problem->packed ||
            (depth == 1 && of->across &&
             (self->kernel->traits & MASKS || of->vectors * self->lanes == of->count));
@@ -288,6 +292,9 @@ static tlmi_thin_way vector_way(const product *self, int transposed, bool dots) 
                        abs64(left->view->stride[OUTER]) >= self->problem->k;
     way.cycles = copying + self->batches * ((dots ? dot_cycles : tile_cycles)(self, left, right) +
                                             store_cycles(self, transposed, dots));
+    if (self->offsets) /* it is flipped again for each block of columns */
+        way.cycles += whole(bytes_of(self, right), RIGHT_BYTES) * left->batches *
+                      bytes_of(self, left) / FLIPPED_BYTES;
     if (waits_for_right(self, &way)) /* and past the cache, with no work to hide behind */
         way.cycles += (bytes_of(self, right) >= 2.0 * CACHED ? 2 : 1) * self->batches *
                       waiting_cycles(self, right);

@@ -11,6 +11,7 @@
 #define DECODING_KERNELS(X) X(WORD_F32, 8, 3) X(WORD_I16_PAIR, 8, 3) X(WORD_BF16_PAIR, 8, 3)
 #define F64_TILE 6, 4
 #define QUAD_TILE 8, 3
+#define HAS_DIRECT_QUADS 1
 #define HAS_F16_KERNEL 1
 
 #include "cpu/isa/avx512_primitives.h"

@@ -42,8 +42,11 @@ ALWAYS_INLINE void multiply_words(tile_shape shape, const tlmi_thin_block *block
     const char *lower = shape.rows > 4 ? upper + 4 * pitch : upper, *line = right + start;
     const char *later = upper + block->left_ahead;
     int64_t depth = block->depth;
-    EACH_SUM(shape) {
-        sums[i][j] = zeros();
+    UNROLLED
+    for (int i = 0; i < shape.rows + shape.offset; i++) {
+        UNROLLED
+        for (int j = 0; j < shape.vectors; j++)
+            sums[i][j] = zeros();
     }
     do {
         floats columns[MOST_VECTORS];
@@ -58,6 +61,8 @@ ALWAYS_INLINE void multiply_words(tile_shape shape, const tlmi_thin_block *block
         for (int64_t i = 0; i < shape.rows; i++)
             multiply_word(shape, (i < 4 ? upper : lower) + i % 4 * pitch, columns, shape.vectors,
                           sums[i]);
+        if (shape.offset)
+            multiply_row(shape, offset_row(), columns, shape.vectors, sums[shape.rows]);
         if (shape.fetches)
             __builtin_prefetch(later, 0, 2);
         later += shape.rows * tlmi_word_bytes(shape.word);
@@ -68,6 +73,8 @@ ALWAYS_INLINE void multiply_words(tile_shape shape, const tlmi_thin_block *block
         if (shape.rows > 4)
             __asm__("" : "+r"(lower));
     } while ((depth -= tlmi_word_depth(shape.word)) > 0);
+    if (shape.offset)
+        settle_integers(shape, sums);
 }
 
 /* The totals of the first segment are zeros. */

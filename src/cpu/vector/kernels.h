@@ -6,6 +6,7 @@
  *     DECODING_KERNELS(X)    X(word, rows, vectors) for each microkernel that DECODES
  *     F64_TILE               the rows and vectors of that microkernel's register tile
  *     QUAD_TILE              likewise for fours of 8-bit integers, if it has them
+ *     HAS_DIRECT_QUADS       1 if the direct kernel takes those too
  *     HAS_F16_KERNEL         1 if it multiplies and adds in f16
  *     HAS_BYTE_PAIRS         1 if it multiplies unsigned bytes by signed ones, as dot_in_pairs does
  *     HAS_MASKS              1 if load_first and store_first cost no more than whole vectors do
@@ -46,7 +47,7 @@ extern const tlmi_fixed_routines OWN(fixed);
 tlmi_panel_kernel *OWN(panel_kernel)(tlmi_kernel_key key);
 tlmi_gemv_k_kernel *OWN(gemv_k_kernel)(tlmi_kernel_key key);
 tlmi_gemv_n_kernel *OWN(gemv_n_kernel)(tlmi_kernel_key key);
-tlmi_thin_kernel *OWN(direct_kernel)(tlmi_word_kind word);
-tlmi_thin_kernel *OWN(dot_kernel)(tlmi_word_kind word);
+tlmi_thin_kernel *OWN(direct_kernel)(tlmi_kernel_key key);
+tlmi_thin_kernel *OWN(dot_kernel)(tlmi_kernel_key key);
 
 #endif

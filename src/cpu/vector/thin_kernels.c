@@ -5,44 +5,52 @@
 #include "cpu/vector/dots.h"
 
 /* A tile that the registers cannot hold is never called. */
-#define TILES(word, rows, vectors)                                                                 \
-    static bool word##_##rows##_by_##vectors(const tlmi_thin_block *block, const char *left,       \
+#define TILES(name, rows, vectors)                                                                 \
+    static bool name##_##rows##_by_##vectors(const tlmi_thin_block *block, const char *left,       \
                                              const char *right, char *to, tile_row across,         \
                                              int64_t strips) {                                     \
         return (rows) <= TALLEST(vectors) && ((vectors) < 4 || REGISTERS == 32) &&                 \
-               multiply_direct_tiles((tile_shape){word, (rows) ? (rows) : TALLEST(vectors),        \
-                                                  vectors, .fetches = !(rows)},                    \
+               multiply_direct_tiles((tile_shape){name##_kind.word,                                \
+                                                  (rows) ? (rows) : TALLEST(vectors), vectors,     \
+                                                  name##_kind.stored, .fetches = !(rows),          \
+                                                  .offset = name##_kind.offset},                   \
                                      block, left, right, to, across, strips);                      \
     }
-#define TILE_ENTRY(word, rows, vectors) .tiles[(vectors) - 1][rows] = word##_##rows##_by_##vectors,
-#define EACH_HEIGHT(X, word, vectors)                                                              \
-    X(word, 0, vectors)                                                                            \
-    X(word, 1, vectors)                                                                            \
-    X(word, 2, vectors)                                                                            \
-    X(word, 3, vectors) X(word, 4, vectors) X(word, 6, vectors) X(word, 8, vectors)
-#define EACH_TILE(X, word) EACH_HEIGHT(X, word, 1) EACH_HEIGHT(X, word, 2) EACH_HEIGHT(X, word, 3)
+#define TILE_ENTRY(name, rows, vectors) .tiles[(vectors) - 1][rows] = name##_##rows##_by_##vectors,
+#define EACH_HEIGHT(X, name, vectors)                                                              \
+    X(name, 0, vectors)                                                                            \
+    X(name, 1, vectors)                                                                            \
+    X(name, 2, vectors)                                                                            \
+    X(name, 3, vectors) X(name, 4, vectors) X(name, 6, vectors) X(name, 8, vectors)
+#define EACH_TILE(X, name) EACH_HEIGHT(X, name, 1) EACH_HEIGHT(X, name, 2) EACH_HEIGHT(X, name, 3)
 
-#define ABREAST(word, rows)                                                                        \
-    static bool word##_##rows##_abreast(const tlmi_thin_block *block, const char *left,            \
+#define ABREAST(name, rows)                                                                        \
+    static bool name##_##rows##_abreast(const tlmi_thin_block *block, const char *left,            \
                                         const char *right, char *to) {                             \
-        return !sums_integers(word) && multiply_abreast(word, rows, block, left, right, to);       \
+        return !sums_integers(name##_kind.word) &&                                                 \
+               multiply_abreast(name##_kind.word, rows, block, left, right, to);                   \
     }
-#define ABREAST_ENTRY(word, rows) .abreast[(rows) - 1] = word##_##rows##_abreast,
-#define EACH_ABREAST(X, word) X(word, 1) X(word, 2) X(word, 3) X(word, 4)
+#define ABREAST_ENTRY(name, rows) .abreast[(rows) - 1] = name##_##rows##_abreast,
+#define EACH_ABREAST(X, name) X(name, 1) X(name, 2) X(name, 3) X(name, 4)
+
+/* The arguments are a tile_shape, without its extents. */
+#define DIRECT(name, ...)                                                                          \
+    static const tile_shape name##_kind = {__VA_ARGS__};                                           \
+    TILES(name, 6, 4)                                                                              \
+    TILES(name, 4, 4)                                                                              \
+    EACH_TILE(TILES, name)                                                                         \
+    EACH_ABREAST(ABREAST, name)                                                                    \
+    static bool direct_##name(const tlmi_thin_block *block, const char *left, const char *right,   \
+                              char *to) {                                                          \
+        static const direct_table table = {.six_by_four = name##_6_by_4,                           \
+                                           .four_by_four = name##_4_by_4,                          \
+                                           EACH_TILE(TILE_ENTRY, name)                             \
+                                               EACH_ABREAST(ABREAST_ENTRY, name)};                 \
+        return multiply_direct(&table, name##_kind.word, block, left, right, to);                  \
+    }
 
 #define KERNELS(word, rows, vectors)                                                               \
-    TILES(word, 6, 4)                                                                              \
-    TILES(word, 4, 4)                                                                              \
-    EACH_TILE(TILES, word)                                                                         \
-    EACH_ABREAST(ABREAST, word)                                                                    \
-    static bool direct_##word(const tlmi_thin_block *block, const char *left, const char *right,   \
-                              char *to) {                                                          \
-        static const direct_table table = {.six_by_four = word##_6_by_4,                           \
-                                           .four_by_four = word##_4_by_4,                          \
-                                           EACH_TILE(TILE_ENTRY, word)                             \
-                                               EACH_ABREAST(ABREAST_ENTRY, word)};                 \
-        return multiply_direct(&table, word, block, left, right, to);                              \
-    }                                                                                              \
+    DIRECT(word, word)                                                                             \
     static bool dots_##word(const tlmi_thin_block *block, const char *left, const char *right,     \
                             char *to) {                                                            \
         return !sums_integers(word) && multiply_dots(word, block, left, right, to);                \
@@ -56,10 +64,23 @@ static const struct {
     tlmi_thin_kernel *direct, *dots;
 } kernels[WORD_COUNT] = {DECODING_KERNELS(ROW) ROW(WORD_F64, 0, 0)};
 
-tlmi_thin_kernel *OWN(direct_kernel)(tlmi_word_kind word) {
-    return kernels[word].direct;
+#ifdef HAS_DIRECT_QUADS
+#define QUADS(name, stored_, offset_)                                                              \
+    DIRECT(name, WORD_I8_QUAD, .stored = (stored_), .offset = (offset_))
+#define QUADS_ROW(name, stored, offset) direct_##name,
+
+QUAD_SIGNS(QUADS)
+static tlmi_thin_kernel *const quads[] = {QUAD_SIGNS(QUADS_ROW)};
+#endif
+
+tlmi_thin_kernel *OWN(direct_kernel)(tlmi_kernel_key key) {
+#ifdef HAS_DIRECT_QUADS
+    if (key.word == WORD_I8_QUAD)
+        return quads[quad_index(key)];
+#endif
+    return kernels[key.word].direct;
 }
 
-tlmi_thin_kernel *OWN(dot_kernel)(tlmi_word_kind word) {
-    return kernels[word].dots;
+tlmi_thin_kernel *OWN(dot_kernel)(tlmi_kernel_key key) {
+    return kernels[key.word].dots;
 }
