@@ -37,11 +37,12 @@ if(NOT CMAKE_CROSSCOMPILING)
   endforeach()
 endif()
 
-target_sources(test_cpu_kernels PRIVATE cpu/other_tiles.c)
+set(cpu_checks cpu/cpu_trials.c cpu/thin_trials.c cpu/other_tiles.c)
+target_sources(test_cpu_kernels PRIVATE ${cpu_checks})
 
 # The AVX-512 and AMX kernels again, over a software model of their intrinsics.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_executable(test_cpu_model cpu/test_cpu_kernels.c cpu/other_tiles.c cpu/model/instructions.c
+  add_executable(test_cpu_model cpu/test_cpu_kernels.c ${cpu_checks} cpu/model/instructions.c
     ${vector_sources} ../src/cpu/isa/amx.c ../src/cpu/isa/amx_direct.c)
   target_include_directories(test_cpu_model BEFORE PRIVATE cpu/model)
   target_compile_definitions(test_cpu_model PRIVATE MODELLED "ISA_HEADER=\"cpu/isa/avx512.h\"")

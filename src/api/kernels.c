@@ -216,11 +216,13 @@ run_imported(const tlm_kernel *kernel, const tlm_arguments *arguments, bool may_
     if (kernel->gpu)
         return run_any(kernel, arguments, may_allocate);
     tlm_arguments given;
-    TRY(tlmi_import("the arguments", &given, sizeof given, arguments));
-    given.size = sizeof given;
-    if (is_screened(kernel, &given))
-        return run_briefly(kernel, &given, may_allocate);
-    return (kernel->is_brief ? run_any : run_watched)(kernel, &given, may_allocate);
+    if (!arguments || arguments->size != sizeof given) {
+        TRY(tlmi_import("the arguments", &given, sizeof given, arguments));
+        arguments = &given;
+        if (is_screened(kernel, arguments))
+            return run_briefly(kernel, arguments, may_allocate);
+    }
+    return (kernel->is_brief ? run_any : run_watched)(kernel, arguments, may_allocate);
 }
 
 ALWAYS_INLINE tlm_status run(const tlm_kernel *kernel, const tlm_arguments *arguments,

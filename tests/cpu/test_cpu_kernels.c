@@ -7,29 +7,18 @@
  * With MODELLED, it is the x86 targets from AVX-512 on, over tests/cpu/model. */
 #include <float.h>
 #include <math.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cpu/cpu.h"
+#include "cpu_trials.h"
 #include "encoded_trials.h"
 #include "fixed_trials.h"
 #include "grouped_trials.h"
 #include "microkernels.h"
 #include "other_tiles.h"
 #include "reported.h"
-#include "trial.h"
-
-static char device[48];
-static const char *target;
-static tlm_context *contexts[2];
-
-/* The ways into a kernel that a plan can choose. */
-enum { BY_PANELS, BY_DECODING, BY_GEMV_K, BY_GEMV_N, BY_DIRECT, BY_DOTS, WAYS };
-static const char *const families[WAYS] = {"panels", "panels", "gemv-k",
-                                           "gemv-n", "direct", "dots"};
-static atomic_bool ran[KERNEL_COUNT][WAYS];
 
 #ifdef MODELLED
 enum { TESTED = FROM(AVX512, ANY_X86), THINNING = 8 };
@@ -39,27 +28,6 @@ enum { TESTED = ANY_CPU, THINNING = 1 };
 #define LABEL ""
 #endif
 
-static int way_of(const tlm_plan *plan) {
-    int way = 0;
-    while (way < WAYS && strcmp(families[way], tlmi_family_of(plan)->name) != 0)
-        way++;
-    return way == BY_PANELS && plan->schedule.cpu.decodes ? BY_DECODING : way;
-}
-
-/* A family that cannot serve the trial leaves it to the planner's choice. */
-static bool run(trial self, char failure[FAILURE_BYTES]) {
-    self.device = device;
-    tlm_plan *plan = NULL;
-    if (self.family && trial_plan(&self, target, &plan) != TLM_OK)
-        self.family = NULL;
-    tlm_plan_destroy(plan);
-    if (trial_plan(&self, target, &plan) == TLM_OK && self.m && self.n && self.k &&
-        !self.no_product && !self.packed && way_of(plan) < WAYS)
-        ran[tlmi_microkernel_of(plan) - tlmi_kernels][way_of(plan)] = true;
-    tlm_plan_destroy(plan);
-    return trial_run(&self, contexts[self.seed >> 2 & 1], failure);
-}
-
 static bool check_random(int index, char failure[FAILURE_BYTES]) {
     trial self = random_trial((uint64_t)index, 70);
     self.family = index % 2 ? "panels" : NULL;
@@ -68,14 +36,14 @@ static bool check_random(int index, char failure[FAILURE_BYTES]) {
 
 static bool check_encoded(int index, char failure[FAILURE_BYTES]) {
     trial self = encoded_trial((uint64_t)index);
-    self.device = device;
+    self.device = cpu_device;
     return trial_run(&self, contexts[index & 1], failure);
 }
 
 /* Each family that reads encoded weights, where the target has it, for each kind of encoding. */
 static bool check_encoded_family(int index, char failure[FAILURE_BYTES]) {
     static const char *const names[] = {"panels", "encoded-rows", "quantized-a"};
-    const trial self = {.device = device,
+    const trial self = {.device = cpu_device,
                         .family = names[index % 3],
                         .policy = index % 3 == 2 ? "quantize_a=int8" : "",
                         .a = index & 1 ? TLM_BF16 : TLM_F32,
@@ -93,13 +61,13 @@ static bool check_encoded_family(int index, char failure[FAILURE_BYTES]) {
 
 static bool check_grouped(int index, char failure[FAILURE_BYTES]) {
     trial self = grouped_trial((uint64_t)index);
-    self.device = device;
+    self.device = cpu_device;
     return trial_run(&self, contexts[index & 1], failure);
 }
 
 static bool check_quantized_a(int index, char failure[FAILURE_BYTES]) {
     trial self = quantized_a_trial((uint64_t)index, false);
-    self.device = device;
+    self.device = cpu_device;
     return trial_run(&self, contexts[index / 2 & 1], failure);
 }
 
@@ -110,7 +78,7 @@ static bool check_experts(int index, char failure[FAILURE_BYTES]) {
     const int family = index / 8;
     trial self = experts_trial((uint64_t)index, TLM_F32, family == 2 ? ROWS : COLUMNS,
                                family % 4 ? 2 : 1 + index % 8 * 9);
-    self.device = device;
+    self.device = cpu_device;
     self.family = names[family];
     self.policy = family == 4 ? "quantize_a=int8" : "";
     if (family >= 3)
@@ -164,11 +132,7 @@ static bool check_large(int index, char failure[FAILURE_BYTES]) {
                failure);
 }
 
-static const tlm_type weights[] = {TLM_F64,  TLM_F32,      TLM_F16,      TLM_BF16, TLM_E4M3,
-                                   TLM_E5M2, TLM_E4M3FNUZ, TLM_E5M2FNUZ, TLM_E2M3, TLM_E3M2,
-                                   TLM_E2M1, TLM_E2M1X2,   TLM_I8,       TLM_U8};
-
-enum { WEIGHTS = COUNT_OF(weights), LAYER_CASES = 24 * WEIGHTS };
+enum { LAYER_CASES = 24 * WEIGHTS };
 
 /* A model's layers: a few rows against each type of weights, in each layout and with their scales.
  */
@@ -330,105 +294,6 @@ static bool check_parts(int index, char failure[FAILURE_BYTES]) {
     return part && run(self, failure);
 }
 
-/* Products with no epilogue but the store. Most are small, and some have many batches. */
-static bool check_small(int index, char failure[FAILURE_BYTES]) {
-    trial self = random_trial(1000000 + (uint64_t)index, 40);
-    self.alpha = 1;
-    self.beta = 0;
-    self.no_product = false;
-    self.bias = self.scale[0].type = self.scale[1].type = TLM_TYPE_NONE;
-    self.activation = TLM_ACTIVATION_NONE;
-    self.k = index % 4 == 1 ? self.k + (index & 4 ? 260 : 129) : min64(self.k, 80);
-    self.n = index & 1 ? round_up(self.n, index & 2 ? 8 : 16) : self.n;
-    self.d_layout = index % 8 ? ROWS : COLUMNS;
-    self.batch[2] = index % 16 == 5 ? 40 : self.batch[2];
-    if (index % 3 == 0)
-        self.a = self.b = self.d = weights[index / 3 % 4];
-    return run(self, failure);
-}
-
-/* One or two long axes, or many batches, through each thin family. Most have no epilogue. */
-static bool check_thin(int index, char failure[FAILURE_BYTES]) {
-    static const int64_t longest[][4] = {{9, 9, 9, 700},    {3000, 5, 9, 1},  {5, 3000, 9, 1},
-                                         {5, 5, 20000, 1},  {40, 70, 600, 1}, {300, 1200, 5, 1},
-                                         {2, 2, 300000, 1}, {20, 40, 40, 30}};
-    const int64_t *most = longest[index % COUNT_OF(longest)];
-    uint64_t state = (uint64_t)index;
-    trial self = random_trial(3000000 + (uint64_t)index, 9);
-    if (next_random(&state) % 3)
-        self = (trial){.a = self.a,
-                       .b = self.b,
-                       .d = self.d,
-                       .a_layout = self.a_layout,
-                       .b_layout = self.b_layout,
-                       .d_layout = index % 5 ? ODD_ROWS : self.d_layout,
-                       .values = self.values,
-                       .seed = self.seed};
-    if (self.a != TLM_E2M1X2 && self.b != TLM_E2M1X2 && !self.bias && !self.scale[0].type &&
-        !self.scale[1].type && index % 7 > 1)
-        self.a = self.b = self.d = weights[next_random(&state) % 4];
-    self.family = families[next_random(&state) % 2 ? BY_DIRECT : BY_DOTS];
-    self.m = 1 + (int64_t)(next_random(&state) % (uint64_t)most[0]);
-    self.n = 1 + (int64_t)(next_random(&state) % (uint64_t)most[1]);
-    self.k = 1 + (int64_t)(next_random(&state) % (uint64_t)most[2]);
-    self.k += self.a == TLM_E2M1X2 || self.b == TLM_E2M1X2 ? self.k & 1 : 0;
-    self.batch[0] = most[3] > 1 ? 2 : 0;
-    self.batch[1] = 0;
-    self.dense = next_random(&state) % 2 && self.a != TLM_E2M1X2 && self.b != TLM_E2M1X2;
-    self.batch[2] = (int64_t)(next_random(&state) % (uint64_t)most[3]);
-    return run(self, failure);
-}
-
-/* The direct kernel's tiles for a few sums with a long K, and for rows of four vectors. */
-static bool check_direct_tiles(int index, char failure[FAILURE_BYTES]) {
-    static const tlm_type types[] = {TLM_F32, TLM_F64, TLM_BF16};
-    const tlm_type type = types[index % 3];
-    const int64_t lanes = type == TLM_F64 ? 8 : 16, turn = index / 3;
-    const bool is_long = turn < 28;
-    return run((trial){.family = "direct",
-                       .a = type,
-                       .b = type,
-                       .d = type,
-                       .m = is_long ? 1 + turn % 7 : 2 * (turn - 26),
-                       .n = is_long ? lanes / 2 - turn / 7 % 2 : 4 * lanes - turn % 3,
-                       .k = is_long    ? 1024 + 777 * (turn / 7)
-                            : turn & 1 ? 34
-                                       : 600,
-                       .b_layout = ROWS,
-                       .batch = {0, 0, turn % 2 * 3},
-                       .values = (value_kind)(turn % VALUE_KINDS),
-                       .seed = (uint64_t)index},
-               failure);
-}
-
-/* Plain products whose kernels write D themselves, with every kind of edge of a matrix unit's
- * tiles, in one block of K and in several. */
-static bool check_stored(int index, char failure[FAILURE_BYTES]) {
-    static const tlm_type types[][3] = {{TLM_BF16, TLM_BF16, TLM_BF16},
-                                        {TLM_BF16, TLM_BF16, TLM_F32},
-                                        {TLM_E4M3, TLM_E2M1X2, TLM_BF16},
-                                        {TLM_U8, TLM_I8, TLM_I32},
-                                        {TLM_I8, TLM_U8, TLM_I32}};
-    static const int64_t longest[][3] = {
-        {70, 70, 140}, {40, 1300, 70}, {600, 70, 300}, {70, 50, 2500}};
-    const tlm_type *type = types[index % COUNT_OF(types)];
-    const int64_t *most = longest[index / 2 % COUNT_OF(longest)];
-    uint64_t state = (uint64_t)index;
-    trial self = {.family = index & 1 ? "direct" : "panels",
-                  .a = type[0],
-                  .b = type[1],
-                  .d = type[2],
-                  .a_layout = index % 7 ? index % 3 ? ROWS : ODD_ROWS : COLUMNS,
-                  .b_layout = index / 8 & 1 ? ROWS : COLUMNS,
-                  .packed = index % 11 == 0,
-                  .values = (value_kind)(next_random(&state) % VALUE_KINDS),
-                  .seed = (uint64_t)index};
-    self.m = 1 + (int64_t)(next_random(&state) % (uint64_t)most[0]);
-    self.n = round_up(1 + (int64_t)(next_random(&state) % (uint64_t)most[1]), index % 3 ? 16 : 2);
-    self.k = round_up(1 + (int64_t)(next_random(&state) % (uint64_t)most[2]), index % 5 ? 2 : 64);
-    return run(self, failure);
-}
-
 /* Every code of every narrow type, through each way of decoding it, against the identity. */
 static bool check_codes(int index, char failure[FAILURE_BYTES]) {
     enum { CODES = 256, DEPTH_USED = 128 };
@@ -453,7 +318,7 @@ static bool check_codes(int index, char failure[FAILURE_BYTES]) {
         {sizeof(tlm_matrix), type, 0, turn ? CODES : 1, turn ? 1 : DEPTH_USED},
         {sizeof(tlm_matrix), TLM_F32, 0, CODES, 1}};
     tlm_status status = tlm_matmul(
-        contexts[0], device,
+        contexts[0], cpu_device,
         &(tlm_problem){sizeof(tlm_problem), m, CODES, DEPTH_USED, matrices, matrices + 1,
                        matrices + 2},
         NULL, &(tlm_arguments){sizeof(tlm_arguments), .alpha = 1, .a = a, .b = b, .d = d});
@@ -483,7 +348,7 @@ static bool check_extreme(int index, char failure[FAILURE_BYTES]) {
     const tlm_matrix identity = {sizeof identity, TLM_E4M3, 0, index < 6 ? 1 : SIDE,
                                  index < 6 ? SIDE : 1};
     tlm_status status = tlm_matmul(
-        contexts[0], device,
+        contexts[0], cpu_device,
         &(tlm_problem){sizeof(tlm_problem), m, SIDE, SIDE, &rows, &identity, &rows}, NULL,
         &(tlm_arguments){sizeof(tlm_arguments), .alpha = 1, .a = a, .b = b, .d = d});
     snprintf(failure, FAILURE_BYTES, "%d rows that end in %a change", (int)m, value);
@@ -566,19 +431,6 @@ static int check_microkernels(const tlmi_target *on, const tlmi_target *lesser) 
     return failures;
 }
 
-static int64_t thinning;
-static bool (*thinned_check)(int index, char failure[FAILURE_BYTES]);
-
-static bool check_some(int index, char failure[FAILURE_BYTES]) {
-    uint64_t state = (uint64_t)index;
-    return next_random(&state) % (uint64_t)thinning || thinned_check(index, failure);
-}
-
-static int thinned(int count, bool (*check)(int index, char failure[FAILURE_BYTES])) {
-    thinned_check = check;
-    return count_failures(count, check_some);
-}
-
 int main(int argc, char **argv) {
     thinning = argc > 1 ? max64(strtol(argv[1], NULL, 10), 1) : THINNING;
     int total = 0, failed = 0;
@@ -602,22 +454,21 @@ int main(int argc, char **argv) {
                 printf("%s: skipped, this CPU cannot run it\n", target);
             continue;
         }
-        snprintf(device, sizeof device, "cpu:%s", target);
-        int failures =
-            thinned(2 * PAIRINGS, check_pairing) + thinned(1200, check_random) +
-            thinned(60, check_large) + thinned(LAYER_CASES, check_layer) +
-            thinned(500, check_small) + thinned(320, check_thin) + thinned(32, check_folded) +
-            thinned(96, check_lane_scales) + thinned(LONG_KINDS * LONG_WAYS, check_parts) +
-            thinned(240, check_along_n) + thinned(20 * WEIGHTS, check_runs) +
-            count_failures(8 * (WEIGHTS - 4), check_codes) + count_failures(12, check_extreme) +
-            count_failures(RARE_CASES, check_rare) + count_failures(WAY_CASES, check_way);
+        snprintf(cpu_device, sizeof cpu_device, "cpu:%s", target);
+        int failures = thinned(2 * PAIRINGS, check_pairing) + thinned(1200, check_random) +
+                       thinned(60, check_large) + thinned(LAYER_CASES, check_layer) +
+                       thinned(32, check_folded) + thinned(96, check_lane_scales) +
+                       thinned(LONG_KINDS * LONG_WAYS, check_parts) + thinned(240, check_along_n) +
+                       thinned(20 * WEIGHTS, check_runs) +
+                       count_failures(8 * (WEIGHTS - 4), check_codes) +
+                       count_failures(12, check_extreme) + count_failures(RARE_CASES, check_rare) +
+                       count_failures(WAY_CASES, check_way);
         failures += thinned(600, check_encoded) + count_failures(36, check_encoded_family);
         failures += thinned(500, check_grouped) + count_failures(40, check_experts);
-        failures += thinned(120, check_quantized_a) + thinned(160, check_stored) +
-                    thinned(108, check_direct_tiles);
-        failures += on->architecture == AMX ? count_disturbed_tiles(device) : 0;
-        failures += count_reported_faults(device);
-        failures += count_fixed_faults(device, (int)(48 / thinning));
+        failures += thinned(120, check_quantized_a) + count_thin_failures();
+        failures += on->architecture == AMX ? count_disturbed_tiles(cpu_device) : 0;
+        failures += count_reported_faults(cpu_device);
+        failures += count_fixed_faults(cpu_device, (int)(48 / thinning));
         failures += check_microkernels(on, tlmi_target_at(index - 1));
         printf("%s" LABEL ": %d failures\n", target, failures);
         total++;

@@ -8,7 +8,6 @@ typedef float quad __attribute__((vector_size(16)));
 typedef quad loose_quad __attribute__((aligned(1), may_alias));
 typedef double pair __attribute__((vector_size(16)));
 typedef uint32_t quad_bits __attribute__((vector_size(16)));
-typedef int32_t quad_ints __attribute__((vector_size(16)));
 
 ALWAYS_INLINE quad add_quads(tlmi_word_kind word, quad x, quad y) {
     if (word == WORD_F64)

@@ -6,14 +6,12 @@
 
 #include "cpu/vector/types.h"
 
-typedef int32_t four_ints __attribute__((vector_size(16)));
-
-ALWAYS_INLINE four_ints larger_four(four_ints x, four_ints y) {
+ALWAYS_INLINE quad_ints larger_four(quad_ints x, quad_ints y) {
     return ((x > y) & x) | ((x <= y) & y);
 }
 
 ALWAYS_INLINE int32_t largest_lane(ints values) {
-    four_ints groups[LANES / 4];
+    quad_ints groups[LANES / 4];
     memcpy(groups, &values, sizeof values);
     UNROLLED
     for (int half = LANES / 8; half; half /= 2) {
@@ -21,8 +19,8 @@ ALWAYS_INLINE int32_t largest_lane(ints values) {
         for (int i = 0; i < half; i++)
             groups[i] = larger_four(groups[i], groups[i + half]);
     }
-    const four_ints x =
-        larger_four(groups[0], (four_ints){groups[0][2], groups[0][3], groups[0][2], groups[0][3]});
+    const quad_ints x =
+        larger_four(groups[0], (quad_ints){groups[0][2], groups[0][3], groups[0][2], groups[0][3]});
     return x[0] > x[1] ? x[0] : x[1];
 }
 

@@ -6,8 +6,7 @@
 
 /* The bf16 is the upper half. */
 ALWAYS_INLINE bits rounded_to_bf16(floats values) {
-    const bits code = (bits)values;
-    return choose((ints)nans(WORD_F32, values), code | 0x400000, code + 0x7fff + (code >> 16 & 1));
+    return choose((ints)nans(WORD_F32, values), (bits)values | 0x400000, nearest_bf16(values));
 }
 
 /* AVX-512's conversion flushes subnormals, as do all its instructions that multiply the pairs. */

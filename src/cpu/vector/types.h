@@ -19,6 +19,7 @@ typedef uint32_t bits __attribute__((vector_size(VECTOR_BYTES)));
 typedef int16_t shorts __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t unsigned_shorts __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t quad_ints __attribute__((vector_size(16)));
 
 /* Unoptimised, or with a sanitizer's checks in every unrolled copy, these files would take minutes
  * to compile. */
@@ -122,10 +123,15 @@ ALWAYS_INLINE floats narrow_8(bits value);
 ALWAYS_INLINE floats narrow_16(bits value);
 ALWAYS_INLINE floats narrow_f16(floats value);
 
-/* Likewise, to nearest even. A NaN becomes all ones, and shifts one place further. */
+/* The upper half of each lane is the nearest bf16, with ties to even, unless it was a NaN. */
+ALWAYS_INLINE bits nearest_bf16(floats value) {
+    return (bits)value + 0x7fff + ((bits)value >> 16 & 1);
+}
+
+/* Those in a vector's first bytes. A NaN becomes all ones, and shifts one place further. */
 ALWAYS_INLINE floats round_to_bf16(floats value) {
-    const bits code = (bits)value, nan = nans(WORD_F32, value);
-    return narrow_16(((code + 0x7fff + (code >> 16 & 1)) | nan) >> (16 - nan));
+    const bits nan = nans(WORD_F32, value);
+    return narrow_16((nearest_bf16(value) | nan) >> (16 - nan));
 }
 
 /* The low or the high f16 of each lane. */
