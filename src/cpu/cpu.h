@@ -39,8 +39,7 @@ typedef struct tlmi_cpu_kernel {
         tlmi_thin_block block; /* a whole one, with D's strides */
         tlmi_copier copier[2];
         bool writes_d;     /* a plain run needs no sums in scratch memory */
-        bool is_one_block; /* a plain run is one call of the kernel, and its copies fit on the stack
-                            */
+        bool is_one_block; /* a plain run is one call of the kernel, with copies on the stack */
         bool is_one_call;  /* and it needs nothing else */
     } thin;
 } tlmi_cpu_kernel;

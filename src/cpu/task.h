@@ -68,13 +68,11 @@ tlmi_copier tlmi_copier_of(const tlm_plan *plan, const tlmi_cpu_kernel *prepared
 const char *tlmi_run_copier(const tlmi_copier *self, const tlmi_source *source, int64_t batches,
                             char *scratch);
 
-/* Likewise for a piece of the left or the right operand, from the task's batch on, copied or not.
- */
+/* Likewise for a piece of either operand, from the task's batch on, copied or not. */
 const char *tlmi_thin_operand(const tlmi_task *task, const tlmi_copier *copier, int which,
                               tlmi_piece piece, int64_t batches);
 
-/* Prefetches such a piece, whose batches start so many after the task's. Its strides are positive.
- */
+/* Prefetches such a piece, from so many batches after the task's. Its strides are positive. */
 void tlmi_fetch_thin_operand(const tlmi_task *task, int which, tlmi_piece piece,
                              int64_t first_batch, int64_t batches);
 
