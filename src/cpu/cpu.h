@@ -56,10 +56,10 @@ typedef struct tlmi_cpu_job {
 
 void tlmi_cpu_prepare(const tlm_plan *plan, int threads, tlmi_cpu_kernel *prepared);
 
-/* The plan's buffers, and then the threads' scratch memory. */
+/* The plan's buffers, the threads' scratch memory, and the sums of any slices of K. */
 static inline size_t tlmi_cpu_workspace(const tlm_plan *plan, const tlmi_cpu_partition *partition) {
     return tlmi_workspace_bytes(&plan->schedule.passes) +
-           partition->bytes * (size_t)partition->threads + LINE_BYTES;
+           partition->bytes * (size_t)partition->threads + partition->slices.bytes + LINE_BYTES;
 }
 
 /* The first pass of a plan that has it. Returns the run as the later passes see it. */

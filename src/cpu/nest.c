@@ -56,7 +56,7 @@ static void run_left_block(tlmi_nest *self) {
     const tlmi_word_kind word = self->task.kernel->word;
     const int64_t depth = self->left_end - self->left_k;
     const bool sums_wait = self->task.plan->problem.k > partition->left_depth;
-    if (depth)
+    if (depth && self->take_left)
         self->take_left(
             self, (tlmi_piece){self->first[0], self->end[0] - self->first[0], self->left_k, depth});
     for (int64_t start = self->first[1]; start < self->end[1]; start += partition->finished) {

@@ -11,7 +11,7 @@ typedef struct tlmi_nest tlmi_nest;
 /* A family's own struct begins with this one. */
 struct tlmi_nest {
     tlmi_task task;
-    /* Both work on the values of K from left_k to left_end. */
+    /* Both work on the values of K from left_k to left_end. The first may be null. */
     void (*take_left)(tlmi_nest *self, tlmi_piece rows);
     void (*multiply)(tlmi_nest *self, tlmi_piece columns);
     bool can_write_d; /* the family sets this, if its kernel could store finished sums in D */

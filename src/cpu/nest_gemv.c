@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/watch.h"
 #include "cpu/nest.h"
 
 typedef struct {
@@ -112,25 +113,127 @@ static void multiply_along_n(tlmi_nest *nest, tlmi_piece columns) {
     }
 }
 
+static void begin_gemv(gemv_nest *self) {
+    const tlmi_task *task = &self->nest.task;
+    const tlmi_cpu_schedule *blocks = &task->plan->schedule.cpu;
+    self->key = tlmi_key_of(task);
+    self->key.scaled = task->plan->arithmetic.lane_span;
+    self->gemv = (tlmi_gemv){.left_pitch = task->partition->left_pitch,
+                             .sums_pitch = task->partition->sums_pitch,
+                             .promotion = blocks->promotion,
+                             .right_type = self->key.right};
+    self->scales = (tlmi_segment_scales){.segment = blocks->segment};
+}
+
 static void run_task(void *given, int64_t index, int worker) {
     const tlmi_cpu_job *job = given;
-    const tlmi_cpu_schedule *blocks = &job->plan->schedule.cpu;
     gemv_nest self;
     tlmi_nest *nest = &self.nest;
     tlmi_begin_nest(nest, job, index, worker);
     nest->take_left = take_left;
-    nest->multiply = blocks->runs == RUNS_ALONG_K ? multiply_along_k : multiply_along_n;
-    self.key = tlmi_key_of(&nest->task);
-    self.key.scaled = job->plan->arithmetic.lane_span;
-    self.gemv = (tlmi_gemv){.left_pitch = nest->task.partition->left_pitch,
-                            .sums_pitch = nest->task.partition->sums_pitch,
-                            .promotion = blocks->promotion,
-                            .right_type = self.key.right};
-    self.scales = (tlmi_segment_scales){.segment = blocks->segment};
+    nest->multiply =
+        job->plan->schedule.cpu.runs == RUNS_ALONG_K ? multiply_along_k : multiply_along_n;
+    begin_gemv(&self);
     tlmi_run_nest(nest);
+}
+
+/* ---- In slices of K: one round of tasks sums them, and the nest then adds them up ---- */
+
+/* Each slice of each batch has a padded D. These are the sums of the one that starts a piece. */
+static tlmi_values slice_sums(const tlmi_cpu_job *job, const tlmi_nest *nest, int64_t batch,
+                              tlmi_piece piece) {
+    const tlmi_cpu_partition *partition = &job->prepared->partition;
+    const int64_t *extent = job->plan->problem.extent, rows = extent[side_of(&nest->task, LEFT)];
+    const int64_t size = tlmi_bytes(nest->sum_type);
+    const int64_t pitch = tlmi_padded(extent[side_of(&nest->task, RIGHT)]) * size;
+    const int64_t slice = batch * partition->slices.count[0] + piece.k / partition->slices.depth;
+    char *all = job->scratch + partition->bytes * (size_t)partition->threads;
+    return (tlmi_values){nest->sum_type, all + slice * rows * pitch + piece.first * size, pitch,
+                         rows, piece.count};
+}
+
+static void sum_slice(const tlmi_cpu_job *job, const tlmi_cpu_partition *own, int64_t index,
+                      int worker) {
+    const tlmi_slices *slices = &own->slices;
+    gemv_nest self;
+    tlmi_nest *nest = &self.nest;
+    tlmi_begin_nest(nest, job, 0, worker);
+    nest->task.partition = own;
+    nest->held_from = index % slices->count[1] * slices->columns;
+    nest->left_k = index / slices->count[1] % slices->count[0] * slices->depth;
+    const int64_t batch = index / slices->count[1] / slices->count[0];
+    const int64_t columns = job->plan->problem.extent[side_of(&nest->task, RIGHT)];
+    const tlmi_piece piece = {nest->held_from, min64(slices->columns, columns - nest->held_from),
+                              nest->left_k, min64(slices->depth, job->call->k - nest->left_k)};
+    const tlmi_values to = slice_sums(job, nest, batch, piece);
+    tlmi_enter_batch(&nest->task, batch);
+    begin_gemv(&self);
+    self.gemv.promotion = 0;
+    take_left(nest, (tlmi_piece){0, to.rows, piece.k, piece.depth});
+    const tlmi_gemv gemv = gemv_at(&self, piece, DEPTH);
+    nest->task.isa->gemv_n_kernel(self.key)(&(tlmi_gemv_n_block){gemv});
+    for (int64_t i = 0; i < to.rows; i++)
+        memcpy(to.data + i * to.pitch, gemv.sums + i * gemv.sums_pitch,
+               (size_t)(tlmi_padded(to.columns) * tlmi_bytes(to.type)));
+}
+
+/* Each thread takes adjacent slices, so that it reads one stream of memory. */
+static void sum_slices(void *given, int64_t index, int worker) {
+    const tlmi_cpu_job *job = given;
+    tlmi_cpu_partition own = job->prepared->partition;
+    own.left_pitch = own.slices.left_pitch;
+    own.sums_pitch = own.slices.sums_pitch;
+    own.sums = own.slices.sums;
+    const int64_t all = job->plan->problem.batches * own.slices.count[0] * own.slices.count[1];
+    const int64_t end = all * (index + 1) / own.threads;
+    for (int64_t at = all * index / own.threads; at < end && !tlmi_stopped(); at++)
+        sum_slice(job, &own, at, worker);
+}
+
+typedef struct {
+    tlmi_nest nest;
+    const tlmi_cpu_job *job;
+    int64_t batch;
+} adding_nest;
+
+static void add_integers(const tlmi_values *from, bool first, const tlmi_values *to) {
+    for (int64_t i = 0; i < to->rows; i++) {
+        const uint32_t *slice = (const uint32_t *)(from->data + i * from->pitch);
+        uint32_t *sums = (uint32_t *)(to->data + i * to->pitch);
+        for (int64_t j = 0; j < tlmi_padded(to->columns); j++)
+            sums[j] = first ? slice[j] : sums[j] + slice[j];
+    }
+}
+
+static void add_slices(tlmi_nest *nest, tlmi_piece piece) {
+    const adding_nest *self = (adding_nest *)nest;
+    const tlmi_cpu_partition *partition = nest->task.partition;
+    const tlmi_values sums = {nest->sum_type, tlmi_sums_at(nest, piece.first),
+                              partition->sums_pitch, nest->end[0] - nest->first[0], piece.count};
+    for (; piece.k < nest->left_end; piece.k += partition->slices.depth) {
+        tlmi_values slice = slice_sums(self->job, nest, self->batch, piece);
+        slice.data += nest->first[0] * slice.pitch;
+        if (sums.type == TLM_I32)
+            add_integers(&slice, piece.k == nest->left_k, &sums);
+        else
+            tlmi_add_part(&nest->task, &slice, piece.k == nest->left_k, &sums);
+    }
+}
+
+static void finish_slices(void *given, int64_t index, int worker) {
+    const tlmi_cpu_job *job = given;
+    const int64_t *tasks = job->prepared->partition.tasks;
+    adding_nest self = {.job = job, .batch = index / (tasks[0] * tasks[1])};
+    tlmi_begin_nest(&self.nest, job, index, worker);
+    self.nest.multiply = add_slices;
+    tlmi_run_nest(&self.nest);
 }
 
 void tlmi_run_gemv(const tlmi_cpu_job *job, const tlmi_pass *pass) {
     (void)pass;
-    tlmi_run_nests(job, run_task);
+    const tlmi_cpu_partition *partition = &job->prepared->partition;
+    const bool slices = partition->slices.depth && job->call->k;
+    if (slices)
+        tlmi_run_tasks(job, partition->threads, sum_slices);
+    tlmi_run_nests(job, slices ? finish_slices : run_task);
 }

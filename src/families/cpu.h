@@ -9,6 +9,7 @@
 enum {
     GEMV_DEPTH = 128,        /* from which a gemv along K repays a short last step */
     GEMV_COLUMNS = 64,       /* the widest tile of a gemv along N */
+    WIDEST_GEMV = 16384,     /* columns, whose sums stay in the second-level cache */
     DEPTH_UNIT = 64,         /* whole words, instructions and groups of fp6, in every type */
     FEWEST_ACROSS = 1 << 16, /* weights along N, past which a few rows follow their memory */
     UNIT_ROWS = 512,   /* the most in a task on a matrix unit, whose sums are costly to spill */

@@ -147,6 +147,56 @@ static tlm_status schedule_along_n(tlm_plan *plan, const tlmi_tiling *forced) {
     return TLM_OK;
 }
 
+/* The depth of the slices that K could be summed in, or 0. Integer sums are exact in any order. */
+static int64_t slice_depth(const tlm_plan *plan) {
+    enum { INTEGER_SLICE = 256 };
+    const tlmi_cpu_schedule *blocks = &plan->schedule.cpu;
+    if (blocks->scales_in_nest || plan->problem.grouping || plan->problem.gated)
+        return 0;
+    return plan->arithmetic.accumulator == TLM_I32 ? INTEGER_SLICE : blocks->promotion;
+}
+
+/* Narrows the slices until they share out evenly. Returns the busiest thread's share. */
+static double choose_slices(const tlm_plan *plan, int threads, tlmi_slices *slices) {
+    const tlmi_problem *problem = &plan->problem;
+    const int64_t columns = tlmi_cpu_extent(plan, 1);
+    slices->count[0] = divide_up(problem->k, slices->depth);
+    for (int64_t across = divide_up(columns, WIDEST_GEMV);; across++) {
+        slices->columns = round_up(divide_up(columns, across), GEMV_COLUMNS);
+        slices->count[1] = divide_up(columns, slices->columns);
+        const int64_t rounds =
+            divide_up(problem->batches * slices->count[0] * slices->count[1], threads);
+        const double share = (double)(rounds * slices->depth * min64(slices->columns, columns)) /
+                             ((double)problem->batches * (double)problem->k * (double)columns);
+        if (share * threads < 1.15 || slices->columns == GEMV_COLUMNS)
+            return share;
+    }
+}
+
+static tlmi_cpu_partition partition_along_n(const tlm_plan *plan, int threads) {
+    const double gain = 1.25; /* that repays a second round of tasks */
+    tlmi_cpu_partition made = tlmi_partition_cpu(plan, threads);
+    tlmi_slices slices = {slice_depth(plan)};
+    threads = tlmi_useful_threads(made.cycles, threads);
+    if (!slices.depth || slices.depth >= plan->problem.k || made.largest_share * threads < gain)
+        return made;
+    const double share =
+        choose_slices(plan, threads, &slices) + made.largest_share / (double)slices.depth;
+    if (made.largest_share < gain * share)
+        return made;
+    const tlmi_word_kind word = tlmi_microkernel_of(plan)->word;
+    const int64_t size = tlmi_word_bytes(word), deep = plan->problem.batches * slices.count[0];
+    slices.left_pitch = tlmi_odd_lines(slices.depth / tlmi_word_depth(word) * size);
+    slices.sums_pitch = tlmi_odd_lines(slices.columns * size);
+    slices.sums = tlmi_take_scratch(&made, CPU_FEW_ROWS * slices.sums_pitch);
+    slices.bytes =
+        (size_t)(deep * tlmi_cpu_extent(plan, 0) * tlmi_padded(tlmi_cpu_extent(plan, 1)) * size);
+    made.slices = slices;
+    made.threads = (int)min64(threads, deep * slices.count[1]);
+    made.largest_share = share;
+    return made;
+}
+
 static void explain_along_n(const tlm_plan *plan, tlmi_text *text) {
     tlmi_print_cpu_blocks(plan, text);
     tlmi_print(text, "\nthe few rows read %s where it lies, along N",
@@ -163,6 +213,6 @@ const tlmi_kernel_family tlmi_gemv_n_family = {
     .schedule = schedule_along_n,
     .kernel_name = tlmi_microkernel_name,
     .explain = explain_along_n,
-    .partition = tlmi_partition_cpu,
+    .partition = partition_along_n,
     .run = tlmi_run_gemv,
 };

@@ -4,7 +4,6 @@
 #include "families/cpu.h"
 
 enum {
-    WIDEST_GEMV = 16384, /* columns, whose sums stay in the second-level cache */
     DEEPEST_LEFT = 16384,
     LEFT_SHARE = 512,     /* bytes of each KiB of the second-level cache */
     SUMS_BYTES = 4 << 20, /* a task's unfinished sums */

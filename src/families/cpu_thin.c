@@ -269,13 +269,19 @@ static tlmi_thin_blocks divide_blocks(const tlm_plan *plan, int threads) {
     }
 }
 
+/* The estimate leaves out the reading of the operands, which threads can share too. */
+static double with_reading(const tlm_plan *plan, double cycles) {
+    const tlmi_problem *problem = &plan->problem;
+    const double words = (double)problem->batches * (double)problem->k *
+                         (double)(problem->extent[0] + problem->extent[1]);
+    return cycles + words * tlmi_word_bytes(tlmi_microkernel_of(plan)->word) / LINE_BYTES;
+}
+
 static tlmi_cpu_partition partition(const tlm_plan *plan, int threads) {
     const tlmi_thin_schedule *thin = &plan->schedule.thin;
     const tlmi_problem *problem = &plan->problem;
     const tlmi_word_kind word = tlmi_microkernel_of(plan)->word;
-    const double bytes = (double)problem->batches * (double)tlmi_word_bytes(word) *
-                         ((double)problem->k * (double)(problem->extent[0] + problem->extent[1]));
-    tlmi_cpu_partition made = {.cycles = thin->cycles + bytes / LINE_BYTES};
+    tlmi_cpu_partition made = {.cycles = with_reading(plan, thin->cycles)};
     const tlmi_thin_blocks *blocks = &made.blocks;
     made.threads = tlmi_useful_threads(made.cycles, threads);
     made.blocks = divide_blocks(plan, made.threads);
@@ -333,10 +339,24 @@ static bool dots_are_fastest(const tlm_plan *plan) {
     return is_fastest(plan, true);
 }
 
+/* Threads share K by its parts, so a D of few tiles needs many. Each must be worth a thread. */
+static int wanted_parts(const tlm_plan *plan) {
+    enum { MANY_THREADS = 192 };
+    const tlmi_problem *problem = &plan->problem;
+    const tlmi_thin_way way = tlmi_cheapest_way(plan, true);
+    const double tiles = (double)problem->batches *
+                         (double)divide_up(problem->extent[way.transposed], CPU_FEW_ROWS) *
+                         (double)divide_up(problem->extent[!way.transposed], PANEL_COLUMNS);
+    return tlmi_useful_threads(with_reading(plan, way.cycles) / tiles,
+                               (int)fmax(MANY_THREADS / tiles, 1));
+}
+
 static void order_by_lanes(tlm_plan *plan) {
     plan->arithmetic.lane_sums = tlmi_plan_instruction(plan)->n;
     plan->arithmetic.lane_depth = tlmi_word_depth(tlmi_microkernel_of(plan)->word);
     tlmi_cut_for_cpu(plan);
+    if (plan->arithmetic.promotion)
+        tlmi_shorten_cpu_parts(plan, wanted_parts(plan));
 }
 
 const tlmi_kernel_family tlmi_direct_family = {

@@ -99,6 +99,14 @@ void tlmi_cut_for_cpu(tlm_plan *plan) {
                          CPU_SEGMENTS * max64(tlmi_common_segment(plan), 1)));
 }
 
+/* No more parts are made than a part had segments, so no chain of sums grows longer. */
+void tlmi_shorten_cpu_parts(tlm_plan *plan, int parts) {
+    const int64_t length = round_up(divide_up(plan->problem.k, min64(parts, CPU_SEGMENTS)),
+                                    plan->arithmetic.promotion);
+    if (length < tlmi_part_end(plan, 0))
+        split(plan, length);
+}
+
 /* Whether D occupies the whole GPU with the widest tiles. */
 static bool is_large_on_gpu(const tlm_plan *plan) {
     enum { WIDEST_TILE = 120 * 256 /* a little less, since D need not fill every one */ };

@@ -77,6 +77,9 @@ tlm_status tlmi_explain(const tlm_plan *plan, tlm_explanation **explanation);
 void tlmi_cut_for_cpu(tlm_plan *plan);
 void tlmi_cut_for_gpu(tlm_plan *plan, int64_t filling, bool splits_segments);
 
+/* Cuts a CPU's K, which has segments, into about so many parts, unless it has more already. */
+void tlmi_shorten_cpu_parts(tlm_plan *plan, int parts);
+
 /* For tests and tuning: cuts a K that is summed in f32 into parts of this length instead. The plan
  * must then be scheduled again. */
 void tlmi_force_parts(tlm_plan *plan, int64_t length);

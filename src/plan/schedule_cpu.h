@@ -67,11 +67,22 @@ typedef struct {
     int64_t tasks;
 } tlmi_thin_blocks;
 
+/* Where a gemv along N has too few columns for its threads, they first sum slices of K apart. A
+ * slice of floats is one segment, so adding the slices in order changes no bit. */
+typedef struct {
+    int64_t depth, columns; /* of a slice */
+    int64_t count[2];       /* in a batch, along K and along the columns; 0 without slices */
+    int64_t left_pitch, sums_pitch;
+    size_t sums;  /* the offset of one slice's, in a worker's scratch memory */
+    size_t bytes; /* of all the slices' sums, which follow the last worker's */
+} tlmi_slices;
+
 /* D is cut into tasks that share nothing. Each worker has scratch memory with these parts. */
 typedef struct {
     int threads;
     int64_t tasks[2], extent[2]; /* how many along rows and columns, and how large */
     tlmi_thin_blocks blocks;     /* in their place, for a thin family */
+    tlmi_slices slices;          /* before them, for a gemv along N */
     int64_t left_depth;          /* of the left operand, which stays in the second-level cache */
     int64_t columns;             /* of a block; a gemv along N takes several at once */
     int64_t finished;            /* the columns that go through the epilogue together */

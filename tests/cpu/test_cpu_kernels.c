@@ -203,6 +203,42 @@ static bool check_along_n(int index, char failure[FAILURE_BYTES]) {
     return run(self, failure);
 }
 
+/* Too few columns for five threads, which must then share K. Some have several parts of it. */
+static bool check_slices(int index, char failure[FAILURE_BYTES]) {
+    static const tlm_type pairs[][2] = {
+        {TLM_F32, TLM_F32}, {TLM_F64, TLM_F64},  {TLM_BF16, TLM_BF16},
+        {TLM_F16, TLM_F16}, {TLM_F32, TLM_E4M3}, {TLM_BF16, TLM_I8},
+        {TLM_I8, TLM_I8},   {TLM_U8, TLM_U8},    {TLM_U8, TLM_I8}};
+    const tlm_type *types = pairs[index % COUNT_OF(pairs)];
+    const bool is_long = index % 7 == 0, swapped = index % 5 == 0;
+    uint64_t state = (uint64_t)index;
+    const int most = types[0] == TLM_BF16 ? 2 : CPU_FEW_ROWS; /* a matrix unit takes more */
+    const int64_t few = is_long ? 1 : 1 + index % most;
+    const int64_t batches = index % 11 == 3 ? 2 : 0;
+    const int64_t many = 64 + (batches ? 0 : (int64_t)(next_random(&state) % 64));
+    trial self = {.device = cpu_device,
+                  .family = "gemv-n",
+                  .a = types[swapped],
+                  .b = types[!swapped],
+                  .d = tlm_result_type(types[0], types[1]),
+                  .m = swapped ? many : few,
+                  .n = swapped ? few : many,
+                  .k = (is_long ? 33000 : 8000) + (int64_t)(next_random(&state) % 600),
+                  .a_layout = swapped ? ODD_COLUMNS : ROWS,
+                  .b_layout = index & 1 ? ODD_ROWS : ROWS,
+                  .batch = {batches},
+                  .beta = index % 13 == 1,
+                  .values = (value_kind)(next_random(&state) % VALUE_KINDS),
+                  .seed = (uint64_t)index};
+    tlm_plan *plan = NULL;
+    const bool is_there = trial_plan(&self, target, &plan) == TLM_OK;
+    const bool slices = is_there && tlmi_family_of(plan)->partition(plan, 5).slices.bytes;
+    tlm_plan_destroy(plan);
+    snprintf(failure, FAILURE_BYTES, "K is not sliced");
+    return (!is_there && strcmp(target, "generic") == 0) ||
+           (slices && trial_run(&self, contexts[1], failure));
+}
+
 /* A few rows against MX weights, whose scales multiply each lane sum wherever a step is long
  * enough. */
 static bool check_lane_scales(int index, char failure[FAILURE_BYTES]) {
@@ -463,6 +499,7 @@ int main(int argc, char **argv) {
                        count_failures(8 * (WEIGHTS - 4), check_codes) +
                        count_failures(12, check_extreme) + count_failures(RARE_CASES, check_rare) +
                        count_failures(WAY_CASES, check_way);
+        failures += thinned(72, check_slices);
         failures += thinned(600, check_encoded) + count_failures(36, check_encoded_family);
         failures += thinned(500, check_grouped) + count_failures(40, check_experts);
         failures += thinned(120, check_quantized_a) + count_thin_failures();

@@ -55,6 +55,29 @@ TEST(any_thread_count) {
     }
 }
 
+TEST(a_small_d_with_a_long_k_occupies_many_threads) {
+    static const trial cases[] = {{.m = 1, .n = 384, .k = 9000, .b_layout = ROWS},
+                                  {.m = 3, .n = 130, .k = 4096, .b_layout = ROWS},
+                                  {.m = 2, .n = 3, .k = 250000, .b_layout = COLUMNS}};
+    enum { THREADS = 16 };
+    tlm_context *context;
+    assert_ok(
+        tlm_context_create(&(tlm_context_options){sizeof(tlm_context_options), THREADS}, &context));
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        trial self = cases[i];
+        self.device = "cpu";
+        self.a = self.b = self.d = TLM_F32;
+        tlm_plan *plan;
+        assert_ok(trial_plan(&self, "x86-avx512", &plan));
+        assert_true(tlmi_family_of(plan)->partition(plan, THREADS).largest_share < 1.5 / THREADS);
+        tlm_plan_destroy(plan);
+        char failure[FAILURE_BYTES];
+        if (!trial_run(&self, context, failure))
+            fail_msg("%s", failure);
+    }
+    tlm_context_destroy(context);
+}
+
 static void backwards(void *user, int32_t count, tlm_task *task, void *job) {
     *(int *)user += count;
     while (count--)
@@ -137,8 +160,11 @@ int main(int argc, char **argv) {
     if (argc > 1)
         cmocka_set_skip_filter(argv[1]);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(any_thread_count), cmocka_unit_test(the_callers_own_threads),
+        cmocka_unit_test(any_thread_count),
+        cmocka_unit_test(the_callers_own_threads),
+        cmocka_unit_test(a_small_d_with_a_long_k_occupies_many_threads),
         cmocka_unit_test(many_callers_share_a_context_and_a_kernel),
-        cmocka_unit_test(fork_during_a_product), cmocka_unit_test(the_callers_floating_point_mode)};
+        cmocka_unit_test(fork_during_a_product),
+        cmocka_unit_test(the_callers_floating_point_mode)};
     return cmocka_run_group_tests(tests, set_up, NULL);
 }

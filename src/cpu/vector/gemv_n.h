@@ -182,11 +182,14 @@ static inline void take_copies(const strip_walk *self, tile_span strip, int64_t 
 static inline void order_columns(const strip_walk *self, const tlmi_gemv *block) {
     const int each = goes_by_parts(self->shape) ? 1 : stored_depth(self->shape.stored);
     const int parts = (int)min64(parts_of(self->shape), each);
+    if (each == 1 && self->whole == self->tiles)
+        return;
     int places[MOST_VECTORS * LANES];
-    for (int i = 0; i < COUNT_OF(places); i++) {
-        const int vector = i / LANES / each, at = i / LANES % each, lane = i % LANES;
-        places[i] = (vector * LANES + lane / 4 * 4) * each + (at / parts * 4 + lane % 4) * parts +
-                    at % parts;
+    for (int vector = 0; vector < MOST_VECTORS; vector++) {
+        const int at = vector % each;
+        const int first = (vector - at) * LANES + at / parts * 4 * parts + at % parts;
+        for (int lane = 0; lane < LANES; lane++)
+            places[vector * LANES + lane] = first + lane / 4 * 4 * each + lane % 4 * parts;
     }
     for (int64_t row = 0; row < block->rows; row++)
         for (int64_t tile = each == 1 ? self->whole : 0; tile < self->tiles; tile++) {
