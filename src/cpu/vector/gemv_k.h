@@ -107,6 +107,14 @@ ALWAYS_INLINE void total_lanes(tile_shape shape, const decoder *with, const tile
         totals[i] = add_lanes(shape, lanes[i]);
 }
 
+ALWAYS_INLINE void store_total(tlmi_word_kind word, four_totals totals, int which, char *row,
+                               int64_t column) {
+    if (word == WORD_F64)
+        ((double *)row)[column] = ((pair)totals.half[which / 2])[which % 2];
+    else
+        ((uint32_t *)row)[column] = ((quad_bits)totals.half[0])[which];
+}
+
 /* The columns are `spacing` apart, so that each run tends to continue its last in memory. */
 ALWAYS_INLINE void multiply_gemv_tile(tile_shape shape, const decoder *with,
                                       const tlmi_gemv_k_block *block, int64_t first,
@@ -153,11 +161,8 @@ ALWAYS_INLINE void multiply_gemv_tile(tile_shape shape, const decoder *with,
     else
         total_segments(shape, with, block, &runs, sums, totals);
     EACH_SUM(shape) {
-        char *row = block->gemv.sums + i * block->gemv.sums_pitch;
-        if (shape.word == WORD_F64)
-            ((double *)row)[columns[j]] = ((pair)totals[i].half[j / 2])[j % 2];
-        else
-            ((uint32_t *)row)[columns[j]] = ((quad_bits)totals[i].half[0])[j];
+        store_total(shape.word, totals[i], (int)j, block->gemv.sums + i * block->gemv.sums_pitch,
+                    columns[j]);
     }
 }
 
@@ -170,10 +175,51 @@ ALWAYS_INLINE void multiply_gemv_rows(tile_shape shape, int rows, int columns, c
         multiply_gemv_tile(shape, with, block, first, spacing);
 }
 
+/* One row against runs of the kernel's own words, with one segment of K. The general tile's set-up
+ * would weigh on such short runs. The columns are a multiple of four, and are spaced as above. */
+ALWAYS_INLINE void multiply_short_runs(tile_shape shape, const tlmi_gemv *given) {
+    const tlmi_gemv gemv = *given;
+    const int64_t spacing = gemv.columns / 4, apart = spacing * gemv.run_pitch;
+    const int64_t length = gemv.depth * tlmi_word_bytes(shape.word) / tlmi_word_depth(shape.word);
+    const int64_t whole = length & -VECTOR_BYTES;
+    for (int64_t first = 0; first < spacing; first++) {
+        const char *runs = gemv.right + first * gemv.run_pitch;
+        floats columns[MOST_VECTORS], sums[MOST_VECTORS] = {0};
+        for (int64_t at = 0; at < whole; at += VECTOR_BYTES) {
+            UNROLLED
+            for (int64_t j = 0; j < 4; j++) {
+                __builtin_prefetch(runs + j * apart + at + RUN_PREFETCH);
+                columns[j] = load(runs + j * apart + at);
+            }
+            multiply_row(shape, load(gemv.left + at), columns, 4, sums);
+        }
+        if (whole < length) {
+            UNROLLED
+            for (int64_t j = 0; j < 4; j++) {
+                __builtin_prefetch(runs + j * apart + whole + RUN_PREFETCH);
+                columns[j] = load_first(runs + j * apart + whole, length - whole);
+            }
+            multiply_row(shape, load(gemv.left + whole), columns, 4, sums);
+        }
+        const four_totals totals = add_lanes(shape, sums);
+        UNROLLED
+        for (int j = 0; j < 4; j++)
+            store_total(shape.word, totals, j, gemv.sums, first + j * spacing);
+    }
+}
+
+ALWAYS_INLINE bool has_short_runs(tile_shape shape, const tlmi_gemv_k_block *block) {
+    const tlmi_gemv *gemv = &block->gemv;
+    return !shape.decodes && !sums_integers(shape.word) && gemv->rows == 1 &&
+           gemv->columns % 4 == 0 && !gemv->promotion && !block->scales.segment && !block->far;
+}
+
 ALWAYS_INLINE void multiply_along_k(tile_shape shape, const tlmi_gemv_k_block *block) {
     const decoder with =
         decoder_of(shape.decodes ? shape.stored : STORED_F32, block->gemv.right_type);
-    if (block->gemv.rows == 3 && !shape.decodes)
+    if (has_short_runs(shape, block))
+        multiply_short_runs((tile_shape){shape.word, 1, 4}, &block->gemv);
+    else if (block->gemv.rows == 3 && !shape.decodes)
         multiply_gemv_rows(shape, 3, 4, &with, block);
     else if (block->gemv.rows > 2)
         multiply_gemv_rows(shape, CPU_FEW_ROWS, VECTOR_BYTES == 32 ? 2 : 4, &with, block);

@@ -24,12 +24,14 @@ typedef struct {
     int64_t far;                       /* see tlmi_gemv_k_block */
 } tile_runs;
 
+enum { RUN_PREFETCH = 1280 /* bytes ahead */ };
+
 /* More rows have fewer loads under way by themselves. Only a run that takes little decoding waits
  * for memory enough to repay a second prefetch. */
 ALWAYS_INLINE void fetch_run(tile_shape shape, const tile_runs *runs, const char *at) {
     if (!shape.decodes || stored_depth(shape.stored) <= 2)
         __builtin_prefetch(at + runs->far, 0, 2);
-    __builtin_prefetch(at + (shape.rows > 2 ? 2560 : 1280));
+    __builtin_prefetch(at + (shape.rows > 2 ? 2 * RUN_PREFETCH : RUN_PREFETCH));
 }
 
 ALWAYS_INLINE floats column_part(tile_shape shape, const decoder *with, const char *from,
