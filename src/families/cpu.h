@@ -40,7 +40,7 @@ static inline int64_t tlmi_planned_extent(const tlmi_problem *problem, int side)
 
 /* The rows (0) or columns (1) as the kernel sees them, and at least one. */
 static inline int64_t tlmi_cpu_extent(const tlm_plan *plan, int axis) {
-    return max64(tlmi_planned_extent(&plan->problem, axis ^ plan->schedule.transposed), 1);
+    return max64(tlmi_planned_extent(&plan->problem, axis != plan->schedule.transposed), 1);
 }
 
 bool tlmi_cpu_transposes(const tlmi_problem *problem);
