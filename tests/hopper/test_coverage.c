@@ -1,7 +1,7 @@
 /* The seeded problems that a card runs against simulate reach every kind of arithmetic, each with
  * wide exponent ranges and with special values. This only plans them, so it needs no card. */
-#include "gpu_trials.h"
 #include "test.h"
+#include "trial.h"
 
 enum { TRIALS = 200 /* what test_gpu_kernels runs by default */ };
 

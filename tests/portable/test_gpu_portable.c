@@ -9,10 +9,10 @@
 
 #include "encoded_trials.h"
 #include "fixed_trials.h"
-#include "gpu_trials.h"
 #include "grouped_trials.h"
 #include "reported.h"
 #include "test.h"
+#include "trial.h"
 
 static tlm_device_info device = {.size = sizeof device};
 static int random_count = 60, every = 1, added;

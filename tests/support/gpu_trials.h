@@ -10,7 +10,4 @@ const trial *gpu_trials(int *count);
 /* For encoded-mma, warp-dots and tiny-batches, in turn. The first 28 reach each way to decode. */
 trial thin_gpu_trial(int index, int multiprocessors);
 
-/* A random trial that GPUs serve. */
-trial random_gpu_trial(uint64_t seed);
-
 #endif

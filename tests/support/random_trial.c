@@ -78,3 +78,40 @@ trial random_trial(uint64_t seed, int64_t largest) {
     self.packed = one_in(&state, 4);
     return self;
 }
+
+/* Chance seldom pairs a policy with the types that it governs, and never draws a K that is split.
+ * So every third trial takes these in turn, with each kind of values. */
+trial random_gpu_trial(uint64_t seed) {
+    static const struct {
+        tlm_type type, d;
+        const char *policy;
+        bool is_long;
+    } steered[] = {{TLM_BF16, TLM_F32, "", true},
+                   {TLM_F16, TLM_F16, "keep_subnormals=on,require_matrix_unit=on", true},
+                   {TLM_F32, TLM_F32, "tf32_matmuls=on", true},
+                   {TLM_E5M2, TLM_BF16, "fp8_arithmetic=narrow", true},
+                   {TLM_E4M3, TLM_F32, ""},
+                   {TLM_E4M3, TLM_E4M3, "fp8_arithmetic=wide,saturate=on"},
+                   {TLM_F16, TLM_F16, "fp16_arithmetic=narrow"},
+                   {TLM_F32, TLM_F32, "f32_split=on"},
+                   {TLM_I8, TLM_I32, ""}};
+    uint64_t row = seed / 3 % COUNT_OF(steered);
+    bool is_steered = seed % 3 == 1, is_long = is_steered && steered[row].is_long;
+    trial self = random_trial(seed, is_long ? 60 : 300);
+    self.device = "cuda";
+    if (!is_steered)
+        return self;
+    self.a = self.b = steered[row].type;
+    self.d = steered[row].d;
+    self.policy = steered[row].policy;
+    self.values = seed / 3 / COUNT_OF(steered) % VALUE_KINDS;
+    for (int side = 0; side < 2; side++) {
+        self.scale[side].depth = 0;
+        if (self.scale[side].type == TLM_F64) /* it was drawn for another D */
+            self.scale[side].type = TLM_F32;
+    }
+    self.m += !self.m;
+    self.n += !self.n;
+    self.k = is_long ? 8192 + 29 * self.k % 4096 : self.k + !self.k;
+    return self;
+}

@@ -89,4 +89,7 @@ uint64_t next_random(uint64_t *state);
 /* A problem with every feature drawn at random, of at most `largest` along each axis. */
 trial random_trial(uint64_t seed, int64_t largest);
 
+/* A random trial that GPUs serve. */
+trial random_gpu_trial(uint64_t seed);
+
 #endif
