@@ -37,8 +37,9 @@ RECORD_FUNCTION int high_bits_at(int code_bits, int place) {
     return along / 8 * 32 + place % 4 * 8 + along % 8;
 }
 
+/* `bytes` is 0 or a power of two. */
 RECORD_FUNCTION RecordSize aligned_to(RecordSize offset, int bytes) {
-    return bytes ? (offset + bytes - 1) / bytes * bytes : offset;
+    return bytes ? (offset + bytes - 1) & -bytes : offset;
 }
 
 RECORD_FUNCTION Record record_of(RecordFormat format, RecordSize length) {
