@@ -1,12 +1,8 @@
-// Records' 4-bit codes as 16-bit floats, two at a time. The codes are in the lowest bits of each
-// half of `nibbles`, and the other bits are ignored.
+// Records' 4-bit codes as 16-bit floats, two at a time. The codes start at the same bit, `first`,
+// of each half of a word.
 
 #include "format.cuh"
 #include "pairs.cuh"
-
-// Codes in the last places of this power of two are whole numbers.
-template <class F>
-CONSTANT u32 WHOLE_POWER = BOTH_HALVES * ((F::BIAS + F::FRACTION) << F::FRACTION);
 
 // (bits & mask) | others. Given two constants, the compiler would make two instructions of it.
 DEVICE u32 masked_into(u32 bits, u32 mask, u32 others) {
@@ -14,19 +10,43 @@ DEVICE u32 masked_into(u32 bits, u32 mask, u32 others) {
     return bits;
 }
 
-// What integer_pair takes for a zero point. bf16 has no room for one beside that power.
-template <class F> DEVICE float raised_zero(float zero) {
-    return zero + (IS_F16<F> ? 1 << F::FRACTION : 0);
+DEVICE u32 moved_bits(u32 word, int from, int to) {
+    return from < to ? word << (to - from) : word >> (from - to);
 }
 
-template <class F> DEVICE u32 integer_pair(u32 nibbles, u32 raised_zeros) {
-    const u32 raised = masked_into(nibbles, 15 * BOTH_HALVES, WHOLE_POWER<F>);
-    return pair_less<F>(IS_F16<F> ? raised : pair_less<F>(raised, WHOLE_POWER<F>), raised_zeros);
+// In f16, a code goes into the last places of 2^10, which is added to the zero point too. bf16 has
+// no room for a zero point beside such a power. There a code is read as 2^-129 times its value, and
+// one fused multiply-add gives a quarter of the difference. Both ways are exact.
+template <class F> DEVICE u32 integer_pair(u32 word, int first, u32 zeros) {
+    if constexpr (IS_F16<F>)
+        return pair_less<F>(masked_into(word >> first, 15 * BOTH_HALVES, 0x6400 * BOTH_HALVES),
+                            zeros);
+    u32 pair = moved_bits(word, first, 4) & 0xf0 * BOTH_HALVES;
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;"
+        : "=r"(pair)
+        : "r"(pair), "r"(0x7f00 * BOTH_HALVES), "r"(zeros));
+    return pair;
 }
 
-template <class F> DEVICE u32 e2m1_pair(u32 nibbles) {
+template <class F> DEVICE u32 e2m1_pair(u32 word, int first) {
     constexpr int SHIFT = F::FRACTION - 1;
-    return pair_times<F>(masked_into(nibbles << SHIFT, (7 << SHIFT) * BOTH_HALVES,
-                                     nibbles << 12 & 0x8000 * BOTH_HALVES),
+    return pair_times<F>(masked_into(moved_bits(word, first, SHIFT), (7 << SHIFT) * BOTH_HALVES,
+                                     moved_bits(word, first, 12) & 0x8000 * BOTH_HALVES),
                          E2M1_UNITS<F>);
+}
+
+// A group's scale in the low half, and its zero point in the high one, as weight_pair takes them.
+// Four times a scale is finite, since the group's largest weight is.
+template <class F, bool IS_E2M1> DEVICE u32 pair_factors(float scale, float zero) {
+    if constexpr (IS_E2M1 || IS_F16<F>)
+        return encode_pair<F>(scale, zero + (1 << 10));
+    else
+        return encode_pair<F>(4 * scale, -0.25F * zero);
+}
+
+// F holds both the scale and what it multiplies, so its product rounds just as the decoder's would.
+template <class F, bool IS_E2M1> DEVICE u32 weight_pair(u32 word, int first, u32 factors) {
+    return pair_times<F>(IS_E2M1 ? e2m1_pair<F>(word, first)
+                                 : integer_pair<F>(word, first, half_twice(factors, 1)),
+                         half_twice(factors, 0));
 }

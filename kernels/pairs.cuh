@@ -4,6 +4,15 @@
 
 CONSTANT u32 BOTH_HALVES = 0x10001;
 
+// Both halves of the result are one half of `pair`.
+DEVICE u32 half_twice(u32 pair, int half) {
+    u32 twice[2];
+    asm("{.reg .b16 x, y; mov.b32 {x, y}, %2; mov.b32 %0, {x, x}; mov.b32 %1, {y, y};}"
+        : "=r"(twice[0]), "=r"(twice[1])
+        : "r"(pair));
+    return twice[half];
+}
+
 template <class F> DEVICE u32 pair_times(u32 pair, u32 factors) {
     if constexpr (IS_F16<F>)
         return times_pairs(pair, factors);

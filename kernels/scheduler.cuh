@@ -148,6 +148,11 @@ template <class Cluster, class Groups> struct PersistentScheduler {
         return number >= count;
     }
 
+    // Whether next has been called just once.
+    METHOD bool is_at_first() const {
+        return number < 2 * cluster.count();
+    }
+
     // Finding a tile takes several divisions, which are best done while the matrix unit works.
     METHOD void look_ahead() {
         coming = {}; // so that the last one needs no registers until now

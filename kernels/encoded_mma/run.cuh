@@ -55,14 +55,9 @@ struct CodeRun {
         }
     }
 
-    // The code of `place` is in the lowest bits, and that of place + 2 is 16 bits higher.
-    METHOD u32 nibbles_from(int place) const {
-        return stored.low.words[place % 16 / 4] >> (place % 4 * 8 + place / 16 * 4);
-    }
-
     METHOD u32 code(int place) const {
         const int bit = high_bits_at(CODE_BITS, place);
-        return (nibbles_from(place) & 15) |
+        return (stored.low.words[place % 16 / 4] >> (place % 4 * 8 + place / 16 * 4) & 15) |
                (stored.high[bit / 32] >> bit % 32 << 4 & ((1 << CODE_BITS) - 1));
     }
 
@@ -70,18 +65,14 @@ struct CodeRun {
         return SHARES_TABLE ? table[code(place)] : Decoder::entry(code(place));
     }
 
-    // The weights at `place` and place + 2. Where Wide holds both the scale and what it multiplies,
-    // its own product rounds just as the decoder's would.
+    // The weights at `place` and place + 2.
     METHOD u32 pair(int place, SHARED const float *table) const {
         const GroupFactors own = factors[place / 16 % GROUPS_OF_RUN];
         if constexpr (!MULTIPLIES_PAIRS)
             return encode_pair<Wide>(Decoder::value(entry(place, table), own),
                                      Decoder::value(entry(place + 2, table), own));
-        const u32 nibbles = nibbles_from(place);
-        const float zero = raised_zero<Wide>(own.zero);
-        return pair_times<Wide>(HAS_TABLE
-                                    ? e2m1_pair<Wide>(nibbles)
-                                    : integer_pair<Wide>(nibbles, encode_pair<Wide>(zero, zero)),
-                                encode_pair<Wide>(own.scale, own.scale));
+        return weight_pair<Wide, HAS_TABLE>(stored.low.words[place % 16 / 4],
+                                            place % 4 * 8 + place / 16 * 4,
+                                            pair_factors<Wide, HAS_TABLE>(own.scale, own.zero));
     }
 };

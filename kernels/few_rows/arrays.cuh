@@ -45,10 +45,10 @@ struct Scales {
         const u32 sectors = divide_up(divide_up(share.work.k_end, SCALE_DIVISOR), SECTOR);
 #pragma unroll 1
         for (u32 i = threadIdx.x; FACTOR_DEPTH && i < share.rows * sectors; i += THREADS)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(
-                (const Code<StoredScale> *)array.data +
-                offset_of(array, share.work.batch, (share.first_row + i / sectors) / ROWS_OF_SCALE,
-                          i % sectors * SECTOR)));
+            prefetch_line((const Code<StoredScale> *)array.data +
+                          offset_of(array, share.work.batch,
+                                    (share.first_row + i / sectors) / ROWS_OF_SCALE,
+                                    i % sectors * SECTOR));
     }
 
     METHOD void read(int tile) {

@@ -32,29 +32,38 @@ DEVICE int place_of(u32 row, u32 column) {
 // The columns come in halves of eight, and only those that exist are multiplied.
 template <int HALVES> struct MainLoop {
     const Share &share;
-    Stream &stream;
+    Stream<HALVES> stream;
     Shared &shared;
     const int warp, lane = threadIdx.x % 32;
     unit::B right[HALVES][ROUNDS_OF_TILE][RUN / 4];
     u32 turn = 0, waiting_tile; // the tiles summed in all passes, and the last one
 
+    // A round has one or two boxes, and so has a stage.
     METHOD void take_right() {
         constexpr int PIECES = RUN / 8, BOXES = RIGHT_BOXES / ROUNDS_OF_TILE;
+        constexpr int STAGE_BOXES = Stream<HALVES>::STAGE_BOXES;
+        u32 first, last;
 #pragma unroll
         for (int round = 0; round < ROUNDS_OF_TILE; round++) {
-            const u32 first = stream.take(), last = BOXES > 1 ? stream.take() : first;
+            if (round * BOXES % STAGE_BOXES == 0) {
+                first = stream.take();
+                last = BOXES > STAGE_BOXES ? stream.take() : first;
+            }
+            const int box = round * BOXES + lane % 4 * BOXES / 4;
 #pragma unroll
             for (int i = 0; i < HALVES * PIECES; i++) {
-                const uint4 values =
-                    stream.piece(lane % 4 < 2 ? first : last, i / PIECES * 8 + lane / 4,
-                                 lane % 4 * PIECES % 8 + i % PIECES);
+                const uint4 values = stream.piece(lane % 4 < 2 ? first : last,
+                                                  (box % STAGE_BOXES + i / PIECES) * 8 + lane / 4,
+                                                  lane % 4 * PIECES % 8 + i % PIECES);
                 right[i / PIECES][round][i % PIECES * 2] = for_step(values.x, values.y);
                 right[i / PIECES][round][i % PIECES * 2 + 1] = for_step(values.z, values.w);
             }
-            stream.release();
-            stream.request(first);
-            if (BOXES > 1)
-                stream.request(last);
+            if ((round + 1) * BOXES % STAGE_BOXES == 0) {
+                stream.release();
+                stream.request(first);
+                if (BOXES > STAGE_BOXES)
+                    stream.request(last);
+            }
         }
     }
 
@@ -182,14 +191,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS)
     const int warp = __shfl_sync(~0U, (threadIdx.x / 32 + blockIdx.x) % WARPS, 0),
               lane = threadIdx.x % 32;
     const Share share = {arguments, even_share(arguments, blockIdx.x)};
-    Stream stream = {share,
-                     left,
-                     right,
-                     pipelines + warp * pipeline_bytes,
-                     (u32)__cvta_generic_to_shared(shared.barriers[warp]),
-                     warp * PROMOTION};
+    const u32 boxes = pipelines + warp * pipeline_bytes,
+              barriers = __cvta_generic_to_shared(shared.barriers[warp]);
     if (lane < arguments.stages)
-        barrier_init(stream.barriers + lane * 8, 1);
+        barrier_init(barriers + lane * 8, 1);
     if (threadIdx.x == 0) {
         barrier_init(__cvta_generic_to_shared(&shared.summed), THREADS);
         prefetch_map(left);
@@ -198,9 +203,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS)
     publish_to_bulk();
     __syncthreads();
     if (share.work.end[RIGHT] <= 8)
-        MainLoop<1>{share, stream, shared, warp}.sum();
+        MainLoop<1>{share, {share, left, right, boxes, barriers, warp * PROMOTION}, shared, warp}
+            .sum();
     else
-        MainLoop<2>{share, stream, shared, warp}.sum();
+        MainLoop<2>{share, {share, left, right, boxes, barriers, warp * PROMOTION}, shared, warp}
+            .sum();
 
     store_totals(share, shared, warp);
 }

@@ -23,24 +23,30 @@ struct Share {
 };
 
 // A warp's pipeline. In each pass TMA brings it the right operand's boxes, and then a box for each
-// tile.
-struct Stream {
+// tile. With only one half of the columns, two of the right operand's boxes share a stage.
+template <int HALVES> struct Stream {
+    static constexpr int STAGE_BOXES = 2 / HALVES,
+                         FIRST_ROW = -RIGHT_BOXES / STAGE_BOXES * TILE_ROWS;
     const Share &share;
     const TensorMap &left, &right;
     u32 boxes, barriers;
     // Of the next box to ask for. The right operand's come before row 0.
-    int k, row = -RIGHT_BOXES * TILE_ROWS;
+    int k, row = FIRST_ROW;
     u32 stage = 0, phase = 0; // of the next box to read
 
     METHOD void request(u32 into) {
         const Arguments &arguments = share.arguments;
         if (k < share.work.k_end && is_elected()) {
             const u32 box = boxes + into * BOX_BYTES, barrier = barriers + into * 8;
-            barrier_expect(barrier, row < 0 ? arguments.lines[1] * ROW_BYTES : BOX_BYTES);
+            barrier_expect(barrier,
+                           row < 0 ? STAGE_BOXES * arguments.lines[1] * ROW_BYTES : BOX_BYTES);
             if (row < 0)
-                bulk_load(box, right, k + PROMOTION + row * (64 / TILE_ROWS), 0,
-                          loaded_batch(arguments.loaded[RIGHT], share.work.batch), barrier,
-                          KEPT_AS_USUAL);
+#pragma unroll
+                for (int i = 0; i < STAGE_BOXES; i++)
+                    bulk_load(box + i * BOX_BYTES / 2, right,
+                              k + PROMOTION + row * (64 * STAGE_BOXES / TILE_ROWS) + i * 64, 0,
+                              loaded_batch(arguments.loaded[RIGHT], share.work.batch), barrier,
+                              KEPT_AS_USUAL);
             else
                 bulk_load(box, left, (u32)k / 8 * WEIGHT_BITS, share.first_row + row,
                           loaded_batch(arguments.loaded[LEFT], share.work.batch), barrier,
@@ -48,7 +54,7 @@ struct Stream {
         }
         row += TILE_ROWS;
         if (row >= share.rows) {
-            row = -RIGHT_BOXES * TILE_ROWS;
+            row = FIRST_ROW;
             k += PASS_DEPTH;
         }
     }

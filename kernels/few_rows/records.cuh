@@ -8,42 +8,53 @@
 constexpr int GROUPS_OF_RUN = GROUP % CODE_RUN ? 2 : 1;
 constexpr bool MAY_BE_RARE = false;
 
+// Where a round is within one group, each of a row's four lanes reads for one round and one half.
+constexpr bool SHARES_GROUPS = GROUP % (4 * RUN) == 0;
+constexpr int READS = SHARES_GROUPS ? 1 : 2 * ROUNDS_OF_TILE;
+
 // The groups of a lane's two rows, for each round of a tile. They are read a tile ahead.
 struct Scales {
     const Share &share;
+    const Record at = record_for(share.work.k_end);
+    const u8 *const records =
+        first_record(share.arguments, share.work) + share.first_row * at.bytes;
     int k; // of this lane's first run
-    FactorCodes codes[ROUNDS_OF_TILE][2][GROUPS_OF_RUN];
+    GroupCodes codes[READS][GROUPS_OF_RUN];
+
+    // Twice the round, plus the half.
+    DEVICE int place_of(int read) {
+        return SHARES_GROUPS ? threadIdx.x % 4 : read;
+    }
+
+    METHOD int k_of(int read) const {
+        return k + place_of(read) / 2 * 4 * RUN;
+    }
 
     METHOD void begin_pass(int segment) {
-        k = segment + threadIdx.x % 4 * RUN;
+        k = segment + (SHARES_GROUPS ? 0 : threadIdx.x % 4 * RUN);
         read(0);
     }
 
     // A miss later on would wait behind all the weights that TMA has asked for.
     METHOD void prefetch() const {
-        const Array &b = share.arguments.array[ARRAY_B];
-        const Record at = record_for(share.work.k_end);
         const u32 sectors = divide_up(at.bytes - at.scales + 16, 32);
 #pragma unroll 1
         for (u32 i = threadIdx.x; i < share.rows * sectors; i += THREADS)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(
-                (const u8 *)b.data + 4 * offset_of(b, share.work.batch, 0, 0) +
-                (share.first_row + i / sectors) * at.bytes +
-                lesser(at.scales + i % sectors * 32, at.bytes - 1)));
+            prefetch_line(records + i / sectors * at.bytes +
+                          lesser(at.scales + i % sectors * 32, at.bytes - 1));
     }
 
     METHOD void read(int tile) {
 #pragma unroll
-        for (int half = 0; half < 2; half++) {
-            const int row =
-                share.first_row +
-                min(tile * TILE_ROWS + half * 8 + row_for(threadIdx.x % 32 / 4), share.rows - 1);
+        for (int i = 0; i < READS; i++) {
+            const u32 row =
+                min(tile * TILE_ROWS + place_of(i) % 2 * 8 + row_for(threadIdx.x % 32 / 4),
+                    share.rows - 1);
+            const Decoder decoder = {records + (u64)row * (u32)at.bytes, at};
 #pragma unroll
-            for (int i = 0; i < ROUNDS_OF_TILE * GROUPS_OF_RUN; i++)
-                codes[i / GROUPS_OF_RUN][half][i % GROUPS_OF_RUN].read(
-                    share.arguments, share.work, row,
-                    min(k + i / GROUPS_OF_RUN * 4 * RUN, share.work.k_end - RUN) +
-                        i % GROUPS_OF_RUN * 16);
+            for (int j = 0; j < GROUPS_OF_RUN; j++)
+                codes[i][j] = decoder.read_group(
+                    (u32)(min(k_of(i), share.work.k_end - RUN) + j * 16) / GROUP);
         }
     }
 };
@@ -56,15 +67,20 @@ DEVICE unit::B for_step(u32 first, u32 second) {
 
 // What turns a lane's codes of one tile into weights.
 struct Widening {
-    RowFactor factors[ROUNDS_OF_TILE][2][GROUPS_OF_RUN];
+    RowFactor factors[2 * ROUNDS_OF_TILE][GROUPS_OF_RUN];
 
     METHOD explicit Widening(const Scales &scales) {
 #pragma unroll
-        for (int round = 0; round < ROUNDS_OF_TILE; round++)
+        for (int i = 0; i < 2 * ROUNDS_OF_TILE * GROUPS_OF_RUN; i++) {
+            const int place = i / GROUPS_OF_RUN, read = place % READS;
+            RowFactor &own = factors[place][i % GROUPS_OF_RUN];
+            own = factor_of(scales.codes[read][i % GROUPS_OF_RUN],
+                            scales.k_of(read) < scales.share.work.k_end);
+            if constexpr (SHARES_GROUPS)
 #pragma unroll
-            for (int i = 0; i < 2 * GROUPS_OF_RUN; i++)
-                factors[round][i % 2][i / 2] = scales.codes[round][i % 2][i / 2].factor(
-                    scales.k + round * 4 * RUN < scales.share.work.k_end);
+                for (u32 &word : own.words)
+                    word = __shfl_sync(~0U, word, place, 4);
+        }
     }
 
     METHOD bool is_rare() const {
@@ -77,7 +93,7 @@ struct Widening {
 
     template <bool IS_RARE>
     METHOD u32 pair(const u32 (&words)[4], int round, int half, int i) const {
-        return factors[round][half][i / 8 % GROUPS_OF_RUN].pair(words[i / 2 % 4], i % 2, i / 8,
-                                                                table_entry_of_lane());
+        return factors[2 * round + half][i / 8 % GROUPS_OF_RUN].pair(words[i / 2 % 4], i % 2, i / 8,
+                                                                     table_entry_of_lane());
     }
 };

@@ -1,6 +1,6 @@
 // Scales and zero points that change along K. They lie where TMA cannot reach them, and a load
-// waits behind all that TMA has asked for. So the producer's three other warps take the stages in
-// turn, and write their factors to shared memory, ready for use.
+// waits behind all that TMA has asked for. So the producer's three other warps take turns of a few
+// stages, and write those stages' factors to shared memory, ready for use.
 
 #include "format.cuh"
 #include "grid.cuh"
@@ -8,57 +8,129 @@
 #include "hopper/pipeline.cuh"
 #include "hopper/units.cuh"
 
+// Signal 0 is the whole block's, and each of those warps awaits one of the next.
+constexpr int FACTOR_WARPS = 3, FIRST_FREE_SIGNAL = 1 + FACTOR_WARPS;
+
 // A stage has a factor for each row, each span of K and each instruction's columns.
 constexpr int LOWEST_BIT = FACTOR_DEPTH & -FACTOR_DEPTH;
 constexpr int SPAN = LOWEST_BIT && LOWEST_BIT < STAGE_DEPTH ? LOWEST_BIT : STAGE_DEPTH;
 constexpr int SPANS = STAGE_DEPTH / SPAN * PIECES;
 static_assert(!FACTOR_DEPTH || TILE_ROWS * SPANS * sizeof(RowFactor) <= FACTOR_BYTES, "");
 
+// A row's factors come in packs, and the rows' packs lie side by side.
+constexpr int PACKED = SPANS * sizeof(RowFactor) < 16 ? SPANS : 16 / sizeof(RowFactor);
+struct alignas(PACKED * sizeof(RowFactor)) FactorPack {
+    RowFactor factors[PACKED];
+};
+
+DEVICE FactorPack &pack_at(const Pipeline &place, int row, int pack) {
+    return in_shared<FactorPack>(place.factors() + (pack * TILE_ROWS + row) * sizeof(FactorPack));
+}
+
 DEVICE RowFactor factor_at(const Pipeline &place, int row, int k, int piece = 0) {
-    return in_shared<RowFactor>(place.factors() +
-                                (row * SPANS + k / SPAN * PIECES + piece) * sizeof(RowFactor));
+    const int index = k / SPAN * PIECES + piece;
+    const FactorPack pack = pack_at(place, row, index / PACKED);
+    return pack.factors[index % PACKED];
 }
 
-DEVICE void write_factors(const Arguments &arguments, const Pipeline &pipeline, Work work,
-                          int first) {
-    constexpr int EACH = TILE_ROWS * SPANS / 32;
-    constexpr int MOST_READS = PRODUCER_REGISTERS < 56 ? 8 : PRODUCER_REGISTERS < 88 ? 16 : 32;
-    constexpr int FITTING = MOST_READS / (FactorCodes::READS > 2 ? 4 : FactorCodes::READS);
-    constexpr int BATCH = EACH < FITTING ? EACH : FITTING;
-    const int lane = threadIdx.x % 32, k = first + lane % SPANS / PIECES * SPAN;
-    work.first[RIGHT] += lane % PIECES * INSTRUCTION_COLUMNS;
-#pragma unroll 1
-    for (int done = 0; done < EACH; done += BATCH) {
-        FactorCodes codes[BATCH];
+// A lane holds the codes of ROWS rows for a turn, one for every STEP values of K.
+template <int STAGES, int ROWS> struct FactorTurn {
+    static constexpr int DEPTH = STAGES * STAGE_DEPTH;
+    static constexpr int STEP = LOWEST_BIT && LOWEST_BIT < DEPTH ? LOWEST_BIT : DEPTH;
+    static constexpr int LANE_ROWS = TILE_ROWS / 32;
+    static constexpr int MOST_BYTES = PRODUCER_REGISTERS < 56   ? 64
+                                      : PRODUCER_REGISTERS < 88 ? 132
+                                                                : 240;
+    typedef FactorCodes<ROWS, DEPTH / STEP, STEP> Codes;
+
+    // A turn is as long as registers allow. If even one stage is too much, its rows take turns too.
+    static constexpr bool FITS =
+        sizeof(Codes) + ROWS * sizeof(void *) <= MOST_BYTES || (STAGES == 1 && ROWS % 2);
+    typedef FactorTurn<(STAGES + 1) / 2, STAGES == 1 && ROWS % 2 == 0 ? ROWS / 2 : ROWS> Smaller;
+
+    DEVICE void write_stage(const Codes &codes, const Pipeline &place, int row, int first,
+                            int end) {
 #pragma unroll
-        for (int i = 0; i < BATCH; i++)
-            codes[i].read(arguments, work,
-                          min(work.first[LEFT] + lane / SPANS + (done + i) * (32 / SPANS),
-                              work.end[LEFT] - 1),
-                          min(k, work.k_end - 1));
-        if (done == 0)
-            barrier_wait(pipeline.empty(), pipeline.phase ^ 1);
+        for (int i = 0; i < ROWS * SPANS / PACKED; i++) {
+            FactorPack pack;
 #pragma unroll
-        for (int i = 0; i < BATCH; i++)
-            in_shared<RowFactor>(pipeline.factors() +
-                                 ((done + i) * 32 + lane) * sizeof(RowFactor)) =
-                codes[i].factor(k < work.k_end);
+            for (int j = 0; j < PACKED; j++) {
+                const int index = i / ROWS * PACKED + j, k = first + index / PIECES * SPAN;
+                pack.factors[j] = codes.factor(i % ROWS, k / STEP, index % PIECES, k < end);
+            }
+            pack_at(place, row + i % ROWS * 32, i / ROWS) = pack;
+        }
     }
-    barrier_arrive(pipeline.full());
-}
 
-// With fewer stages than warps, a warp could mistake an earlier phase of a barrier for its own.
-DEVICE void stage_factors(const Arguments &arguments, Pipeline pipeline, Scheduler scheduler,
-                          int turn) {
-    constexpr int WARPS = 3;
-    if constexpr (FACTOR_DEPTH != 0) {
-        await_previous_kernel();
+    // Calls begin() once the first reads are under way.
+    template <class Begin>
+    DEVICE void take(const Arguments &arguments, Pipeline place, Work work, int k, Begin begin) {
+#pragma unroll 1
+        for (int done = 0; done < LANE_ROWS; done += ROWS) {
+            const int row = done * 32 + lane_here();
+            Codes codes = {};
+            codes.read(arguments, work, k, [&](int i) {
+                return min(work.first[LEFT] + row + i * 32, work.end[LEFT] - 1);
+            });
+            if (done == 0)
+                begin();
+#pragma unroll
+            for (int stage = 0; stage < STAGES && stage * STAGE_DEPTH < work.k_end - k; stage++) {
+                if (stage > 0)
+                    place.advance();
+                if (done == 0)
+                    barrier_wait(place.empty(), place.phase ^ 1);
+                write_stage(codes, place, row, stage * STAGE_DEPTH, work.k_end - k);
+                if (done + ROWS == LANE_ROWS)
+                    barrier_arrive(place.full());
+            }
+        }
+    }
+
+    // The warp's first turn, while the previous kernel ends.
+    DEVICE void prefetch(const Arguments &arguments, Scheduler scheduler, int warp) {
+        Work work;
+        if constexpr (WIDENS && !GROUPS_ROWS)
+            if (scheduler.next(work))
+#pragma unroll 1
+                for (int row = threadIdx.x % 32; row < TILE_ROWS; row += 32)
+                    Codes::prefetch(arguments, work,
+                                    min(work.first[LEFT] + row, work.end[LEFT] - 1),
+                                    min(work.k_first + warp * DEPTH, work.k_end - 1));
+    }
+
+    // A warp starts to write only when the one before it has ended. Otherwise it could mistake an
+    // earlier phase of a barrier for its own.
+    DEVICE void run(const Arguments &arguments, Pipeline pipeline, Scheduler scheduler, int warp) {
+        int turn = 0;
+        if (warp == FACTOR_WARPS - 1)
+            send_signal<64>(1);
         for (Work work; scheduler.next(work); scheduler.look_ahead())
 #pragma unroll 1
-            for (int k = work.k_first; k < work.k_end; k += STAGE_DEPTH, pipeline.advance()) {
-                if (turn == 0)
-                    write_factors(arguments, pipeline, work, k);
-                turn = turn ? turn - 1 : WARPS - 1;
+            for (int k = work.k_first; k < work.k_end; k += DEPTH) {
+                turn = (turn + 1) % FACTOR_WARPS;
+                if (turn == (warp + 1) % FACTOR_WARPS) {
+                    take(arguments, pipeline, work, k, [&] { await_signal<64>(1 + warp); });
+                    send_signal<64>(1 + turn);
+                }
+#pragma unroll
+                for (int stage = 0; stage < STAGES && stage * STAGE_DEPTH < work.k_end - k; stage++)
+                    pipeline.advance();
             }
+        if (turn == warp)
+            await_signal<64>(1 + warp);
+    }
+};
+
+template <class Turn =
+              FactorTurn<WIDENS && STAGE_DEPTH<256 ? 256 / STAGE_DEPTH : 1, TILE_ROWS / 32>>
+                  DEVICE void stage_factors(const Arguments &arguments, Pipeline pipeline,
+                                            Scheduler scheduler, int warp) {
+    if constexpr (FACTOR_DEPTH != 0 && Turn::FITS) {
+        Turn::prefetch(arguments, scheduler, warp);
+        await_previous_kernel();
+        Turn::run(arguments, pipeline, scheduler, warp);
+    } else if constexpr (FACTOR_DEPTH != 0) {
+        stage_factors<typename Turn::Smaller>(arguments, pipeline, scheduler, warp);
     }
 }

@@ -3,6 +3,7 @@
 #include "decoder.cuh"
 #include "format.cuh"
 #include "grid.cuh"
+#include "hopper/code_lines.cuh"
 #include "hopper/units.cuh"
 #include "nibbles.cuh"
 
@@ -24,15 +25,10 @@ struct alignas(MULTIPLIES_PAIRS ? 4 : 8) RowFactor {
                                                __float_as_uint(Decoder::entry(0)), 0x7650 + byte));
     }
 
-    // From that nibble of the bytes `byte` and `byte` + 2. Where Wide holds both the scale and what
-    // it multiplies, its own product rounds just as the decoder's would.
+    // From that nibble of the bytes `byte` and `byte` + 2.
     METHOD u32 pair(u32 codes, int byte, int nibble, float own_entry) const {
-        [[maybe_unused]] const u32 nibbles = codes >> (8 * byte + 4 * nibble);
         if constexpr (MULTIPLIES_PAIRS)
-            return pair_times<Wide>(HAS_TABLE
-                                        ? e2m1_pair<Wide>(nibbles)
-                                        : integer_pair<Wide>(nibbles, half_twice(words[0], 1)),
-                                    half_twice(words[0], 0));
+            return weight_pair<Wide, HAS_TABLE>(codes, 8 * byte + 4 * nibble, words[0]);
         const float other = __uint_as_float(words[!MULTIPLIES_PAIRS]);
         const GroupFactors own = {HAS_ZEROS ? other : ZERO_POINT, __uint_as_float(words[0]),
                                   HAS_MINIMA ? other : -0.0F};
@@ -41,33 +37,86 @@ struct alignas(MULTIPLIES_PAIRS ? 4 : 8) RowFactor {
     }
 };
 
-struct FactorCodes {
-    static constexpr int READS = 1 + HAS_ZEROS + HAS_MINIMA + HAS_OUTER * (1 + HAS_MINIMA);
-    GroupCodes codes;
+// A group that is not `inside` K makes zeros of any codes.
+DEVICE RowFactor factor_of(GroupCodes codes, bool inside) {
+    const GroupFactors own = codes.factors();
+    const float scale = inside ? own.scale : 0;
+    RowFactor found;
+    if constexpr (MULTIPLIES_PAIRS) {
+        found.words[0] = pair_factors<Wide, HAS_TABLE>(scale, own.zero);
+    } else {
+        found.words[0] = __float_as_uint(scale);
+        found.words[!MULTIPLIES_PAIRS] = __float_as_uint(!HAS_MINIMA ? own.zero
+                                                         : inside    ? own.minimum
+                                                                     : 0);
+    }
+    return found;
+}
 
-    METHOD void read(const Arguments &arguments, Work work, int row, u32 k) {
-        const Array &b = arguments.array[ARRAY_B];
+DEVICE const u8 *first_record(const Arguments &arguments, Work work) {
+    const Array &b = arguments.array[ARRAY_B];
+    return (const u8 *)b.data + 4 * offset_of(b, work.batch, 0, 0);
+}
+
+struct ByteFormat {
+    static constexpr int BITS = 8;
+};
+
+// One of the records' fields, if they have it. Each of its codes covers DEPTH values.
+template <bool EXISTS, class F, int DEPTH, int ROWS, int COUNT, int STEP> struct FieldLines {
+    static constexpr int OWN_COUNT = DEPTH % (COUNT * STEP) ? COUNT : 1;
+    CodeLines<F, ROWS, OWN_COUNT> lines;
+
+    template <class Start> METHOD void read(Start start, u32 field, u32 pitch, int k, int end) {
+        lines.template read<DEPTH, STEP>([&](int i) { return start(i) + field; }, pitch,
+                                         F::BITS / 8, k, end);
+    }
+    METHOD Code<F> code(int row, int i) const {
+        return lines.code(row, i % OWN_COUNT);
+    }
+};
+
+template <class F, int DEPTH, int ROWS, int COUNT, int STEP>
+struct FieldLines<false, F, DEPTH, ROWS, COUNT, STEP> {
+    template <class Start> METHOD void read(Start, u32, u32, int, int) {}
+    METHOD Code<F> code(int, int) const {
+        return 0;
+    }
+};
+
+template <int ROWS, int COUNT, int STEP> struct FactorCodes {
+    template <bool EXISTS, class F, int GROUPS = 1>
+    using Field = FieldLines<EXISTS, F, GROUPS * GROUP, ROWS, COUNT, STEP>;
+    Field<true, GroupScale> scales;
+    Field<HAS_ZEROS, ByteFormat> zeros;
+    Field<HAS_MINIMA, GroupMinimum> minima;
+    Field<HAS_OUTER, OuterScale, OUTER_GROUPS> outer_scales;
+    Field<HAS_OUTER && HAS_MINIMA, OuterScale, OUTER_GROUPS> outer_minima;
+
+    DEVICE void prefetch(const Arguments &arguments, Work work, int row, u32 k) {
         const Record at = record_for(arguments.k);
-        codes = Decoder{(const u8 *)b.data + 4 * offset_of(b, work.batch, 0, 0) +
-                            (u64)(u32)row * (u32)at.bytes,
-                        at}
-                    .read_group(k / GROUP);
+        const u8 *record = first_record(arguments, work) + row * at.bytes;
+        prefetch_line(record + at.scales + k / GROUP * (GroupScale::BITS / 8));
+        if constexpr (HAS_ZEROS)
+            prefetch_line(record + at.zeros + k / GROUP);
     }
 
-    // One that is not `inside` K makes zeros of any codes.
-    METHOD RowFactor factor(bool inside) const {
-        const GroupFactors own = codes.factors();
-        const float scale = inside ? own.scale : 0;
-        RowFactor found;
-        if constexpr (MULTIPLIES_PAIRS) {
-            found.words[0] = encode_pair<Wide>(scale, raised_zero<Wide>(own.zero));
-        } else {
-            found.words[0] = __float_as_uint(scale);
-            found.words[!MULTIPLIES_PAIRS] = __float_as_uint(!HAS_MINIMA ? own.zero
-                                                             : inside    ? own.minimum
-                                                                         : 0);
-        }
-        return found;
+    template <class Row> METHOD void read(const Arguments &arguments, Work work, int k, Row row) {
+        const Record at = record_for(arguments.k);
+        const auto start = [&](int i) {
+            return first_record(arguments, work) + (u64)(u32)row(i) * (u32)at.bytes;
+        };
+        scales.read(start, at.scales, at.bytes, k, work.k_end);
+        zeros.read(start, at.zeros, at.bytes, k, work.k_end);
+        minima.read(start, at.minima, at.bytes, k, work.k_end);
+        outer_scales.read(start, at.outer_scales, at.bytes, k, work.k_end);
+        outer_minima.read(start, at.outer_minima, at.bytes, k, work.k_end);
+    }
+
+    METHOD RowFactor factor(int row, int i, int, bool inside) const {
+        return factor_of({zeros.code(row, i), scales.code(row, i), minima.code(row, i),
+                          outer_scales.code(row, i), outer_minima.code(row, i)},
+                         inside);
     }
 };
 

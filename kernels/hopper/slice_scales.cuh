@@ -10,17 +10,27 @@ constexpr int FACTOR_DEPTH = FACTOR_BYTES ? TILE_DEPTH : 0;
 // A row's scale times the columns'.
 typedef float RowFactor;
 
-struct FactorCodes {
-    static constexpr int READS = 2;
-    float of_row, of_columns;
+template <int ROWS, int COUNT, int STEP> struct FactorCodes {
+    static constexpr int PIECES = TILE_COLUMNS / INSTRUCTION_COLUMNS;
+    float of_rows[ROWS][COUNT], of_columns[PIECES][COUNT];
 
-    METHOD void read(const Arguments &arguments, Work work, int row, int k) {
-        of_row = segment_scale<LEFT>(arguments, work, row, k);
-        of_columns = segment_scale<RIGHT>(arguments, work, work.first[RIGHT], k);
+    template <class Row>
+    METHOD void read(const Arguments &arguments, Work work, int first, Row row) {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) {
+            const int k = min(first + i * STEP, work.k_end - 1);
+#pragma unroll
+            for (int j = 0; j < ROWS; j++)
+                of_rows[j][i] = segment_scale<LEFT>(arguments, work, row(j), k);
+#pragma unroll
+            for (int j = 0; j < PIECES; j++)
+                of_columns[j][i] = segment_scale<RIGHT>(
+                    arguments, work, work.first[RIGHT] + j * INSTRUCTION_COLUMNS, k);
+        }
     }
 
     // Past K the sums are zero, and a factor of -0 makes their product change no total.
-    METHOD RowFactor factor(bool inside) const {
-        return inside ? times(of_row, of_columns) : -0.0F;
+    METHOD RowFactor factor(int row, int i, int piece, bool inside) const {
+        return inside ? times(of_rows[row][i], of_columns[piece][i]) : -0.0F;
     }
 };

@@ -17,10 +17,15 @@ constexpr bool CAN_HOLD = (D_BYTES == 2 || D_BYTES == 4) && BULK_STORE && !SPLIT
                           !LONG_PROMOTION && !HAS_SEGMENTS &&
                           (!HAS_C || (WIDE_C && sizeof(Real) == 4)) && !HAS_COSTLY_STEP;
 constexpr bool IS_PLAIN = !HAS_BIAS && !HAS_SCALE[0] && !HAS_SCALE[1] && !HAS_C && !GROUPS_ROWS;
-constexpr int OTHER_REGISTERS = WIDENS ? 96 : HAS_C ? 48 : IS_PLAIN && D_BYTES == 2 ? 24 : 40;
+constexpr int OTHER_REGISTERS = WIDENS                     ? (SLICES > 1 ? 96 : 80)
+                                : HAS_C                    ? 48
+                                : IS_PLAIN && D_BYTES == 2 ? 24
+                                                           : 40;
 constexpr int REGISTERS_FOR_SUMS = CONSUMER_REGISTERS - OTHER_REGISTERS;
 constexpr int MOST_HELD = (REGISTERS_FOR_SUMS - TILE_COLUMNS / 2) / (CHUNK_BYTES / 8);
-constexpr int HELD_CHUNKS = !CAN_HOLD ? 0 : CHUNKS < MOST_HELD ? CHUNKS : MOST_HELD;
+constexpr int HELD_CHUNKS = !CAN_HOLD || MOST_HELD < 0 ? 0
+                            : CHUNKS < MOST_HELD       ? CHUNKS
+                                                       : MOST_HELD;
 
 // The hardware's conversion always saturates. What overflows takes the code after the largest.
 template <class F> DEVICE u32 fp8_pair(float first, float second) {
@@ -147,9 +152,7 @@ struct Storer {
                 read_c(chunk, held[chunk]);
             else if (WIDE_C && epilogue.reads_c())
                 Region(arguments, work, ARRAY_C, row(), column(chunk))
-                    .each_piece([](int, int, int, const uint4 &piece) {
-                        asm volatile("prefetch.global.L2 [%0];" ::"l"(&piece));
-                    });
+                    .each_piece([](int, int, int, const uint4 &piece) { prefetch_line(&piece); });
     }
 
     // Of this thread's first or second column among the eight from `across` on.

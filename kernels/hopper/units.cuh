@@ -23,19 +23,15 @@ DEVICE u32 lane_here() {
     return lane;
 }
 
-// Both halves of the result are one half of `pair`.
-DEVICE u32 half_twice(u32 pair, int half) {
-    u32 twice[2];
-    asm("{.reg .b16 x, y; mov.b32 {x, y}, %2; mov.b32 %0, {x, x}; mov.b32 %1, {y, y};}"
-        : "=r"(twice[0]), "=r"(twice[1])
-        : "r"(pair));
-    return twice[half];
-}
-
 // TMA's swizzle of lines of so many bytes: the number of a 16-byte piece is mixed with the number
 // of its 128 bytes.
 template <int LINE_BYTES> DEVICE u32 swizzled(u32 offset) {
     return offset ^ (offset >> 3 & (LINE_BYTES - 16));
+}
+
+// Into the second-level cache, which stays coherent with whatever is written later.
+DEVICE void prefetch_line(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 // ---- Barriers ----
@@ -67,6 +63,16 @@ DEVICE void barrier_arrive(u32 barrier) {
 // Takes an address from in_block.
 DEVICE void barrier_arrive_anywhere(u32 barrier) {
     asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+// Some warps let as many others go on, through the block's barrier of this number. COUNT is the
+// threads of both.
+template <int COUNT> DEVICE void send_signal(int number) {
+    asm volatile("bar.arrive %0, %1;" ::"r"(number), "n"(COUNT) : "memory");
+}
+
+template <int COUNT> DEVICE void await_signal(int number) {
+    asm volatile("bar.sync %0, %1;" ::"r"(number), "n"(COUNT) : "memory");
 }
 
 // True in one lane of a warp, in a way that lets the compiler keep that lane's values uniform.
@@ -143,7 +149,7 @@ DEVICE void bulk_load(u32 to, const TensorMap &map, int fast, int slow, Batch ba
                      : "memory");
 }
 
-// Into the second-level cache, which stays coherent with whatever is written later.
+// As prefetch_line, for a box.
 DEVICE void bulk_prefetch(const TensorMap &map, int fast, int slow, Batch batch, u64 policy) {
     asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global.L2::cache_hint"
                  " [%0, {%1, %2, %3, %4}], %5;" ::"l"(&map),

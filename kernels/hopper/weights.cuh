@@ -2,6 +2,7 @@
 
 #include "format.cuh"
 #include "grid.cuh"
+#include "hopper/code_lines.cuh"
 #include "hopper/units.cuh"
 #include "pairs.cuh"
 
@@ -94,18 +95,29 @@ struct RowFactor {
     u32 words[1];
 };
 
-struct FactorCodes {
-    static constexpr int READS = 1;
-    Code<StoredScale> code;
+template <int ROWS, int COUNT, int STEP> struct FactorCodes {
+    static constexpr int SIZE = StoredScale::BITS / 8;
+    CodeLines<Choose<FACTOR_DEPTH != 0, StoredScale, Wide>::Type, ROWS, COUNT> lines;
 
-    METHOD void read(const Arguments &arguments, Work work, int row, u32 k) {
+    DEVICE const u8 *address(const Arguments &arguments, Work work, u32 row, u32 k) {
         const Array &scales = arguments.array[ARRAY_SCALE_A + LEFT];
-        code = load_code<StoredScale>(
-            scales.data,
-            offset_of(scales, work.batch, (u32)row / ROWS_OF_SCALE, k / SCALE_DIVISOR));
+        return (const u8 *)scales.data +
+               SIZE * offset_of(scales, work.batch, row / ROWS_OF_SCALE, k / SCALE_DIVISOR);
     }
 
-    METHOD RowFactor factor(bool inside) const {
+    DEVICE void prefetch(const Arguments &arguments, Work work, int row, int k) {
+        prefetch_line(address(arguments, work, row, k));
+    }
+
+    template <class Row> METHOD void read(const Arguments &arguments, Work work, int k, Row row) {
+        const Array &scales = arguments.array[ARRAY_SCALE_A + LEFT];
+        const auto start = [&](int i) { return address(arguments, work, row(i), 0); };
+        lines.template read<SCALE_DIVISOR, STEP>(start, SIZE * scales.stride[0],
+                                                 SIZE * scales.stride[1], k, work.k_end);
+    }
+
+    METHOD RowFactor factor(int row, int i, int, bool inside) const {
+        const u32 code = lines.code(row, i);
         const Folding folding(inside ? code : 0, 0);
         return {{FOLD ? __byte_perm(folding.first(), folding.second(), 0x5410)
                       : __float_as_uint(inside ? segment_scale_of(code) : -0.0F)}};

@@ -1,6 +1,7 @@
 // A tile's sums, from narrow weights. They are the left operand, since only that can come from
-// registers, and TMA brings their codes as they are stored. While the tensor cores multiply one
-// slice, the next is widened.
+// registers, and TMA brings their codes as they are stored. A warpgroup widens a batch of up to two
+// slices while the tensor cores multiply another's, and then issues all of its instructions at
+// once.
 
 #include "format.cuh"
 #include "grid.cuh"
@@ -10,174 +11,172 @@
 #include "hopper/totals.cuh"
 #include "hopper/units.cuh"
 
-constexpr int CODE_ROW_BYTES = STAGE_DEPTH * WEIGHT_BITS / 8, RUNS = TILE_DEPTH / 32;
-// Slices alternate between two sets of registers.
-constexpr int UNROLLED = SLICES < 2 ? 2 : SLICES;
-// The instructions before a wait, and the waits in a slice.
-constexpr int BURST = LEFT_SEGMENT == 32 ? 2 : STEPS, BURSTS = STEPS / BURST;
-static_assert(CODE_ROW_BYTES <= ROW_BYTES && STAGE_DEPTH % (LEFT_SEGMENT + !LEFT_SEGMENT) == 0, "");
+constexpr int CODE_ROW_BYTES = STAGE_DEPTH * WEIGHT_BITS / 8;
+constexpr int BATCH_STEPS = (SLICES > 1 && LEFT_SEGMENT % 128 == 0 ? 2 : 1) * STEPS,
+              BATCHES = SLICES * STEPS / BATCH_STEPS;
+// The instructions that make one sum, if scales cut K.
+constexpr int BURST = LEFT_SEGMENT ? LEFT_SEGMENT / 16 : BATCH_STEPS, BURSTS = BATCH_STEPS / BURST;
+static_assert(CODE_ROW_BYTES <= ROW_BYTES && BATCH_STEPS % BURST == 0, "");
 
-// A thread's share of a slice as it is stored. The thread has two rows.
-struct StoredSlice {
-    WeightRun runs[RUNS][2];
-    RowFactor factors[STEPS][2];
+// Warpgroups issue their batches in turn. Otherwise they fall into step, and all widen at once.
+constexpr bool TAKES_TURNS = CONSUMERS > 1 && BURSTS == 1;
+
+// A thread's share of a batch as it is stored. The thread has two rows.
+struct StoredBatch {
+    WeightRun runs[BATCH_STEPS / 2][2];
+    RowFactor factors[BATCH_STEPS][2];
 };
 
-struct WideSlice {
-    u32 weights[STEPS][4];
-    float scales[BURSTS][2];
-};
+typedef u32 WideBatch[BATCH_STEPS][4];
 
-// A slice to multiply, and the next to widen.
-struct Turn {
-    int stage, slice;
-    Pipeline place;
-    const WideSlice &own;
-    const StoredSlice &stored;
-    WideSlice &next;
-};
+DEVICE void await_turn(int group) {
+    await_signal<256>(FIRST_FREE_SIGNAL + group);
+}
+
+DEVICE void pass_turn(int group) {
+    send_signal<256>(FIRST_FREE_SIGNAL + group);
+}
 
 struct WideningLoop {
     Consumer &consumer;
     Pipeline &pipeline;
     const int own_row = consumer.own_row();
     const float own_entry = table_entry_of_lane();
+    u32 unreleased = 0; // the barrier of a stage whose last batch has been issued
 
-    METHOD void read(StoredSlice &stored, const Pipeline &from, int slice) const {
+    METHOD void read(StoredBatch &stored, int batch) const {
         const u32 line = swizzled<CODE_ROW_BYTES>(own_row * CODE_ROW_BYTES);
+        if (batch == 0)
+            barrier_wait(pipeline.full(), pipeline.phase);
 #pragma unroll
-        for (int half = 0; half < 2; half++) {
+        for (int step = 0; step < BATCH_STEPS; step++)
 #pragma unroll
-            for (int run = 0; run < RUNS; run++)
-                stored.runs[run][half].read(from.left(0) + half * 8 * CODE_ROW_BYTES, line,
-                                            slice * RUNS + run);
-#pragma unroll
-            for (int step = 0; step < STEPS && FACTOR_DEPTH; step++)
-                stored.factors[step][half] =
-                    factor_at(from, own_row + half * 8, slice * TILE_DEPTH + step * 16);
-        }
-    }
-
-    METHOD void widen_step(const StoredSlice &stored, WideSlice &wide, int step) const {
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-            wide.weights[step][i] = stored.runs[step / 2][i % 2].pair(
-                step % 2 * 2 + i / 2, stored.factors[step][i % 2], own_entry);
-        pin(wide.weights[step]);
-    }
-
-    METHOD void end_widening(const StoredSlice &stored, WideSlice &wide) const {
-        finish_folding(stored.factors, wide.weights);
-#pragma unroll
-        for (int i = 0; i < 2 * BURSTS && LEFT_SEGMENT; i++)
-            wide.scales[i / 2][i % 2] =
-                __uint_as_float(stored.factors[i / 2 * BURST][i % 2].words[0]);
-        pin(wide.weights);
-    }
-
-    // A warp stalls at a wgmma until the tensor cores have read its registers. So each is followed
-    // by its share of the widening. After a slice's last, those of the slice before are done.
-    template <int WIDTH>
-    METHOD void multiply(Fragment &sums, const Turn &turn, int first, bool continues) const {
-#pragma unroll
-        for (int step = first; step < first + BURST; step++) {
-            begin_products();
-            multiply_accumulate<WIDTH>(sums, turn.own.weights[step],
-                                       consumer.right(turn.place, turn.slice, step),
-                                       continues || step > first);
-            commit_products();
-            await_products<STEPS>();
-            widen_step(turn.stored, turn.next, step);
-        }
-    }
-
-    METHOD void issue(Fragment &sums, const Turn &turn, int first, bool continues) const {
-        multiply_at_width(consumer.scheduler.cluster.width(), *this, sums, turn, first, continues);
-    }
-
-    // Calls take(turn) for each slice.
-    template <class Take> METHOD void each_slice(int stages, Take take) const {
-        StoredSlice stored;
-        WideSlice wide[2];
-        barrier_wait(pipeline.full(), pipeline.phase);
-        read(stored, pipeline, 0);
-#pragma unroll
-        for (int step = 0; step < STEPS; step++)
-            widen_step(stored, wide[0], step);
-        end_widening(stored, wide[0]);
-#pragma unroll 1
-        for (int first = 0; first < stages; first += UNROLLED / SLICES)
-#pragma unroll
-            for (int i = 0; i < UNROLLED; i++) {
-                const int stage = first + i / SLICES, slice = i % SLICES;
-                if (i >= SLICES && stage == stages)
-                    break;
-                const Pipeline place = pipeline;
-                Pipeline from = place; // after the last slice, this reads one that is never used
-                if (slice == SLICES - 1) {
-                    pipeline.advance();
-                    if (stage + 1 < stages) {
-                        barrier_wait(pipeline.full(), pipeline.phase);
-                        from.stage = pipeline.stage;
-                    }
-                }
-                read(stored, from, (slice + 1) % SLICES);
-                take(Turn{stage, slice, place, wide[i % 2], stored, wide[~i & 1]});
-                end_widening(stored, wide[~i & 1]);
+            for (int half = 0; half < 2; half++) {
+                const int k = (batch * BATCH_STEPS + step) * 16;
+                if constexpr (FACTOR_DEPTH != 0)
+                    stored.factors[step][half] = factor_at(pipeline, own_row + half * 8, k);
+                if (step % 2 == 0)
+                    stored.runs[step / 2][half].read(pipeline.left(0) + half * 8 * CODE_ROW_BYTES,
+                                                     line, k / 32);
             }
     }
 
-    // after(i) runs while stage i is multiplied.
-    template <class After> METHOD void sum(int stages, Fragment &sums, After after) const {
-        u32 previous = 0;
-        each_slice(stages, [&](const Turn &turn) {
-            issue(sums, turn, 0, turn.stage > 0 || turn.slice > 0);
-            if (turn.slice == 0 && turn.stage > 0)
-                consumer.release(previous);
-            previous = turn.place.empty();
-            if (turn.slice == 0)
-                after(turn.stage);
-        });
+    METHOD void widen(const StoredBatch &stored, WideBatch &wide) const {
+#pragma unroll
+        for (int step = 0; step < BATCH_STEPS; step++)
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                wide[step][i] = stored.runs[step / 2][i % 2].pair(
+                    step % 2 * 2 + i / 2, stored.factors[step][i % 2], own_entry);
+        finish_folding(stored.factors, wide);
+        pin(wide);
+    }
+
+    template <int WIDTH>
+    METHOD void multiply(Fragment &sums, const WideBatch &wide, int first, bool continues) const {
+        begin_products();
+#pragma unroll
+        for (int step = first; step < first + BURST; step++)
+            multiply_accumulate<WIDTH>(sums, wide[step % BATCH_STEPS],
+                                       consumer.right(pipeline, step / STEPS, step % STEPS),
+                                       continues || step > first);
+        commit_products();
+    }
+
+    // From the stage's step `first` on.
+    METHOD void issue(Fragment &sums, const WideBatch &wide, int first, bool continues) const {
+        const int group = consumer.warp / 4;
+        if constexpr (TAKES_TURNS)
+            await_turn(group);
+        multiply_at_width(consumer.scheduler.cluster.width(), *this, sums, wide, first, continues);
+        if constexpr (TAKES_TURNS)
+            pass_turn(group == CONSUMERS - 1 ? 0 : group + 1);
+    }
+
+    // For all that has been issued, which may end a stage.
+    METHOD void await(Fragment &sums, bool ends_stage) const {
         await_products<0>();
         pin(sums);
-        consumer.release(previous);
+        if (ends_stage)
+            consumer.release(unreleased);
     }
 
-    // Past K the sums are zero, and the scales are -0, so their product changes no total.
-    template <class After>
-    METHOD void sum_segments(int stages, Fragment &totals, After after) const {
+    // Calls take(stage, batch, stored) for each batch, and after(stage) while a stage's last is
+    // multiplied. A batch is read while the one before it is multiplied.
+    template <class Take, class After> METHOD void each_batch(int stages, Take take, After after) {
+        int stage = 0;
+#pragma unroll 1
+        do {
+#pragma unroll
+            for (int batch = 0; batch < BATCHES; batch++) {
+                StoredBatch stored;
+                read(stored, batch);
+                take(stage, batch, stored);
+            }
+            unreleased = pipeline.empty();
+            pipeline.advance();
+            after(stage);
+        } while (++stage < stages);
+    }
+
+    template <class After> METHOD void sum(int stages, Fragment &sums, After after) {
+        const auto take = [&](int stage, int batch, const StoredBatch &stored) {
+            WideBatch wide;
+            await(sums, stage > 0 && batch == 0);
+            widen(stored, wide);
+            issue(sums, wide, batch * BATCH_STEPS, stage > 0 || batch > 0);
+        };
+        each_batch(stages, take, after);
+        await(sums, true);
+    }
+
+    // Before the first sum, and past K, the sums are zero and the scales are -0. Their product
+    // changes no total.
+    METHOD void sum_segments(int stages, Fragment &totals) {
         Fragment sums;
+        float scales[2] = {-0.0F, -0.0F};
         start_sums<true>(sums);
-        each_slice(stages, [&](const Turn &turn) {
+        const auto add_sums = [&](bool ends_stage) {
+            await(sums, ends_stage);
+#pragma unroll
+            for (int at = 0; at < TILE_COLUMNS / 2; at++)
+                totals[at] = fused(sums[at], scales[at / 2 % 2], totals[at]);
+            pin(totals); // or the sums would be copied, to be added later
+        };
+        const auto take = [&](int stage, int batch, const StoredBatch &stored) {
+            WideBatch wide;
 #pragma unroll
             for (int burst = 0; burst < BURSTS; burst++) {
-                const int k = turn.slice * TILE_DEPTH + burst * BURST * 16;
-                issue(sums, turn, burst * BURST, !cuts_at<LEFT_SEGMENT>(k));
-                if (!cuts_at<LEFT_SEGMENT>(k + BURST * 16))
-                    continue;
-                await_products<0>();
-                pin(sums);
-                if (k + BURST * 16 == STAGE_DEPTH)
-                    consumer.release(turn.place.empty());
+                add_sums(stage > 0 && batch == 0 && burst == 0);
+                if (burst == 0)
+                    widen(stored, wide);
+                issue(sums, wide, batch * BATCH_STEPS + burst * BURST, false);
 #pragma unroll
-                for (int at = 0; at < TILE_COLUMNS / 2; at++)
-                    totals[at] = fused(sums[at], turn.own.scales[burst][at / 2 % 2], totals[at]);
+                for (int half = 0; half < 2; half++)
+                    scales[half] = __uint_as_float(stored.factors[burst * BURST][half].words[0]);
             }
-            if (turn.slice == SLICES - 1)
-                after(turn.stage);
-        });
+        };
+        each_batch(stages, take, [](int) {});
+        add_sums(true);
     }
 };
 
 DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer &storer,
                          Work work) {
-    const WideningLoop loop = {consumer, consumer.pipeline};
-    const int stages = divide_up(work.k_end - work.k_first, STAGE_DEPTH);
+    WideningLoop loop = {consumer, consumer.pipeline};
+    // The shuffle keeps the compiler from working this out again for every stage.
+    const int stages = __shfl_sync(~0U, divide_up(work.k_end - work.k_first, STAGE_DEPTH), 0);
     Chores chores(storer, stages);
     Fragment totals = {};
-    const auto after = [&](int stage) { chores.after(stage, consumer.scheduler, work); };
-    if constexpr (LEFT_SEGMENT != 0) {
-        loop.sum_segments(stages, totals, after);
+    [[maybe_unused]] const auto after = [&](int stage) {
+        chores.after(stage, consumer.scheduler, work);
+    };
+    if (TAKES_TURNS && consumer.warp / 4 == CONSUMERS - 1 && consumer.scheduler.is_at_first())
+        pass_turn(0);
+    if constexpr (LEFT_SEGMENT != 0) { // which leaves no registers for chores
+        loop.sum_segments(stages, totals);
+        consumer.scheduler.look_ahead();
+        storer.begin(work);
     } else if constexpr (LONG_PROMOTION != 0) {
         constexpr int SEGMENT_STAGES = LONG_PROMOTION / STAGE_DEPTH;
         Fragment sums;
@@ -192,6 +191,9 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
     } else {
         loop.sum(stages, totals, after);
     }
-    chores.end(work);
+    if (TAKES_TURNS && consumer.warp / 4 == 0 && storer.is_last)
+        await_turn(0);
+    if constexpr (LEFT_SEGMENT == 0)
+        chores.end(work);
     finish_tile<Total>(consumer, storer, work, totals);
 }

@@ -6,7 +6,6 @@ enum {
     RUN_BYTES = 16,  /* that a lane loads at once */
     MOST_WARPS = 16, /* on a multiprocessor, at 128 registers a thread */
     MOST_TILES = 16, /* of a block, whose totals are in shared memory */
-    STAGES = 3,      /* more only delay the first tiles */
     BARRIER_BYTES = 32,
     FEWEST_SEGMENTS = 4
 };
@@ -82,14 +81,21 @@ static tlmi_launch lay_out(tlm_plan *plan) {
     gpu->variant.threads = (int32_t)(32 * warps);
     gpu->lines[LEFT] = TILE;
     gpu->lines[RIGHT] = (int32_t)problem->extent[!plan->schedule.transposed];
-    gpu->stages = STAGES;
+    /* More only delay the first tiles, and the reads of their scales. */
+    gpu->stages = gpu->variant.weight_bits == 4 && gpu->lines[RIGHT] <= TILE / 2 ? 2 : 3;
     gpu->variant.shared_bytes = HOPPER_SHARED_BYTES;
     int64_t pipeline = (int64_t)gpu->stages * TILE * HOPPER_ROW_BYTES + BARRIER_BYTES,
             sums = (int64_t)TILE * TILE * sizeof(float);
-    const int shared_bytes =
-        (int)(HOPPER_SWIZZLE_ALIGNMENT + warps * (pipeline + 2 * (sums + sums / TILE)) +
-              divide_up(tiles, gpu->sharers) * sums);
-    return (tlmi_launch){gpu->sharers * batches, gpu->variant.threads, shared_bytes, 1, 2};
+    const int64_t needed = HOPPER_SWIZZLE_ALIGNMENT +
+                           warps * (pipeline + 2 * (sums + sums / TILE)) +
+                           divide_up(tiles, gpu->sharers) * sums;
+    /* Asking for more keeps blocks from crowding onto some multiprocessors while others are idle.
+     */
+    const int64_t blocks = gpu->sharers * batches,
+                  each = divide_up(blocks, plan->target.multiprocessors);
+    return (tlmi_launch){
+        blocks, gpu->variant.threads,
+        (int)max64(needed, HOPPER_SHARED_BYTES / (each + 1) + HOPPER_SWIZZLE_ALIGNMENT), 1, 2};
 }
 
 static tlm_status schedule(tlm_plan *plan, const tlmi_tiling *forced) {

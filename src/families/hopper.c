@@ -51,12 +51,12 @@ static int band_of(const tlm_plan *plan) {
 /* What the producer's warpgroup leaves. It needs more to stage the weights' factors. */
 static int consumer_registers(const tlmi_variant *variant) {
     if (variant->tile[0] > 128)
-        return 160;
+        return variant->factor_bytes ? 152 : 160;
     const bool has_totals = variant->long_promotion || variant->segment[0] || variant->segment[1];
     if (variant->tile[0] == 64 || !variant->factor_bytes || !variant->widens ||
         (has_totals && variant->tile[1] > 64))
         return 232;
-    return variant->tile[1] > 128 ? 224 : 208;
+    return variant->tile[1] > 128 ? 216 : 208;
 }
 
 static void describe_kernel(tlm_plan *plan, tlmi_hopper_kernel kernel, int factor_bytes) {

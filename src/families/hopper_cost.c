@@ -9,31 +9,31 @@ static const double costs[COST_TERMS][3] = {
     [COST_SHARED_WRITE]        = {0.464,  0.578,  0     },
     [COST_INTO_MULTIPROCESSOR] = {0.00184,0.342,  0     },
     [COST_STRADDLING]          = {1.96,   0.972,  2.26  }, /* more, if the pitch is no multiple of a line */
-    [COST_FROM_CACHE]          = {0.0163, 0.0101, 0.0179},
-    [COST_MULTICAST_COPY]      = {0.0146, 0.00925,0.0193}, /* in its place, if another block fetches it */
+    [COST_FROM_CACHE]          = {0.0163, 0.0101, 0.0142},
+    [COST_MULTICAST_COPY]      = {0.0146, 0.00925,0.0135}, /* in its place, if another block fetches it */
     [COST_FROM_MEMORY]         = {0.0484, 0.0504, 0     },
-    [COST_FROM_MEMORY_SHARED]  = {0.0645, 0.0529, 0.0375}, /* when several clusters ask for it */
-    [COST_IDLE]                = {0.594,  0.145,  5.18  }, /* a share more, times that of idle multiprocessors */
+    [COST_FROM_MEMORY_SHARED]  = {0.0645, 0.0529, 0.0961}, /* when several clusters ask for it */
+    [COST_IDLE]                = {0.594,  0.145,  0.00173}, /* a share more, times that of idle multiprocessors */
     /* For a slice: */
-    [COST_LATENCY]             = {1880,   1190,   1400  }, /* of a load, which the slices in flight divide */
+    [COST_LATENCY]             = {1880,   1190,   1340  }, /* of a load, which the slices in flight divide */
     [COST_ONE_CONSUMER]        = {105,    105,    105   }, /* the least that a lone chain of wgmma takes */
-    [COST_SHARING_SMALLER]     = {17.9,   9.85,   0.0108}, /* more, if a pair shares the smaller operand */
-    [COST_WIDENING]            = {0,      0,      241   }, /* for each consumer */
-    [COST_AWAITED]             = {0,      0.5,    0.766 }, /* the share of that which wgmma waits for; or for a promoted column */
+    [COST_SHARING_SMALLER]     = {17.9,   9.85,   4.34  }, /* more, if a pair shares the smaller operand */
+    [COST_WIDENING]            = {0,      0,      205   }, /* for each consumer */
+    [COST_AWAITED]             = {0,      0.5,    0.565 }, /* the share of that which wgmma waits for; or for a promoted column */
     /* For a tile: */
-    [COST_TILE]                = {720,    1050,   1580  },
+    [COST_TILE]                = {720,    1050,   1410  },
     [COST_UNHELD]              = {1300,   1300,   1300  }, /* more, if it is too large to wait in registers */
-    [COST_STORED_PIECE]        = {0.652,  2.06,   2.27  }, /* for a piece of a row */
-    [COST_EARLIER_BYTE]        = {0.0263, 0.0399, 0.0776}, /* for a byte of D, while the next tile loads */
-    [COST_LAST_BYTE]           = {0.0304, 0.0672, 0.0104},
-    [COST_GATHER]              = {207,    123,    646   }, /* for adding the parts of K */
-    [COST_GATHERED_BYTE]       = {0.0502, 0.0272, 0.0195},
-    [COST_GATHERED_COLUMN]     = {2.53,   3.07,   4.06  }, /* of each part, which one warp adds */
+    [COST_STORED_PIECE]        = {0.652,  2.06,   1.9   }, /* for a piece of a row */
+    [COST_EARLIER_BYTE]        = {0.0263, 0.0399, 0.0392}, /* for a byte of D, while the next tile loads */
+    [COST_LAST_BYTE]           = {0.0304, 0.0672, 0.0182},
+    [COST_GATHER]              = {207,    123,    0.216 }, /* for adding the parts of K */
+    [COST_GATHERED_BYTE]       = {0.0502, 0.0272, 0.00822},
+    [COST_GATHERED_COLUMN]     = {2.53,   3.07,   6.67  }, /* of each part, which one warp adds */
     /* For a launch: */
-    [COST_LAUNCH]              = {2570,   2000,   2580  },
-    [COST_MULTICAST_LAUNCH]    = {0.0182, 113,    266   },
-    [COST_CROWDED]             = {399,    229,    186   }, /* more, if the next kernel finds no room to start early */
-    [COST_CROWDED_CLUSTER]     = {0.963,  6.28,   18.5  }, /* then, for each block of a cluster */
+    [COST_LAUNCH]              = {2570,   2000,   2100  },
+    [COST_MULTICAST_LAUNCH]    = {0.0182, 113,    21.9  },
+    [COST_CROWDED]             = {399,    229,    400   }, /* more, if the next kernel finds no room to start early */
+    [COST_CROWDED_CLUSTER]     = {0.963,  6.28,   46.3  }, /* then, for each block of a cluster */
 };
 /* clang-format on */
 

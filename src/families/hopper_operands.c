@@ -11,7 +11,7 @@ bool tlmi_hopper_folds(const tlm_plan *plan, int side) {
 static bool decodes_in_registers(const tlmi_problem *problem) {
     const tlm_encoding *encoding = &problem->encoding;
     return encoding->code_bits == 4 && !encoding->transposed && problem->k >= LONG_RECORD &&
-           problem->k % CODE_RUN == 0 && tlmi_has_regular_groups(encoding, problem->k) &&
+           problem->k % CODE_RUN == 0 && !encoding->has_index && encoding->group % 16 == 0 &&
            !(encoding->has_zeros && encoding->minimum);
 }
 

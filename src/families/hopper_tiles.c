@@ -33,7 +33,7 @@ static const kernel_shape kernels[][24] = {
                        {128, 128}, {128, 112}, {128, 96}, {128, 80}, {128, 64}, {128, 48}, {128, 32},
                        {64, 128}, {64, 112}, {64, 96}, {64, 64}, {64, 48}, {64, 32}},
     [LOOP_WIDENING] = {{128, 256}, {128, 192}, {128, 128}, {128, 64}, {128, 32},
-                       {64, 128}, {64, 64}, {64, 32}}};
+                       {192, 192}, {192, 128}, {64, 128}, {64, 64}, {64, 32}}};
 /* clang-format on */
 
 /* The policy asks for the instruction's own chain, which short parts would in effect promote. */
@@ -72,7 +72,9 @@ static int widest_tile(const tlmi_hopper_product *self, int rows) {
     if (rows > 128) {
         const bool is_simple = self->operand_bytes == 2 && self->d_bytes == 2 &&
                                !self->has_long_promotion && !self->splits && !self->gates &&
-                               plan->problem.activation <= TLM_RELU && !has_costly_epilogue(plan);
+                               !tlmi_has_scaling(&plan->arithmetic, SCALING_SEGMENT) &&
+                               !(widens && has_c) && plan->problem.activation <= TLM_RELU &&
+                               !has_costly_epilogue(plan);
         return !is_simple ? 0 : has_c ? 128 : 192;
     }
     const bool stages_scales =
@@ -247,11 +249,15 @@ static search search_tilings(const tlmi_hopper_product *self, bool tries_all) {
     return found;
 }
 
+static search search_until_one_fits(const tlmi_hopper_product *self) {
+    const search found = search_tilings(self, false);
+    return isinf(found.least) ? search_tilings(self, true) : found;
+}
+
 tlmi_tiling tlmi_hopper_cheapest(const tlmi_hopper_product *self) {
     if (has_many_parts(self))
         return (tlmi_tiling){{SPLIT_ROWS, SPLIT_COLUMNS}};
-    const search found = search_tilings(self, false);
-    return isinf(found.least) ? search_tilings(self, true).best : found.best;
+    return search_until_one_fits(self).best;
 }
 
 /* Whole blocks of scales, and whole stages of narrow weights. */
@@ -284,8 +290,7 @@ int64_t tlmi_hopper_filling(const tlm_plan *plan) {
     if (!may_gather_to_fill(plan))
         return 0;
     tlmi_hopper_product self = tlmi_hopper_describe(plan, false);
-    double least = search_tilings(&self, false).least;
-    least = isinf(least) ? search_tilings(&self, true).least : least;
+    double least = search_until_one_fits(&self).least;
     int64_t best = 0;
     for (int i = 0; i < COUNT_OF(counts); i++) {
         self.parts = counts[i];

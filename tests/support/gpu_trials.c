@@ -331,6 +331,23 @@ static void add_widening(void) {
     }
 }
 
+/* A row's scales are read in the widest units that their pitch allows: 8, 2 and 1 bytes here. There
+ * are more tiles than blocks, so the warps' turns go on from one tile to the next. */
+static void add_scale_pitches(void) {
+    static const int64_t depths[] = {768, 832, 864};
+    for (int i = 0; i < 2 * COUNT_OF(depths); i++) {
+        trial self = hopper(TLM_BF16, TLM_E2M1X2, TLM_BF16, "");
+        self.m = i < 3 ? 1000 : 330;
+        self.n = i < 3 ? 2200 : 9000;
+        self.part_length = self.k = depths[i % 3];
+        self.scale[1] = (trial_scale){TLM_E8M0, 1, 32};
+        self.tiling = (tlmi_tiling){{i < 3 ? 128 : 192, i < 3 ? 112 : 144}};
+        self.dense = true;
+        add(self);
+        trials[added - 1].seed = 2 * (COLUMNS + (uint64_t)LAYOUTS * i); /* the scales run along K */
+    }
+}
+
 static void add_few_rows(void) {
     static const int64_t depths[] = {1024, 4096, 5152, 1570, 9030, 2080};
     for (int i = 0; i < 16; i++) {
@@ -492,12 +509,16 @@ static void add_records(void) {
     for (int i = 0; i < 20; i++) {
         static const int32_t widths[] = {256, 48, 112, 144, 16, 224, 80};
         trial self = with_records(i);
+        const bool may_be_tall = self.d != TLM_F32 && (i % 7 == 2 || i % 7 == 3);
         self.m = 270;
         self.n = 300;
         self.k = 32 * (16 + 3 * i);
         self.part_length = i % 4 == 1 && widths[i % 7] < 128 ? 256 : self.k;
-        self.tiling =
-            (tlmi_tiling){{i % 7 == 4 ? 64 : 128, widths[i % 7]}, i % 4 == 2 ? MULTICAST_RIGHT : 0};
+        self.tiling = (tlmi_tiling){{i % 7 == 4    ? 64
+                                     : may_be_tall ? 192
+                                                   : 128,
+                                     widths[i % 7]},
+                                    i % 4 == 2 ? MULTICAST_RIGHT : 0};
         self.part_length = self.k > 8 * self.part_length ? 512 : self.part_length;
         add(self);
     }
@@ -633,6 +654,7 @@ const trial *gpu_trials(int *count) {
         add_splits();
         add_long_sums();
         add_widening();
+        add_scale_pitches();
         add_few_rows();
         add_integer_weights();
         add_thin();
