@@ -4,6 +4,7 @@
 #include "record.h"
 
 CONSTANT int DECODED_RUN = 8;
+LOOKUP u32 TABLE_ENTRIES[16] = {CODE_TABLE};
 
 DEVICE Record record_for(u32 length) {
     return record_of({CODE_BITS, GROUP, OUTER_GROUPS, GroupScale::BITS / 8, GroupMinimum::BITS / 8,
@@ -74,8 +75,7 @@ struct Decoder {
 
     // Without a table, a code goes into the last places of 2^23: GPUs are slow to convert integers.
     DEVICE float entry(u32 code) {
-        const u32 table[16] = {CODE_TABLE};
-        return tlm::bit_cast<float>(HAS_TABLE ? table[code % 16] : 0x4b000000 | code);
+        return tlm::bit_cast<float>(HAS_TABLE ? TABLE_ENTRIES[code % 16] : 0x4b000000 | code);
     }
 
     DEVICE float value(float entry, GroupFactors of_group) {

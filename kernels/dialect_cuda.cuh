@@ -8,7 +8,8 @@ typedef double f64, Factor;
 #define METHOD __device__ __forceinline__
 #define DEVICE __attribute__((unused)) static METHOD
 #define CONSTANT constexpr
-#define GIVEN const // the kernel's argument
+#define LOOKUP __attribute__((unused)) static __device__ const // a table, indexed at run time
+#define GIVEN const                                            // the kernel's argument
 #define GLOBAL
 #define SHARED
 #define OWN // one thread's

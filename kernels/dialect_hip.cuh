@@ -9,6 +9,7 @@ typedef double f64, Factor;
 #define METHOD __attribute__((device, always_inline)) inline
 #define DEVICE __attribute__((unused)) static METHOD
 #define CONSTANT constexpr
+#define LOOKUP __attribute__((unused, device)) static const
 #define GIVEN const
 #define GLOBAL
 #define SHARED

@@ -7,6 +7,7 @@ typedef long i64;
 #define METHOD __attribute__((always_inline)) inline
 #define DEVICE __attribute__((unused)) static METHOD
 #define CONSTANT constant constexpr
+#define LOOKUP __attribute__((unused)) CONSTANT
 #define GIVEN const constant
 #define GLOBAL device
 #define SHARED threadgroup

@@ -23,6 +23,23 @@ template <class F = ToScale> DEVICE Code<To> code_at(GIVEN Conversion &job, Plac
     }
 }
 
+// Adjacent codes of up to 8 bits are read at once, if they are aligned.
+DEVICE void read_run(GIVEN Conversion &job, i64 at, OWN Value<From> *values) {
+    constexpr int WIDTH = From::BITS == 4 ? 4 : 8, BYTES = CONVERSION_RUN * WIDTH / 8;
+    GLOBAL const u8 *first = (GLOBAL const u8 *)job.from.data + (at >> (WIDTH == 4));
+    if (From::BITS <= 8 && job.from.stride[job.along] == 1 && (u64)first % BYTES == 0 &&
+        at * WIDTH % 8 == 0) {
+        const auto codes = *(GLOBAL const Bits<8 * BYTES> *)first;
+#pragma unroll
+        for (int i = 0; i < CONVERSION_RUN; i++)
+            values[i] = decode<From>(codes >> i * WIDTH & ((1 << WIDTH) - 1));
+    } else {
+#pragma unroll
+        for (int i = 0; i < CONVERSION_RUN; i++)
+            values[i] = load<From>(job.from.data, at + i * job.from.stride[job.along]);
+    }
+}
+
 // Two codes of 4 bits share a byte, and a run starts with a whole one. A last half stays as it is.
 DEVICE void write_run(GIVEN Conversion &job, Place first) {
     constexpr int SHARERS = To::BITS == 4 ? 2 : 1;
@@ -30,9 +47,7 @@ DEVICE void write_run(GIVEN Conversion &job, Place first) {
         if (is_wide_run(job, first)) {
             const i64 at = element_at(job.from, first);
             Value<From> values[CONVERSION_RUN];
-#pragma unroll
-            for (int i = 0; i < CONVERSION_RUN; i++)
-                values[i] = load<From>(job.from.data, at + i * job.from.stride[job.along]);
+            read_run(job, at, values);
             write_wide_run(job, first, values);
             return;
         }

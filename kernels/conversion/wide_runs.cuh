@@ -19,14 +19,29 @@ DEVICE bool is_wide_run(GIVEN Conversion &job, Place first) {
            (block == 1 || block % CONVERSION_RUN == 0 || block >= job.extent[job.along]);
 }
 
-template <class T>
+// Whether a product in f32 gives the same bits as one in f64: it is the one rounding, or exact.
+CONSTANT bool F32_SUFFICES = From::BITS > 0 && From::BITS <= 8 && FromScale::BITS > 0 &&
+                             FromScale::BITS <= 32 && !IS_INTEGER<To> &&
+                             (To::BITS == 32 || (To::BITS == 16 && FromScale::KIND == EXPONENT));
+
+template <class T, class Scale = FromScale>
 DEVICE void write_wide_run(GIVEN Conversion &job, Place first, const T (&values)[CONVERSION_RUN]) {
     GIVEN Matrix &scales = job.from_scales;
     const i64 at = scale_at(scales, first),
               step = scales.block[job.along] == 1 ? scales.stride[job.along] : 0;
     WideRun run;
+    if constexpr (F32_SUFFICES) {
+        float scale = load<Scale>(scales.data, at);
 #pragma unroll
-    for (int i = 0; i < CONVERSION_RUN; i++)
-        run.codes[i] = encode<To>(times_scale(job, values[i], at + i * step));
+        for (int i = 0; i < CONVERSION_RUN; i++) {
+            if (i > 0 && step)
+                scale = load<Scale>(scales.data, at + i * step);
+            run.codes[i] = encode<To>(times((float)values[i], scale));
+        }
+    } else {
+#pragma unroll
+        for (int i = 0; i < CONVERSION_RUN; i++)
+            run.codes[i] = encode<To>(times_scale(job, values[i], at + i * step));
+    }
     *(GLOBAL WideRun *)run_at(job, first) = run;
 }
