@@ -3,6 +3,7 @@
 import copy
 import functools
 import itertools
+import json
 import math
 import random
 from collections.abc import Callable, Iterator
@@ -152,19 +153,21 @@ def scaled(given: Draw, scaling: str) -> Iterator[Case]:
 
 
 def humming_entry(given: Draw, x: Tensor, weight: Tensor, config: dict, nbytes: int) -> Entry:
+    """It gets the kernel that it would choose. Left alone, it would compile those for every M."""
     from humming.layer import HummingLayer
+    from humming.tune import get_heuristics_config
 
-    def load() -> Any:
-        n, k = weight.shape
-        layer = HummingLayer(shape_n=n, shape_k=k, weight_config={**config}, torch_dtype=x.dtype)
-        layer.to(x.device).load_from_unquantized(weight)
-        return layer
-
-    layers = given.copies(nbytes, load)
-    values = layers[0].weight_schema.dequant_tensors(layers[0].state_dict())
-    for layer in layers:
-        layer.transform()
-    return Entry([lambda i: layers[i](x)], len(layers), x, values.T)
+    n, k = weight.shape
+    layer = HummingLayer(
+        shape_n=n, shape_k=k, weight_config={**config}, torch_dtype=x.dtype, pad_n_to_multiple=128
+    )
+    layer.to(x.device).load_from_unquantized(weight)
+    values = layer.weight_schema.dequant_tensors(layer.state_dict())
+    layer.transform()
+    table = get_heuristics_config(layer.humming_config)
+    tuning = json.dumps([row for row in table if row[0] < len(x) <= row[1]])
+    layers = given.copies(nbytes, lambda: copy.deepcopy(layer))
+    return Entry([lambda i: layers[i](x, tuning_config=tuning)], len(layers), x, values.T)
 
 
 def weight_entries(given: Draw, x: Tensor, weight: Tensor, name: str) -> dict:
