@@ -42,9 +42,10 @@ struct Scales {
     METHOD void prefetch() const {
         constexpr u32 SECTOR = 32 / sizeof(*next);
         const Array &array = share.arguments.array[ARRAY_SCALE_A + LEFT];
-        const u32 sectors = divide_up(divide_up(share.work.k_end, SCALE_DIVISOR), SECTOR);
+        const u32 sectors = divide_up(divide_up(share.arguments.k, SCALE_DIVISOR), SECTOR);
 #pragma unroll 1
-        for (u32 i = threadIdx.x; FACTOR_DEPTH && i < share.rows * sectors; i += THREADS)
+        for (u32 i = share.work.part * THREADS + threadIdx.x;
+             FACTOR_DEPTH && i < share.rows * sectors; i += share.arguments.part_count * THREADS)
             prefetch_line((const Code<StoredScale> *)array.data +
                           offset_of(array, share.work.batch,
                                     (share.first_row + i / sectors) / ROWS_OF_SCALE,

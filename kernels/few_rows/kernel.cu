@@ -3,7 +3,8 @@
 // Each warp of a block takes one segment of K, which is 128 bytes of every weight row, and keeps
 // that segment of the other operand in registers while it runs down the block's tiles of 16 weight
 // rows. A lane reads 16 adjacent bytes of a row at a time, and that is the plan's order of k. After
-// each tile the warps' sums are added to the totals, in order. A longer K takes several passes.
+// each tile the warps' sums are added to the totals, in order. A longer K takes several passes,
+// and its halves may go to the two blocks of a cluster.
 
 #include "epilogue.cuh"
 #include "few_rows/loads.cuh"
@@ -147,7 +148,7 @@ template <int HALVES> struct MainLoop {
 #pragma unroll 1
         for (int stage = 0; stage < share.arguments.stages; stage++)
             stream.request(stage);
-        for (int first = 0; first < share.work.k_end; first += PASS_DEPTH) {
+        for (int first = share.work.k_first; first < share.work.k_end; first += PASS_DEPTH) {
             const bool inside = warp * PROMOTION < share.work.k_end - first;
             scales.begin_pass(first + warp * PROMOTION);
             if (inside)
@@ -157,24 +158,34 @@ template <int HALVES> struct MainLoop {
                 sum_tile(tile, inside, scales);
         }
         accumulate_tile();
-        __syncthreads();
     }
 };
 
+// Of this total in the cluster's two blocks. The sum starts from +0.
+DEVICE float sum_of_halves(const float *total) {
+    const u32 address = __cvta_generic_to_shared(total);
+    return __fadd_rn(__fadd_rn(0, read_from_block(address, 0)), read_from_block(address, 1));
+}
+
+// The blocks of a cluster share its rows.
 DEVICE void store_totals(const Share &share, Shared &shared, int warp) {
     constexpr int ROW_WARPS = 4, COLUMN_WARPS = WARPS / ROW_WARPS;
     const Epilogue epilogue(share.arguments, share.work);
-    for (int row = threadIdx.x % 32 + warp % ROW_WARPS * 32;
-         row < share.rows && warp < ROW_WARPS * COLUMN_WARPS; row += ROW_WARPS * 32) {
+    const bool has_parts = share.arguments.part_count > 1;
+    const int each = has_parts ? (share.rows + 1) / 2 : share.rows;
+    const int first = share.work.part * each, end = min(first + each, share.rows);
+    for (int row = first + threadIdx.x % 32 + warp % ROW_WARPS * 32;
+         row < end && warp < ROW_WARPS * COLUMN_WARPS; row += ROW_WARPS * 32) {
         const Line of_row = epilogue.line<LEFT>(share.first_row + row);
         const float *totals =
             shared.totals((u32)row / TILE_ROWS) + place_of((u32)row % TILE_ROWS, 0);
 #pragma unroll 4
         for (int i = 0; i < TILE_COLUMNS; i += COLUMN_WARPS) {
             const int column = i + warp / ROW_WARPS;
+            const float *total = totals + place_of(0, column);
             if (column < share.work.end[RIGHT])
-                epilogue.store(totals[place_of(0, column)], share.first_row + row, column, of_row,
-                               epilogue.line<RIGHT>(column));
+                epilogue.store(has_parts ? sum_of_halves(total) : *total, share.first_row + row,
+                               column, of_row, epilogue.line<RIGHT>(column));
         }
     }
 }
@@ -190,7 +201,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS)
     // Blocks start on different segments, so that they do not all ask for one line at once.
     const int warp = __shfl_sync(~0U, (threadIdx.x / 32 + blockIdx.x) % WARPS, 0),
               lane = threadIdx.x % 32;
-    const Share share = {arguments, even_share(arguments, blockIdx.x)};
+    const bool has_parts = arguments.part_count > 1;
+    Work work = even_share(arguments, cluster_number());
+    if (has_parts)
+        take_part(arguments, cluster_rank(), work);
+    const Share share = {arguments, work};
+    const int k = work.k_first + warp * PROMOTION;
     const u32 boxes = pipelines + warp * pipeline_bytes,
               barriers = __cvta_generic_to_shared(shared.barriers[warp]);
     if (lane < arguments.stages)
@@ -203,11 +219,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS)
     publish_to_bulk();
     __syncthreads();
     if (share.work.end[RIGHT] <= 8)
-        MainLoop<1>{share, {share, left, right, boxes, barriers, warp * PROMOTION}, shared, warp}
-            .sum();
+        MainLoop<1>{share, {share, left, right, boxes, barriers, k}, shared, warp}.sum();
     else
-        MainLoop<2>{share, {share, left, right, boxes, barriers, warp * PROMOTION}, shared, warp}
-            .sum();
+        MainLoop<2>{share, {share, left, right, boxes, barriers, k}, shared, warp}.sum();
 
+    if (has_parts)
+        cluster_barrier();
+    else
+        __syncthreads();
     store_totals(share, shared, warp);
+    if (has_parts) { // the others may still be reading this block's totals
+        cluster_arrive();
+        cluster_wait();
+    }
 }

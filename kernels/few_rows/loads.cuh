@@ -8,7 +8,7 @@ constexpr int WARPS = THREADS / 32, PASS_DEPTH = WARPS * PROMOTION, ROUNDS_OF_TI
 constexpr int RUN = 128 / WEIGHT_BITS, SUMS = TILE_ROWS * TILE_COLUMNS;
 constexpr int BOX_BYTES = TILE_ROWS * ROW_BYTES, RIGHT_BOXES = PROMOTION / 64, MOST_STAGES = 3;
 static_assert(TILE_ROWS == 16 && TILE_COLUMNS == 16 && PROMOTION == 4 * RUN * ROUNDS_OF_TILE, "");
-static_assert(!SPLITS, "the work starts at k = 0");
+static_assert(!SPLITS, "parts of K never pass through the workspace");
 
 // The tile's row that stands for the instruction's. Neighbours then read from different banks.
 DEVICE int row_for(int row) {

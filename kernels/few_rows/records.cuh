@@ -15,7 +15,7 @@ constexpr int READS = SHARES_GROUPS ? 1 : 2 * ROUNDS_OF_TILE;
 // The groups of a lane's two rows, for each round of a tile. They are read a tile ahead.
 struct Scales {
     const Share &share;
-    const Record at = record_for(share.work.k_end);
+    const Record at = record_for(share.arguments.k);
     const u8 *const records =
         first_record(share.arguments, share.work) + share.first_row * at.bytes;
     int k; // of this lane's first run
@@ -39,7 +39,8 @@ struct Scales {
     METHOD void prefetch() const {
         const u32 sectors = divide_up(at.bytes - at.scales + 16, 32);
 #pragma unroll 1
-        for (u32 i = threadIdx.x; i < share.rows * sectors; i += THREADS)
+        for (u32 i = share.work.part * THREADS + threadIdx.x; i < share.rows * sectors;
+             i += share.arguments.part_count * THREADS)
             prefetch_line(records + i / sectors * at.bytes +
                           lesser(at.scales + i % sectors * 32, at.bytes - 1));
     }

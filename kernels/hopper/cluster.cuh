@@ -48,9 +48,7 @@ struct Cluster {
     }
 
     METHOD u32 number() const {
-        u32 found;
-        asm("mov.u32 %0, %%clusterid.x;" : "=r"(found));
-        return found;
+        return cluster_number();
     }
     METHOD u32 count() const {
         u32 found;

@@ -91,6 +91,12 @@ DEVICE u32 cluster_rank() {
     return rank;
 }
 
+DEVICE u32 cluster_number() {
+    u32 number;
+    asm("mov.u32 %0, %%clusterid.x;" : "=r"(number));
+    return number;
+}
+
 // The same place in the shared memory of the cluster's block `rank`.
 DEVICE u32 in_block(u32 address, u32 rank) {
     asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
@@ -104,6 +110,20 @@ DEVICE void cluster_arrive() {
 
 DEVICE void cluster_wait() {
     asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
+}
+
+// This one publishes everything.
+DEVICE void cluster_barrier() {
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+DEVICE float read_from_block(u32 address, u32 rank) {
+    float value;
+    asm volatile("ld.shared::cluster.f32 %0, [%1];"
+                 : "=f"(value)
+                 : "r"(in_block(address, rank))
+                 : "memory");
+    return value;
 }
 
 // Both addresses are from in_block. The barrier counts the 16 bytes.

@@ -53,12 +53,41 @@ static void rank(const tlm_plan *plan, tlmi_choice *offer) {
             offer->rate = (int)max64(offer->rate, tlmi_rate(other, &plan->target) + 1);
 }
 
+/* Passes over K are made equal. */
+static int64_t warps_for(int64_t segments) {
+    return divide_up(segments, divide_up(segments, MOST_WARPS));
+}
+
+/* An estimate of the time, in the boxes that a warp of the busiest block reads. Each takes a little
+ * longer as more warps share the multiprocessor. */
+static double boxes_with(const tlm_plan *plan, int side, int64_t segments, int parts) {
+    const double gathering = 0.6;
+    const tlmi_problem *problem = &plan->problem;
+    const int64_t warps = warps_for(segments), passes = divide_up(segments, warps);
+    const int64_t tiles = divide_up(divide_up(problem->extent[side], TILE) * problem->batches,
+                                    plan->target.multiprocessors / parts);
+    const double of_other_side = 0.25 + (double)problem->extent[!side] / TILE;
+    return (double)passes * ((double)tiles + of_other_side) * (double)(warps + MOST_WARPS) /
+               (2 * MOST_WARPS) +
+           (parts > 1 ? gathering : 0);
+}
+
+/* Halves of K share out few tiles more evenly, and each block reads less of the other operand. */
+static int64_t part_length(const tlm_plan *plan, int side) {
+    const int64_t segments = divide_up(plan->problem.k, plan->arithmetic.promotion),
+                  half = divide_up(segments, 2);
+    const bool gains = segments > MOST_WARPS && plan->target.multiprocessors > 1 &&
+                       boxes_with(plan, side, half, 2) < boxes_with(plan, side, segments, 1);
+    return gains ? half * plan->arithmetic.promotion : 0;
+}
+
 static void order(tlm_plan *plan) {
     tlmi_arithmetic *arithmetic = &plan->arithmetic;
     const int side = serves(plan, 1);
     arithmetic->interleave = values_in(plan, side, RUN_BYTES);
     arithmetic->interleave_side = side;
     arithmetic->promotion = values_in(plan, side, HOPPER_ROW_BYTES);
+    arithmetic->part_length = part_length(plan, side);
 }
 
 static bool tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling) {
@@ -69,11 +98,12 @@ static bool tiling_at(const tlm_plan *plan, int index, tlmi_tiling *tiling) {
 static tlmi_launch lay_out(tlm_plan *plan) {
     const tlmi_problem *problem = &plan->problem;
     tlmi_gpu_schedule *gpu = &plan->schedule.gpu;
-    int64_t segments = divide_up(problem->k, plan->arithmetic.promotion);
-    int64_t warps = divide_up(segments, divide_up(segments, MOST_WARPS));
+    const int parts = (int)tlmi_part_count(plan);
+    int64_t warps = warps_for(divide_up(tlmi_part_end(plan, 0), plan->arithmetic.promotion));
     int64_t batches = max64(problem->batch_extent[0], 1) * max64(problem->batch_extent[1], 1);
     int64_t tiles = divide_up(problem->extent[plan->schedule.transposed], TILE);
-    int64_t resident = max64(plan->target.multiprocessors * (MOST_WARPS / warps) / batches, 1);
+    int64_t resident =
+        max64(plan->target.multiprocessors / parts * (MOST_WARPS / warps) / batches, 1);
     int64_t most_tiles = min64(MOST_TILES, warps);
     gpu->sharers = (int32_t)min64(tiles, round_up(divide_up(tiles, most_tiles), resident));
     tlmi_set_tiling(plan, (tlmi_tiling){.extent = {TILE, TILE}});
@@ -91,17 +121,18 @@ static tlmi_launch lay_out(tlm_plan *plan) {
                            divide_up(tiles, gpu->sharers) * sums;
     /* Asking for more keeps blocks from crowding onto some multiprocessors while others are idle.
      */
-    const int64_t blocks = gpu->sharers * batches,
+    const int64_t blocks = gpu->sharers * batches * parts,
                   each = divide_up(blocks, plan->target.multiprocessors);
     return (tlmi_launch){
         blocks, gpu->variant.threads,
-        (int)max64(needed, HOPPER_SHARED_BYTES / (each + 1) + HOPPER_SWIZZLE_ALIGNMENT), 1, 2};
+        (int)max64(needed, HOPPER_SHARED_BYTES / (each + 1) + HOPPER_SWIZZLE_ALIGNMENT), parts, 2};
 }
 
 static tlm_status schedule(tlm_plan *plan, const tlmi_tiling *forced) {
     (void)forced;
     const int weights = plan->arithmetic.interleave_side;
     TRY(tlmi_begin_gpu_schedule(plan, weights));
+    plan->schedule.gpu.variant.splits = false;
     plan->schedule.gpu.variant.weight_bits = tlmi_hopper_weight_bits(plan, weights);
     for (int side = 0; side < 2; side++)
         TRY(tlmi_hopper_load(plan, side,

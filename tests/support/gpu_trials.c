@@ -337,11 +337,11 @@ static void add_scale_pitches(void) {
     static const int64_t depths[] = {768, 832, 864};
     for (int i = 0; i < 2 * COUNT_OF(depths); i++) {
         trial self = hopper(TLM_BF16, TLM_E2M1X2, TLM_BF16, "");
-        self.m = i < 3 ? 1000 : 330;
+        self.m = i < 3 ? 1100 : 330;
         self.n = i < 3 ? 2200 : 9000;
         self.part_length = self.k = depths[i % 3];
         self.scale[1] = (trial_scale){TLM_E8M0, 1, 32};
-        self.tiling = (tlmi_tiling){{i < 3 ? 128 : 192, i < 3 ? 112 : 144}};
+        self.tiling = (tlmi_tiling){{i < 3 ? 128 : 192, i < 3 ? 144 : 128}};
         self.dense = true;
         add(self);
         trials[added - 1].seed = 2 * (COLUMNS + (uint64_t)LAYOUTS * i); /* the scales run along K */
@@ -376,6 +376,16 @@ static void add_few_rows(void) {
     mirrored.n = 3;
     mirrored.k = 2000;
     add(mirrored);
+}
+
+/* With few tiles and a long K, the two blocks of a cluster each sum half of it. */
+static void add_halves(trial self) {
+    tlm_plan *plan;
+    self.kernel = "few-rows";
+    if (trial_plan(&self, "sm_90", &plan) != TLM_OK || tlmi_part_count(plan) != 2)
+        abort();
+    tlm_plan_destroy(plan);
+    add(self);
 }
 
 /* In both kernels that widen in registers, to both types, with scales by column and by block. */
@@ -507,9 +517,9 @@ static trial with_records(int turn) {
 
 static void add_records(void) {
     for (int i = 0; i < 20; i++) {
-        static const int32_t widths[] = {256, 48, 112, 144, 16, 224, 80};
+        static const int32_t widths[] = {256, 48, 128, 144, 16, 224, 80};
         trial self = with_records(i);
-        const bool may_be_tall = self.d != TLM_F32 && (i % 7 == 2 || i % 7 == 3);
+        const bool may_be_tall = self.d != TLM_F32 && i % 7 == 2;
         self.m = 270;
         self.n = 300;
         self.k = 32 * (16 + 3 * i);
@@ -527,9 +537,23 @@ static void add_records(void) {
         self.kernel = "few-rows";
         self.m = 1 + i * 7 % 16;
         self.n = i ? 100 + 33 * i : 9000;
-        self.k = 32 * (32 + 17 * i);
+        self.k = 32 * (32 + 3 * i * i + 7 * i);
         self.batch[1] = i == 7 ? 3 : 0;
         add(self);
+    }
+}
+
+static void add_long_few_rows(void) {
+    for (int i = 0; i < 6; i++) {
+        trial self =
+            i < 3 ? with_records(i) : hopper(TLM_BF16, i < 5 ? TLM_E2M1X2 : TLM_I8, TLM_BF16, "");
+        if (i >= 3)
+            self.scale[1] = i < 5 ? (trial_scale){TLM_E8M0, 1, 32} : (trial_scale){TLM_F32, 1, 128};
+        self.m = 1 + 3 * i;
+        self.n = i % 2 ? 3000 : 77;
+        self.k = 8192 - 96 * i;
+        self.bias = i % 2 ? self.a : TLM_TYPE_NONE;
+        add_halves(self);
     }
 }
 
@@ -664,6 +688,7 @@ const trial *gpu_trials(int *count) {
         add_widths();
         add_gathered();
         add_records();
+        add_long_few_rows();
         add_groups();
         add_gates();
         add_small();
