@@ -17,10 +17,7 @@ constexpr bool CAN_HOLD = (D_BYTES == 2 || D_BYTES == 4) && BULK_STORE && !SPLIT
                           !LONG_PROMOTION && !HAS_SEGMENTS &&
                           (!HAS_C || (WIDE_C && sizeof(Real) == 4)) && !HAS_COSTLY_STEP;
 constexpr bool IS_PLAIN = !HAS_BIAS && !HAS_SCALE[0] && !HAS_SCALE[1] && !HAS_C && !GROUPS_ROWS;
-constexpr int OTHER_REGISTERS = WIDENS                     ? (SLICES > 1 ? 96 : 80)
-                                : HAS_C                    ? 48
-                                : IS_PLAIN && D_BYTES == 2 ? 24
-                                                           : 40;
+constexpr int OTHER_REGISTERS = WIDENS ? 96 : HAS_C ? 48 : IS_PLAIN && D_BYTES == 2 ? 24 : 40;
 constexpr int REGISTERS_FOR_SUMS = CONSUMER_REGISTERS - OTHER_REGISTERS;
 constexpr int MOST_HELD = (REGISTERS_FOR_SUMS - TILE_COLUMNS / 2) / (CHUNK_BYTES / 8);
 constexpr int HELD_CHUNKS = !CAN_HOLD || MOST_HELD < 0 ? 0

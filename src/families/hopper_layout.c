@@ -116,8 +116,12 @@ tlmi_hopper_product tlmi_hopper_describe(const tlm_plan *plan, bool sees_memory)
 }
 
 static int slices_of(const tlmi_hopper_product *self, int rows, int widest) {
-    if (self->loop == LOOP_WIDENING)
-        return widest > 128 ? 1 : widest > 64 || self->weight_bits == 8 ? 2 : 4;
+    if (self->loop == LOOP_WIDENING) {
+        const bool lacks_memory = self->weight_bits == 8 && self->parts > 1;
+        return widest > (lacks_memory ? 128 : 192)     ? 1
+               : widest > 64 || self->weight_bits == 8 ? 2
+                                                       : 4;
+    }
     if (rows + widest > 192 || self->plan->arithmetic.in_planes ||
         (rows > 64 && self->loop == LOOP_PROMOTED))
         return 1;
@@ -132,7 +136,9 @@ tlmi_hopper_kernel tlmi_hopper_kernel_for(const tlmi_hopper_product *self, tlmi_
     const bool takes_lines =
         self->loop == LOOP_PLAIN && self->operand_bytes == 1 && self->d_bytes == 4;
     tlmi_hopper_kernel kernel = {width, width, is_fine ? 8 : takes_lines ? 32 : 16};
-    if (self->loop != LOOP_PROMOTED && !self->splits && !self->gates &&
+    /* With narrower tiles, three warpgroups would only wait for their widening. */
+    const bool is_tall = self->loop == LOOP_WIDENING && rows > 128;
+    if (self->loop != LOOP_PROMOTED && !self->splits && !self->gates && !is_tall &&
         !tlmi_has_scaling(&self->plan->arithmetic, SCALING_SEGMENT) &&
         self->along_k[!self->left ^ tiling.turned]) {
         const int span = width <= 64 && (rows == 64 || self->loop == LOOP_WIDENING) ? 32 : 64;

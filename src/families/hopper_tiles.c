@@ -33,7 +33,7 @@ static const kernel_shape kernels[][24] = {
                        {128, 128}, {128, 112}, {128, 96}, {128, 80}, {128, 64}, {128, 48}, {128, 32},
                        {64, 128}, {64, 112}, {64, 96}, {64, 64}, {64, 48}, {64, 32}},
     [LOOP_WIDENING] = {{128, 256}, {128, 192}, {128, 128}, {128, 64}, {128, 32},
-                       {192, 192}, {192, 128}, {64, 128}, {64, 64}, {64, 32}}};
+                       {192, 128}, {64, 128}, {64, 64}, {64, 32}}};
 /* clang-format on */
 
 /* The policy asks for the instruction's own chain, which short parts would in effect promote. */
