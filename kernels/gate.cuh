@@ -30,24 +30,37 @@ DEVICE Real gate_factor(GIVEN Arguments &arguments, int id, int bias_id, Batch b
     return value;
 }
 
+CONSTANT int GATE_THREADS = 256, GATE_COLUMNS = 4; // for each thread
+
 // Any grid will do. A block takes a run of one row's columns at a time.
-KERNEL(tilemma_gate, 256, 1) {
+KERNEL(tilemma_gate, GATE_THREADS, 1) {
     GIVEN Array &d = arguments.array[ARRAY_D];
-    const u32 rows = arguments.extent[0], runs = divide_up(arguments.extent[1], 256);
+    const u32 rows = arguments.extent[0], columns = arguments.extent[1];
+    const u32 runs = divide_up(columns, GATE_THREADS * GATE_COLUMNS);
     await_previous_kernel();
     for (u64 item = BLOCK_INDEX; item < (u64)batches_of_d(arguments) * rows * runs;
          item += BLOCK_COUNT) {
-        const int column = (int)(item % runs) * 256 + THREAD_INDEX, row = item / runs % rows;
-        if (column >= arguments.extent[1])
+        const u64 line = item / runs;
+        const u32 matrix = line < rows ? 0 : line / rows, row = line - (u64)matrix * rows;
+        const u32 first = (u32)(item - line * runs) * GATE_THREADS * GATE_COLUMNS + THREAD_INDEX;
+        if (first >= columns)
             continue;
-        Batch batch = batch_at(arguments, item / runs / rows);
+        Batch batch = batch_at(arguments, matrix);
         if constexpr (GROUPS_ROWS)
             batch.index[0] = group_of_row(arguments, row);
-        Real value = 0;
-        if (batch.index[0] >= 0)
-            value =
-                gated(gate_factor<GateBias>(arguments, ARRAY_A, ARRAY_BIAS, batch, row, column),
-                      gate_factor<UpBias>(arguments, ARRAY_B, ARRAY_UP_BIAS, batch, row, column));
-        ((GLOBAL Code<GatedD> *)d.data)[offset_of(d, batch, row, column)] = encode<GatedD>(value);
+        // All is read before anything is stored, so that the loads are under way together.
+        Real factors[GATE_COLUMNS][2] = {};
+#pragma unroll
+        for (int i = 0; i < GATE_COLUMNS && batch.index[0] >= 0; i++) {
+            const int column = lesser(first + i * GATE_THREADS, columns - 1);
+            factors[i][0] =
+                gate_factor<GateBias>(arguments, ARRAY_A, ARRAY_BIAS, batch, row, column);
+            factors[i][1] =
+                gate_factor<UpBias>(arguments, ARRAY_B, ARRAY_UP_BIAS, batch, row, column);
+        }
+#pragma unroll
+        for (int i = 0; i < GATE_COLUMNS && first + i * GATE_THREADS < columns; i++)
+            ((GLOBAL Code<GatedD> *)d.data)[offset_of(d, batch, row, first + i * GATE_THREADS)] =
+                encode<GatedD>(batch.index[0] < 0 ? (Real)0 : gated(factors[i][0], factors[i][1]));
     }
 }
