@@ -64,7 +64,8 @@ def time_calls(calls: Calls, rounds: int, length: float = 0.02) -> dict[str, lis
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
-            await_quiet()
+            if not torch.cuda.is_initialized():
+                await_quiet()
             times[name].append(sample(call, counts[name]))
     return times
 

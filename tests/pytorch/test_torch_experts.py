@@ -58,6 +58,23 @@ def test_a_choice_of_no_expert_adds_nothing_and_no_token_is_fine(device):
     assert experts(x[:0], choices[:0], shares[:0]).shape == (0, 96)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_every_way_to_sum_the_experts_agrees_with_stock(device, dtype):
+    """Without gradients, one token and several each have a shorter way."""
+    stock = small("qwen3_moe", dtype).model.layers[0].mlp.experts.to(device)
+    experts = operators.swap_linear(copy.deepcopy(stock))
+    x, shares = (torch.rand(3, width, device=device, dtype=dtype) for width in (96, 3))
+    choices = torch.tensor([[5, 0, 3], [2, 7, 2], [1, 4, 6]], device=device)
+    expected = stock.float()(x.float(), choices, shares.float())
+    found = [experts(x, choices, shares)]
+    with torch.no_grad():
+        found.append(experts(x, choices, shares))
+        found.append(
+            torch.cat([experts(*(y[i, None] for y in (x, choices, shares))) for i in range(3)])
+        )
+    assert max(error(y, expected) for y in found) < 4 * torch.finfo(dtype).eps + 1e-6
+
+
 @pytest.mark.parametrize(("weights", "fuse"), [(None, True), ("mxfp4", False), ("int4", True)])
 def test_the_host_reads_no_routing(weights, fuse):
     """A whole graph can be traced only if no value decides what runs."""

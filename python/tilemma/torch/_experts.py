@@ -6,12 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling
+from torch.nn.functional import embedding_bag
 
 from . import _invariant, _joining
 from ._codes import Codes
 from ._extended import Factor
 from ._holder import Holder
-from ._product import extended_linear
+from ._product import extended_linear, multiply
 from ._weight import QuantizedWeight
 
 
@@ -81,11 +82,21 @@ class Experts(Holder):
         ordered, order = choices.reshape(-1).sort(stable=True)
         experts = torch.arange(down.weight.shape[0], device=ordered.device, dtype=ordered.dtype)
         offsets = torch.searchsorted(ordered, experts, right=True, out_int32=True)
-        rows = tokens.index_select(0, order // chosen)
+        is_plain = not (is_invariant or is_compiling() or needs_gradient(tokens, shares))
+        is_alone = is_plain and count == 1  # its rows are all alike, and only shares need sorting
+        rows = tokens.expand(chosen, -1) if is_alone else tokens.index_select(0, order // chosen)
         mode = _invariant.Invariant(is_strict) if is_invariant else nullcontext()
         results = extended_linear(self._inner(rows, offsets, mode), down, self.policy, offsets)
-        results = torch.empty_like(results).index_copy_(0, order, results)
-        results = results.view(count, chosen, results.shape[1])
+        if is_alone:
+            return multiply(shares.index_select(1, order), results, False, None, tokens.dtype, "")
+        numbers = torch.arange(count * chosen, device=order.device)
+        places = torch.empty_like(order).scatter_(0, order, numbers)
+        is_alike = shares.dtype == results.dtype == tokens.dtype
+        if is_plain and is_alike and not (tokens.is_cpu or results.requires_grad):
+            return embedding_bag(  # one kernel gathers and sums
+                places.view(count, chosen), results, mode="sum", per_sample_weights=shares
+            )
+        results = results.index_select(0, places).view(count, chosen, results.shape[1])
         if is_invariant or tokens.is_cpu:
             return _invariant.product(shares.unsqueeze(1), results).squeeze(1).to(tokens.dtype)
         return (results * shares.unsqueeze(2)).sum(1).to(tokens.dtype)
