@@ -58,6 +58,25 @@ def test_every_read_sees_the_values(device, weights, mode):
     assert operators.report(layer)[0].weights == weights
 
 
+@pytest.mark.parametrize("weights", ["int8", "fp8"])
+@pytest.mark.parametrize("policy", ["", "weight_arithmetic=wide"])
+def test_a_bf16_gradient_passes_through_row_scales_and_then_the_codes(device, weights, policy):
+    layer = nn.Linear(70, 40, device=device, dtype=torch.bfloat16)
+    layer = operators.swap_linear(layer, policy, weights=weights)
+    x = torch.randn(2, 5, 70, device=device, dtype=torch.bfloat16, requires_grad=True)
+    gradient = torch.randn(2, 5, 40, device=device, dtype=torch.bfloat16)
+    codes, scales = layer.weight.elements, layer.weight.scales
+    if policy:
+        factors = gradient, codes.float() * scales
+    else:
+        factors = (gradient * scales.T).bfloat16(), codes
+    expected = tilemma.matmul(*factors, out_dtype=torch.bfloat16)
+    assert error(expected, gradient.double() @ (codes.double() * scales)) < 2**-7
+    torch._dynamo.reset()
+    for own in (layer, torch.compile(layer, backend="aot_eager", fullgraph=True)):
+        assert torch.equal(torch.autograd.grad(own(x), x, gradient)[0], expected)
+
+
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 @pytest.mark.parametrize("write", WRITES)
 def test_a_write_leaves_the_layer_unquantised(device, write, mode):
