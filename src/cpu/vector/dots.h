@@ -145,6 +145,8 @@ ALWAYS_INLINE bool multiply_dots(tlmi_word_kind word, const tlmi_thin_block *giv
     quad_bits marks = {0};
     if (block.columns == 1) {
         marks = multiply_dot_rows((tile_shape){word, 1, 1}, &block, start, &row);
+    } else if (block.columns == 2 && block.rows == 1) { /* repeated columns would be read */
+        marks = multiply_dot_rows((tile_shape){word, 1, 2}, &block, start, &row);
     } else {
         if (block.left_ahead)
             marks = multiply_dot_rows((tile_shape){word, DOT_ROWS, DOT_COLUMNS, .fetches = true},
