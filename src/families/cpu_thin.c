@@ -76,6 +76,12 @@ static bool hardware_fetches(const tlm_plan *plan, int which, int64_t run) {
              streamed_bytes(plan, which) <= FAR_CACHES * plan->target.cache_kib * 1024.0));
 }
 
+/* The cores that have AVX-512 without bf16 are Intel's. They stall through a block's worth of
+ * prefetches, which then hide nothing. */
+static bool prefetches_in_bulk(const tlm_plan *plan) {
+    return plan->target.architecture != AVX512;
+}
+
 static void choose_blocks(const tlm_plan *plan, tlmi_thin_schedule *thin) {
     const tlmi_word_kind word = tlmi_microkernel_of(plan)->word;
     const int64_t size = tlmi_word_bytes(word), rows = tlmi_cpu_extent(plan, 0),
@@ -105,7 +111,7 @@ static void choose_blocks(const tlm_plan *plan, tlmi_thin_schedule *thin) {
                                 most / ((thin->extent[0] + right_columns) * run)),
                           1);
     for (int which = LEFT; which <= RIGHT; which++)
-        thin->fetches[which] = streams[which] && !thin->streams_left &&
+        thin->fetches[which] = streams[which] && !thin->streams_left && prefetches_in_bulk(plan) &&
                                thin->extent[which] * run <= 2L * BLOCK_BYTES &&
                                !hardware_fetches(plan, which, run);
 }
