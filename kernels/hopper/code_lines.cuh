@@ -7,10 +7,11 @@ template <class F, int ROWS, int COUNT> struct CodeLines {
     static constexpr int SIZE = F::BITS / 8, BYTES = COUNT * SIZE, WORDS = (BYTES + 3) / 4;
     static constexpr int WIDEST = BYTES < 16 ? BYTES : 16,
                          MIDDLE = SIZE == 1 && BYTES > 2 ? 2 : SIZE;
+    static constexpr int PART_BYTES = BYTES < 4 ? BYTES : 4;
     u32 words[ROWS][WORDS];
 
     struct alignas(WIDEST) Wide {
-        Bits < WIDEST<4 ? 8 * WIDEST : 32> parts[(WIDEST + 3) / 4];
+        Bits<8 * PART_BYTES> parts[(WIDEST + 3) / 4];
     };
 
     // row(i) + offset(byte) is the address of that byte of line i.
@@ -36,8 +37,7 @@ template <class F, int ROWS, int COUNT> struct CodeLines {
                 u32 word = 0;
 #pragma unroll
                 for (int byte = 0; byte < 4 && byte < BYTES; byte += UNIT)
-                    word |= (u32) * (const Bits<8 * UNIT> *)(row(i) + offset(at + byte))
-                            << 8 * byte;
+                    word |= u32{*(const Bits<8 * UNIT> *)(row(i) + offset(at + byte))} << 8 * byte;
 #pragma unroll
                 for (int j = 0; j < WORDS; j++)
                     words[i][j] = j + 1 < WORDS ? words[i][(j + 1) % WORDS] : word;

@@ -122,10 +122,12 @@ template <int STAGES, int ROWS> struct FactorTurn {
     }
 };
 
-template <class Turn =
-              FactorTurn<WIDENS && STAGE_DEPTH<256 ? 256 / STAGE_DEPTH : 1, TILE_ROWS / 32>>
-                  DEVICE void stage_factors(const Arguments &arguments, Pipeline pipeline,
-                                            Scheduler scheduler, int warp) {
+// Parts of K are multiples of the longest turn, for narrow weights.
+constexpr int LONGEST_TURN = WIDENS ? 256 / STAGE_DEPTH : 1; // in stages
+
+template <class Turn = FactorTurn<LONGEST_TURN, TILE_ROWS / 32>>
+DEVICE void stage_factors(const Arguments &arguments, Pipeline pipeline, Scheduler scheduler,
+                          int warp) {
     if constexpr (FACTOR_DEPTH != 0 && Turn::FITS) {
         Turn::prefetch(arguments, scheduler, warp);
         await_previous_kernel();

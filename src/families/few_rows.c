@@ -119,8 +119,7 @@ static tlmi_launch lay_out(tlm_plan *plan) {
     const int64_t needed = HOPPER_SWIZZLE_ALIGNMENT +
                            warps * (pipeline + 2 * (sums + sums / TILE)) +
                            divide_up(tiles, gpu->sharers) * sums;
-    /* Asking for more keeps blocks from crowding onto some multiprocessors while others are idle.
-     */
+    /* Asking for more keeps blocks from crowding onto a few of the multiprocessors. */
     const int64_t blocks = gpu->sharers * batches * parts,
                   each = divide_up(blocks, plan->target.multiprocessors);
     return (tlmi_launch){
