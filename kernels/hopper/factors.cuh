@@ -90,13 +90,12 @@ template <int STAGES, int ROWS> struct FactorTurn {
     // The warp's first turn, while the previous kernel ends.
     DEVICE void prefetch(const Arguments &arguments, Scheduler scheduler, int warp) {
         Work work;
-        if constexpr (WIDENS && !GROUPS_ROWS)
-            if (scheduler.next(work))
+        if (!scheduler.next(work))
+            return;
 #pragma unroll 1
-                for (int row = threadIdx.x % 32; row < TILE_ROWS; row += 32)
-                    Codes::prefetch(arguments, work,
-                                    min(work.first[LEFT] + row, work.end[LEFT] - 1),
-                                    min(work.k_first + warp * DEPTH, work.k_end - 1));
+        for (int row = threadIdx.x % 32; row < TILE_ROWS; row += 32)
+            Codes::prefetch(arguments, work, min(work.first[LEFT] + row, work.end[LEFT] - 1),
+                            min(work.k_first + warp * DEPTH, work.k_end - 1));
     }
 
     // A warp starts to write only when the one before it has ended. Otherwise it could mistake an
@@ -129,7 +128,8 @@ template <class Turn = FactorTurn<LONGEST_TURN, TILE_ROWS / 32>>
 DEVICE void stage_factors(const Arguments &arguments, Pipeline pipeline, Scheduler scheduler,
                           int warp) {
     if constexpr (FACTOR_DEPTH != 0 && Turn::FITS) {
-        Turn::prefetch(arguments, scheduler, warp);
+        if constexpr (WIDENS && !GROUPS_ROWS)
+            Turn::prefetch(arguments, scheduler, warp);
         await_previous_kernel();
         Turn::run(arguments, pipeline, scheduler, warp);
     } else if constexpr (FACTOR_DEPTH != 0) {
