@@ -15,9 +15,8 @@ ASM = re.compile(r'asm(?: volatile)?\(\s*((?:"[^"]*"\s*)+)(.*?)\);', re.S)
 
 
 def call_for(found):
-    name = re.search(r"[a-z]\w+(?:\.\w+|::\w+)*", re.sub(r"\{\.reg.*@p", "", found[1], flags=re.S))[
-        0
-    ]
+    statements = re.sub(r"\{\.reg(.*@p|[^;]*;)", "", found[1], flags=re.S)
+    name = re.search(r"[a-z]\w+(?:\.\w+|::\w+)*", statements)[0]
     if name.startswith("mma"):
         scales = ", 0, 0, scale_a, scale_b" * ("scale" in name)
         return f'd = host::builtin{"_plainly" * bool(scales)}("{name}", a, b, d{scales});'

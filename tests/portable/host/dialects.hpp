@@ -75,6 +75,13 @@ inline float half_of(unsigned pair, int half) {
 inline void mul_rn_bf16x2(unsigned &product, unsigned a, unsigned b) {
     cvt_rn_bf16x2_f32(product, half_of(a, 1) * half_of(b, 1), half_of(a, 0) * half_of(b, 0));
 }
+inline void sub_rn_bf16x2(unsigned &rest, unsigned a, unsigned b) {
+    cvt_rn_bf16x2_f32(rest, half_of(a, 1) - half_of(b, 1), half_of(a, 0) - half_of(b, 0));
+}
+inline void mov_b32(unsigned &low_twice, unsigned &high_twice, unsigned pair) {
+    low_twice = (pair & 0xffff) * 0x10001;
+    high_twice = (pair >> 16) * 0x10001;
+}
 inline void fma_rn_bf16x2(unsigned &sum, unsigned a, unsigned b, unsigned c) {
     cvt_rn_bf16x2_f32(sum, half_of(a, 1) * half_of(b, 1) + half_of(c, 1),
                       half_of(a, 0) * half_of(b, 0) + half_of(c, 0));
