@@ -3,11 +3,13 @@
     python bench/formats.py TEXT_FILE [--model NAME] [--threads N] [--only FORMAT ...]
 
 Tilemma quantises its own formats while loading. NF4 comes from bitsandbytes, and GGUF's types from
-the gguf package, a layer at a time. Embeddings and the tied head stay in bf16 throughout.
+the gguf package, a layer at a time. Those that it cannot write need llama.cpp's llama-quantize on
+the path. Embeddings and the tied head stay in bf16 throughout.
 """
 
 import argparse
 import statistics
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -22,6 +24,7 @@ from tilemma.transformers import load
 
 OWN = ["bf16", "fp8", "int8", "mxfp4", "nvfp4", "int4"]
 GGUF = ["Q8_0", "Q5_0", "Q4_0"]
+LLAMA_CPP = ["Q6_K", "Q5_K_M", "Q4_K_M", "IQ4_NL"]
 POLICIES = ["", "quantize_a=int8"]
 WINDOW, WINDOWS, NEW_TOKENS, ROUNDS = 512, 4, 24, 3
 
@@ -33,6 +36,14 @@ def open_model(name: str, format: str, folder: Path) -> Any:
     if format in GGUF:
         path = folder / "model.gguf"
         write_gguf(stock(name), path, lambda key: format if "_proj" in key else "F32")
+        return load(path, dtype=torch.bfloat16)
+    if format in LLAMA_CPP:
+        whole, path = folder / "whole.gguf", folder / "model.gguf"
+        write_gguf(stock(name), whole, lambda key: "F32")
+        keeping = ["--token-embedding-type", "f32", "--output-tensor-type", "f32"]
+        subprocess.run(
+            ["llama-quantize", *keeping, whole, path, format], check=True, capture_output=True
+        )
         return load(path, dtype=torch.bfloat16)
     settings = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
     stock(name, quantization_config=settings).save_pretrained(folder)
@@ -63,7 +74,7 @@ def main() -> None:
     parser.add_argument("text", type=Path)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--only", nargs="+", default=[*OWN, "nf4", *GGUF])
+    parser.add_argument("--only", nargs="+", default=[*OWN, "nf4", *GGUF, *LLAMA_CPP])
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     tilemma.set_num_threads(options.threads)
