@@ -60,17 +60,13 @@ def test_every_read_sees_the_values(device, weights, mode):
 
 @pytest.mark.parametrize("weights", ["int8", "fp8"])
 @pytest.mark.parametrize("policy", ["", "weight_arithmetic=wide"])
-def test_a_bf16_gradient_passes_through_row_scales_and_then_the_codes(device, weights, policy):
+def test_a_bf16_gradient_through_row_scales_is_rounded_only_once(device, weights, policy):
     layer = nn.Linear(70, 40, device=device, dtype=torch.bfloat16)
     layer = operators.swap_linear(layer, policy, weights=weights)
     x = torch.randn(2, 5, 70, device=device, dtype=torch.bfloat16, requires_grad=True)
     gradient = torch.randn(2, 5, 40, device=device, dtype=torch.bfloat16)
     codes, scales = layer.weight.elements, layer.weight.scales
-    if policy:
-        factors = gradient, codes.float() * scales
-    else:
-        factors = (gradient * scales.T).bfloat16(), codes
-    expected = tilemma.matmul(*factors, out_dtype=torch.bfloat16)
+    expected = tilemma.matmul(gradient, codes.float() * scales, out_dtype=torch.bfloat16)
     assert error(expected, gradient.double() @ (codes.double() * scales)) < 2**-7
     torch._dynamo.reset()
     for own in (layer, torch.compile(layer, backend="aot_eager", fullgraph=True)):

@@ -82,12 +82,6 @@ class Codes(NamedTuple):
         return self.elements.dtype == torch.uint8 and not self.encoding
 
     @property
-    def has_row_scales(self) -> bool:
-        """Whether these are one matrix of whole bytes, and a float for each of its outputs."""
-        is_by_row = self.scales.shape == (len(self.elements), 1) and self.scales.dtype in FLOATS
-        return is_by_row and not (self.encoding or self.is_nibbles)
-
-    @property
     def nbytes(self) -> int:
         return self.elements.nbytes + self.scales.nbytes
 

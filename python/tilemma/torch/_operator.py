@@ -1,6 +1,5 @@
 """The operator tilemma::matmul, with its derivatives and its rule for vmap."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,6 @@ from torch.utils.flop_counter import register_flop_formula
 
 from .. import _arrays, _native
 from .._native import Error
-from .._policy import Policy
 from . import _codes
 from ._weight import QuantizedWeight, takes_over
 
@@ -97,34 +95,6 @@ def as_rows(x: Tensor) -> Tensor:
     return x if x.dim() == 2 else x.reshape(x.shape[:-1].numel(), x.shape[-1])
 
 
-@functools.lru_cache
-def _wants_wide_weights(policy: str) -> bool:
-    return Policy.parse(policy).weight_arithmetic == "wide"
-
-
-def _factors_of_gradient(
-    gradient: Tensor, b: Tensor, transposed: bool, policy: str, is_direct: bool
-) -> tuple[Tensor, Tensor, bool]:
-    """The operands of the product that gives a's gradient, and whether the second is transposed.
-
-    With a scale for each output, a layer is a product and then a scaling. Like any other step, that
-    has a gradient of the result's type. f16 lacks the range for it.
-    """
-    may_part = gradient.dtype == torch.bfloat16 and not b.requires_grad
-    found = b.held() if may_part and isinstance(b, QuantizedWeight) else None
-    if (
-        not found
-        or found[1] == transposed
-        or not found[0].has_row_scales
-        or _wants_wide_weights(policy)
-    ):
-        return gradient, b, not transposed
-    elements, scales = found[0][:2]
-    if is_direct:
-        return torch.mul(gradient, scales.mT, out=torch.empty_like(gradient)), elements, False
-    return (gradient * scales.mT).to(gradient.dtype), elements, False
-
-
 class Product(torch.autograd.function._SingleLevelFunction):
     """Like the derivative of one of PyTorch's own operators, it serves one transform at a time."""
 
@@ -155,11 +125,10 @@ class Product(torch.autograd.function._SingleLevelFunction):
         of_a = of_b = of_bias = None
         if for_a:
             shape, dtype = ctx.a
-            factors = _factors_of_gradient(gradient, b, transposed, policy, is_direct)
             if gradient.shape[:-2] == shape[:-2]:
-                of_a = call(*factors, None, dtype, policy)
+                of_a = call(gradient, b, not transposed, None, dtype, policy)
             else:
-                of_a = summed(call(*factors, None, wide(dtype), policy), *ctx.a)
+                of_a = summed(call(gradient, b, not transposed, None, wide(dtype), policy), *ctx.a)
         if for_b:
             # Against one matrix, the batches are just more rows.
             left, right = (as_rows(a), as_rows(gradient)) if b.dim() == 2 else (a, gradient)
