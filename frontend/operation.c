@@ -68,7 +68,7 @@ void operation_clear(operation *self) {
         self->arrays[role].data = NULL;
     }
     self->stated_blocks[A] = self->stated_blocks[B] = false;
-    self->depth[A] = self->depth[B] = 0;
+    self->depth[A] = self->depth[B] = self->nibble_columns = 0;
     self->packed = NULL;
     self->encoding.code_bits = 0;
 }
@@ -91,14 +91,21 @@ static plane plane_of(const array *source, bool has_rows, bool has_columns) {
     return found;
 }
 
+/* The axis along which an operand of e2m1x2 has two values in a byte. */
+static int nibble_axis(const operation *self, bool side) {
+    return side == A || self->nibble_columns;
+}
+
 /* A vector is a row as A, and a column as B. */
 static plane operand_plane(const operation *self, bool side) {
     const array *source = &self->arrays[side];
     plane found = plane_of(source, source->rank > 1 || side == B, source->rank > 1 || side == A);
     if (source->type == TLM_E2M1X2) {
-        found.extent[!side] *= 2;
-        found.stride[side == B] *= 2;
+        found.extent[nibble_axis(self, side)] *= 2;
+        found.stride[!nibble_axis(self, side)] *= 2;
     }
+    if (side == B && self->nibble_columns)
+        found.extent[1] = self->nibble_columns;
     if (self->depth[side == B])
         found.extent[!side] = self->depth[side == B];
     return found;
@@ -354,10 +361,11 @@ static bool describe_operand(operation *self, bool side, const tlm_matrix **matr
         return !self->arrays[SCALE_B].type || describe_scale(self, B, found);
     }
     if (self->arrays[side].type == TLM_E2M1X2) {
-        if (found.stride[!side] != 1 && found.extent[!side] > 2 && array_count(&self->arrays[side]))
+        const int axis = nibble_axis(self, side);
+        if (found.stride[axis] != 1 && found.extent[axis] > 2 && array_count(&self->arrays[side]))
             return reject(self, "%s is e2m1x2, so its bytes must be adjacent along K",
                           array_names[side]);
-        found.stride[!side] = 1;
+        found.stride[axis] = 1;
     }
     broadcast_batches(self, side, found.batch_rank);
     *matrix = set_matrix(self, side, found);
@@ -401,8 +409,11 @@ bool operation_check_stated(operation *self, bool side) {
     const plane held = plane_of(source, true, true), counts = plane_of(scales, true, true);
     const plane found = operand_plane(self, side);
     const int64_t depth = self->depth[side];
+    const int axis = nibble_axis(self, side);
     bool fits = source->rank >= 2 && scales->rank >= 2 &&
-                held.extent[!side] == (source->type == TLM_E2M1X2 ? (depth + 1) / 2 : depth) &&
+                (source->type == TLM_E2M1X2 ? held.extent[axis] == (found.extent[axis] + 1) / 2 &&
+                                                  found.extent[!side] == depth
+                                            : held.extent[!side] == depth) &&
                 blocks_fit(self->blocks[side], found.extent, counts.extent);
     char own[SHAPE_TEXT_BYTES], other[SHAPE_TEXT_BYTES];
     return fits || reject(self,

@@ -31,6 +31,7 @@ typedef struct {
      * honoured or refused, and others are inferred from the scales' shape. */
     int64_t blocks[2][2];
     bool stated_blocks[2];
+    int64_t nibble_columns;   /* if not 0, B's N, along which its e2m1x2 runs instead of K */
     int64_t depth[2];         /* if not 0, an operand's K, which in e2m1x2 may be odd */
     const tlm_packed *packed; /* B, whose array then has only a type and a shape */
     tlm_encoding encoding;    /* of B, if its code_bits are not 0 */

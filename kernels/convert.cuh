@@ -8,6 +8,7 @@
 
 constexpr int SQUARE = 64, RUN_LENGTH = 8, CONVERT_THREADS = 256;
 constexpr int LINES_AT_ONCE = CONVERT_THREADS * RUN_LENGTH / SQUARE;
+template <int SIDE> constexpr int PLANES_OF = SIDE ? PLANES : PLANES_OF_A;
 static_assert(PLANES == 1 || PROMOTION == SQUARE, "a square has one segment of each plane");
 
 template <class F> struct alignas(F::BITS < 16 ? F::BITS : 16) PackedRun {
@@ -60,7 +61,8 @@ template <class F> DEVICE void store_values(Code<F> *target, float (&values)[RUN
     store_codes<F>(target, codes);
 #pragma unroll
     for (int i = 0; i < RUN_LENGTH; i++)
-        values[i] -= decode<F>(codes[i]);
+        values[i] =
+            SCALE_INTO_A && !isfinite(decode<F>(codes[i])) ? 0 : values[i] - decode<F>(codes[i]);
 }
 
 template <class F> DEVICE float value_of(u32 code) {
@@ -82,9 +84,14 @@ template <class F> DEVICE float value_of(u32 code) {
 
 template <int SIDE>
 DEVICE float folded_scale(const Arguments &arguments, Batch batch, int outer, int k) {
-    return times(segment_scale<SIDE, SIDE ? FOLD_B : FOLD_A>(arguments, whole_of(arguments, batch),
-                                                             outer, min(k, arguments.k - 1)),
-                 1.0F / (1 << (SIDE ? FOLD_SHIFT_B : FOLD_SHIFT_A)));
+    if constexpr (SIDE == 0 && SCALE_INTO_A != 0) // past K, zeros must stay zeros
+        return k < arguments.k
+                   ? segment_scale<1, SCALE_INTO_A>(arguments, whole_of(arguments, batch), 0, k)
+                   : 0;
+    else
+        return times(segment_scale<SIDE, SIDE ? FOLD_B : FOLD_A>(
+                         arguments, whole_of(arguments, batch), outer, min(k, arguments.k - 1)),
+                     1.0F / (1 << (SIDE ? FOLD_SHIFT_B : FOLD_SHIFT_A)));
 }
 
 DEVICE bool is_below_planes(float value) {
@@ -96,12 +103,13 @@ DEVICE bool is_below_planes(float value) {
 template <int SIDE, class From, class To, bool ALONG_K>
 DEVICE void convert_run(const Arguments &arguments, Batch batch, int outer, int k,
                         const u32 (&codes)[RUN_LENGTH], float scale) {
-    constexpr int FOLD = SIDE ? FOLD_B : FOLD_A;
+    constexpr int FOLD = SIDE ? FOLD_B : FOLD_A + SCALE_INTO_A, COUNT = PLANES_OF<SIDE>;
     const Array &to = arguments.loaded[SIDE];
     Code<To> *target =
         (Code<To> *)to.data +
-        (offset_of(to, batch, outer, k + k / SQUARE * SQUARE * (PLANES - 1)) >> (To::BITS == 4));
-    if constexpr (From::BITS == To::BITS && From::BIAS == To::BIAS && From::KIND == To::KIND) {
+        (offset_of(to, batch, outer, k + k / SQUARE * SQUARE * (COUNT - 1)) >> (To::BITS == 4));
+    if constexpr (From::BITS == To::BITS && From::BIAS == To::BIAS && From::KIND == To::KIND &&
+                  COUNT == 1) {
         store_codes<To>(target, codes);
     } else {
         float values[RUN_LENGTH];
@@ -115,8 +123,8 @@ DEVICE void convert_run(const Arguments &arguments, Batch batch, int outer, int 
                 values[i] = __uint_as_float(NAN_BITS);
         }
 #pragma unroll
-        for (int plane = 0; plane < PLANES; plane++)
-            store_values<To>(target + (PLANES - 1 - plane) * SQUARE, values);
+        for (int plane = 0; plane < COUNT; plane++)
+            store_values<To>(target + (COUNT - 1 - plane) * SQUARE, values);
     }
 }
 
@@ -179,7 +187,7 @@ DEVICE void convert_side(const Arguments &arguments) {
         for (int round = 0; round < ROUNDS; round++) {
             at[TO_ALONG_K] = first[TO_ALONG_K] + along;
             at[!TO_ALONG_K] = first[!TO_ALONG_K] + across + round * LINES_AT_ONCE;
-            if ((PLANES > 1 || at[TO_ALONG_K] < extent[TO_ALONG_K]) &&
+            if ((PLANES_OF<SIDE> > 1 || at[TO_ALONG_K] < extent[TO_ALONG_K]) &&
                 at[!TO_ALONG_K] < extent[!TO_ALONG_K])
                 convert_run<SIDE, From, To, TO_ALONG_K>(arguments, batch, at[0], at[1],
                                                         codes[round], scales[round]);

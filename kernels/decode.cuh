@@ -55,6 +55,9 @@ KERNEL(tilemma_decode, DECODE_THREADS, 1) {
             const u32 place = first + i * TEAM * DECODED_RUN;
             float values[DECODED_RUN];
             decode_run(start, records, length, record, place < length ? place : first, values);
+#pragma unroll
+            for (int j = 0; j < (FOLD_SHIFT_B ? DECODED_RUN : 0); j++)
+                values[j] = times(values[j], 1.0F / (1 << FOLD_SHIFT_B));
             runs[i] = encoded_run<LoadedB>(values);
         }
         GLOBAL DecodedRun<LoadedB> *target =

@@ -1,4 +1,4 @@
-// Records' 4-bit codes as 16-bit floats, two at a time. The codes start at the same bit, `first`,
+// 4-bit codes as 16-bit floats, two at a time. The codes start at the same bit, `first`,
 // of each half of a word.
 
 #include "format.cuh"
@@ -28,11 +28,23 @@ template <class F> DEVICE u32 integer_pair(u32 word, int first, u32 zeros) {
     return pair;
 }
 
-template <class F> DEVICE u32 e2m1_pair(u32 word, int first) {
+// F reads these as 2^(1 - BIAS) times their values. In bf16, one product makes two copies of a
+// code that do not overlap: one for its sign, and one for its other bits.
+template <class F> DEVICE u32 tiny_e2m1_pair(u32 word, int first) {
     constexpr int SHIFT = F::FRACTION - 1;
-    return pair_times<F>(masked_into(moved_bits(word, first, SHIFT), (7 << SHIFT) * BOTH_HALVES,
-                                     moved_bits(word, first, 12) & 0x8000 * BOTH_HALVES),
-                         E2M1_UNITS<F>);
+    if constexpr (IS_F16<F>)
+        return masked_into(moved_bits(word, first, SHIFT), (7 << SHIFT) * BOTH_HALVES,
+                           moved_bits(word, first, 12) & 0x8000 * BOTH_HALVES);
+    const u32 codes = word >> first / 8 * 8 & (15 << first % 8) * BOTH_HALVES;
+    return codes * ((1 << 12 | 1 << SHIFT) >> first % 8) & (0x8000 | 7 << SHIFT) * BOTH_HALVES;
+}
+
+// As f16, 2^-6 times their values. Four codes become e4m3 at once, and that converts by pairs.
+DEVICE u32 small_e2m1_pair(u32 word, int first) {
+    const u32 codes = __byte_perm(word, 0, 0x3120);
+    const u32 bytes = masked_into(moved_bits(codes, first % 8, 2), 0x1c1c1c1c,
+                                  moved_bits(codes, first % 8, 4) & 0x80808080);
+    return pair_from_e4m3(bytes >> first / 8 * 16);
 }
 
 // A group's scale in the low half, and its zero point in the high one, as weight_pair takes them.
@@ -45,8 +57,8 @@ template <class F, bool IS_E2M1> DEVICE u32 pair_factors(float scale, float zero
 }
 
 // F holds both the scale and what it multiplies, so its product rounds just as the decoder's would.
-template <class F, bool IS_E2M1> DEVICE u32 weight_pair(u32 word, int first, u32 factors) {
-    return pair_times<F>(IS_E2M1 ? e2m1_pair<F>(word, first)
-                                 : integer_pair<F>(word, first, half_twice(factors, 1)),
-                         half_twice(factors, 0));
+template <class F, bool IS_E2M1> DEVICE u32 weight_pair(u32 word, int first, u32 scales, u32 zeros) {
+    return pair_times<F>(IS_E2M1 ? pair_times<F>(tiny_e2m1_pair<F>(word, first), E2M1_UNITS<F>)
+                                 : integer_pair<F>(word, first, zeros),
+                         scales);
 }

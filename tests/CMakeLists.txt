@@ -1,6 +1,7 @@
 add_library(test_support STATIC support/trial.c support/random_trial.c support/microkernels.c support/gpu_trials.c
   support/reported.c support/encoded_trials.c support/grouped_trials.c support/fixed_trials.c
-  support/conversion_trials.c support/thin_gpu_trials.c)
+  support/conversion_trials.c support/thin_gpu_trials.c support/narrow_gpu_trials.c
+  support/trial_list.c)
 target_include_directories(test_support PUBLIC support ../src ../kernels)
 target_link_libraries(test_support PUBLIC tilemma::static Threads::Threads m)
 

@@ -71,8 +71,9 @@ struct CodeRun {
         if constexpr (!MULTIPLIES_PAIRS)
             return encode_pair<Wide>(Decoder::value(entry(place, table), own),
                                      Decoder::value(entry(place + 2, table), own));
+        const u32 both = pair_factors<Wide, HAS_TABLE>(own.scale, own.zero);
         return weight_pair<Wide, HAS_TABLE>(stored.low.words[place % 16 / 4],
-                                            place % 4 * 8 + place / 16 * 4,
-                                            pair_factors<Wide, HAS_TABLE>(own.scale, own.zero));
+                                            place % 4 * 8 + place / 16 * 4, half_twice(both, 0),
+                                            half_twice(both, 1));
     }
 };

@@ -33,7 +33,7 @@ struct Scales {
 #pragma unroll
         for (int round = 0; round < ROUNDS_OF_TILE; round++) {
             rows_below[round] = k + round * 4 * RUN < share.work.k_end ? share.rows - own_row : 0;
-            codes[round][0] = codes[round][1] = 0;
+            codes[round][0] = codes[round][1] = UNIT_SCALE;
         }
         read(0);
     }
@@ -45,7 +45,7 @@ struct Scales {
         const u32 sectors = divide_up(divide_up(share.arguments.k, SCALE_DIVISOR), SECTOR);
 #pragma unroll 1
         for (u32 i = share.work.part * THREADS + threadIdx.x;
-             FACTOR_DEPTH && i < share.rows * sectors; i += share.arguments.part_count * THREADS)
+             FACTOR_LENGTH && i < share.rows * sectors; i += share.arguments.part_count * THREADS)
             prefetch_line((const Code<StoredScale> *)array.data +
                           offset_of(array, share.work.batch,
                                     (share.first_row + i / sectors) / ROWS_OF_SCALE,
@@ -71,12 +71,17 @@ DEVICE unit::B for_step(u32 first, u32 second) {
 // What turns a lane's codes of one tile into weights.
 struct Widening {
     Folding foldings[ROUNDS_OF_TILE];
-    u32 code; // of the segment's scale, for the row that this lane reports
+    u32 firsts[ROUNDS_OF_TILE][4]; // both rows' factors, for each word
+    u32 code;                      // of the segment's scale, for the row that this lane reports
 
     METHOD explicit Widening(const Scales &scales)
         : foldings{{scales.codes[0][0], scales.codes[0][1]},
                    {scales.codes[1][0], scales.codes[1][1]}},
-          code(threadIdx.x % 2 ? scales.codes[0][1] : scales.codes[0][0]) {}
+          code(threadIdx.x % 2 ? scales.codes[0][1] : scales.codes[0][0]) {
+#pragma unroll
+        for (int i = 0; i < ROUNDS_OF_TILE * 4; i++)
+            firsts[i / 4][i % 4] = FOLD ? of_block(foldings[i / 4].first(), i % 4) : UNIT_FACTORS;
+    }
 
     METHOD bool is_rare() const {
         return __any_sync(~0U, foldings[0].needs_second() | foldings[1].needs_second());
@@ -86,14 +91,33 @@ struct Widening {
         return segment_scale_of(code);
     }
 
+    // With outliers, each of a row's four lanes has read the scales of one block of a round.
+    METHOD u32 of_block(u32 own, int block) const {
+        return HAS_OUTLIERS ? __shfl_sync(~0U, own, block, 4) : own;
+    }
+
     template <bool IS_RARE>
     METHOD u32 pair(const u32 (&words)[4], int round, int half, int i) const {
         u32 wide;
         if constexpr (WEIGHT_BITS == 4)
-            wide = times_pair(tiny_pair(words[i / 4], i % 4),
-                              half_twice(FOLD ? foldings[round].first() : UNIT_FACTORS, half));
+            wide =
+                times_pair(tiny_pair(words[i / 4], i % 4), half_twice(firsts[round][i / 4], half));
         else
             wide = widen_byte_pair(words[i / 2] >> i % 2 * 16);
-        return IS_RARE ? times_pair(wide, half_twice(foldings[round].second(), half)) : wide;
+        return IS_RARE && !HAS_OUTLIERS
+                   ? times_pair(wide, half_twice(foldings[round].second(), half))
+                   : wide;
+    }
+
+    // add(sums) gives them with the products of the round's word `block` added.
+    template <bool IS_RARE, class Add>
+    METHOD unit::D with_word(unit::D sums, int round, int block, Add add) const {
+        if constexpr (!IS_RARE || !HAS_OUTLIERS)
+            return add(sums);
+        const u32 both = of_block(foldings[round].second(), block);
+        return tlm::bit_cast<unit::D>(with_outliers(
+            tlm::bit_cast<FourSums>(sums), {both << 16, both & 0xffff0000}, [&](FourSums four) {
+                return tlm::bit_cast<FourSums>(add(tlm::bit_cast<unit::D>(four)));
+            }));
     }
 };

@@ -2,7 +2,7 @@
 //
 // Each warp of a block takes one segment of K, which is 128 bytes of every weight row, and keeps
 // that segment of the other operand in registers while it runs down the block's tiles of 16 weight
-// rows. A lane reads 16 adjacent bytes of a row at a time, and that is the plan's order of k. After
+// rows. A lane reads adjacent bytes of a row, and that is the plan's order of k. After
 // each tile the warps' sums are added to the totals, in order. A longer K takes several passes,
 // and its halves may go to the two blocks of a cluster.
 
@@ -50,12 +50,14 @@ template <int HALVES> struct MainLoop {
                 first = stream.take();
                 last = BOXES > STAGE_BOXES ? stream.take() : first;
             }
-            const int box = round * BOXES + lane % 4 * BOXES / 4;
 #pragma unroll
             for (int i = 0; i < HALVES * PIECES; i++) {
-                const uint4 values = stream.piece(lane % 4 < 2 ? first : last,
-                                                  (box % STAGE_BOXES + i / PIECES) * 8 + lane / 4,
-                                                  lane % 4 * PIECES % 8 + i % PIECES);
+                const int piece =
+                    HAS_OUTLIERS ? i % PIECES * 4 + lane % 4 : lane % 4 * PIECES + i % PIECES;
+                const int box = round * BOXES + piece / 8;
+                const uint4 values =
+                    stream.piece(piece < 8 ? first : last,
+                                 (box % STAGE_BOXES + i / PIECES) * 8 + lane / 4, piece % 8);
                 right[i / PIECES][round][i % PIECES * 2] = for_step(values.x, values.y);
                 right[i / PIECES][round][i % PIECES * 2 + 1] = for_step(values.z, values.w);
             }
@@ -72,21 +74,23 @@ template <int HALVES> struct MainLoop {
     METHOD void multiply(u32 stage, const Widening &widening, unit::D (&sums)[HALVES]) const {
 #pragma unroll
         for (int round = 0; round < ROUNDS_OF_TILE; round++) {
-            const int line = row_for(lane / 4), number = round * 4 + lane % 4;
-            const uint4 upper = stream.piece(stage, line, number),
-                        lower = stream.piece(stage, line + 8, number);
-            const u32 words[2][4] = {{upper.x, upper.y, upper.z, upper.w},
-                                     {lower.x, lower.y, lower.z, lower.w}};
+            u32 words[2][4];
+            stream.read_round(stage, round, words);
 #pragma unroll
-            for (int step = 0; step < RUN / 4; step++) {
-                unit::A wide;
+            for (int step = 0; step < RUN / 4; step += 2) {
+                unit::A wide[2];
 #pragma unroll
-                for (int i = 0; i < 4; i++)
-                    wide.r[i] =
+                for (int i = 0; i < 8; i++)
+                    wide[i / 4].r[i % 4] =
                         widening.pair<IS_RARE>(words[i % 2], round, i % 2, 2 * step + i / 2);
 #pragma unroll
                 for (int half = 0; half < HALVES; half++)
-                    unit::multiply_accumulate(sums[half], wide, right[half][round][step]);
+                    sums[half] =
+                        widening.with_word<IS_RARE>(sums[half], round, step / 2, [&](unit::D own) {
+                            unit::multiply_accumulate(own, wide[0], right[half][round][step]);
+                            unit::multiply_accumulate(own, wide[1], right[half][round][step + 1]);
+                            return own;
+                        });
             }
         }
     }

@@ -84,8 +84,27 @@ template <int HALVES> struct Stream {
         return taken;
     }
 
+    METHOD u32 place(u32 of_stage, int line, int number) const {
+        return boxes + of_stage * BOX_BYTES + line * ROW_BYTES + (number ^ line % 8) * 16;
+    }
+
     METHOD uint4 piece(u32 of_stage, int line, int number) const {
-        return *(const uint4 *)__cvta_shared_to_generic(
-            boxes + of_stage * BOX_BYTES + line * ROW_BYTES + (number ^ line % 8) * 16);
+        return in_shared<uint4>(place(of_stage, line, number));
+    }
+
+    // Of the lane's two rows: 16 adjacent bytes; or, to keep blocks apart, a word of each block.
+    METHOD void read_round(u32 of_stage, int round, u32 (&words)[2][4]) const {
+        const int lane = threadIdx.x % 32;
+#pragma unroll
+        for (int half = 0; half < 2; half++)
+            if constexpr (HAS_OUTLIERS) {
+                load_squares<false>(words[half], place(of_stage, row_for(lane % 8) + half * 8,
+                                                       round * 4 + lane / 8));
+            } else {
+                const uint4 all =
+                    piece(of_stage, row_for(lane / 4) + half * 8, round * 4 + lane % 4);
+                words[half][0] = all.x, words[half][1] = all.y, words[half][2] = all.z,
+                words[half][3] = all.w;
+            }
     }
 };

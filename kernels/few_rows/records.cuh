@@ -52,10 +52,10 @@ struct Scales {
                 min(tile * TILE_ROWS + place_of(i) % 2 * 8 + row_for(threadIdx.x % 32 / 4),
                     share.rows - 1);
             const Decoder decoder = {records + (u64)row * (u32)at.bytes, at};
+            const u32 first = min(k_of(i), share.work.k_end - RUN);
 #pragma unroll
             for (int j = 0; j < GROUPS_OF_RUN; j++)
-                codes[i][j] = decoder.read_group(
-                    (u32)(min(k_of(i), share.work.k_end - RUN) + j * 16) / GROUP);
+                codes[i][j] = decoder.read_group(GROUP == 16 ? first / 16 + j : (first + j * 16) / GROUP);
         }
     }
 };
@@ -90,6 +90,11 @@ struct Widening {
 
     METHOD float segment_scale() const {
         return 1;
+    }
+
+    template <bool IS_RARE, class Add>
+    METHOD unit::D with_word(unit::D sums, int, int, Add add) const {
+        return add(sums);
     }
 
     template <bool IS_RARE>

@@ -5,6 +5,7 @@
 #include "format.cuh"
 #include "grid.cuh"
 #include "hopper/cluster.cuh"
+#include "hopper/line_factors.cuh"
 #include "hopper/pipeline.cuh"
 #include "hopper/units.cuh"
 
@@ -12,10 +13,11 @@
 constexpr int FACTOR_WARPS = 3, FIRST_FREE_SIGNAL = 1 + FACTOR_WARPS;
 
 // A stage has a factor for each row, each span of K and each instruction's columns.
-constexpr int LOWEST_BIT = FACTOR_DEPTH & -FACTOR_DEPTH;
 constexpr int SPAN = LOWEST_BIT && LOWEST_BIT < STAGE_DEPTH ? LOWEST_BIT : STAGE_DEPTH;
 constexpr int SPANS = STAGE_DEPTH / SPAN * PIECES;
-static_assert(!FACTOR_DEPTH || TILE_ROWS * SPANS * sizeof(RowFactor) <= FACTOR_BYTES, "");
+static_assert(!FACTOR_LENGTH || LINES_HAVE_FACTORS ||
+                  TILE_ROWS * SPANS * sizeof(RowFactor) <= FACTOR_BYTES,
+              "");
 
 // A row's factors come in packs, and the rows' packs lie side by side.
 constexpr int PACKED = SPANS * sizeof(RowFactor) < 16 ? SPANS : 16 / sizeof(RowFactor);
@@ -33,14 +35,15 @@ DEVICE RowFactor factor_at(const Pipeline &place, int row, int k, int piece = 0)
     return pack.factors[index % PACKED];
 }
 
+// That a lane has for codes and their addresses.
+constexpr int MOST_BYTES = PRODUCER_REGISTERS < 56 ? 64 : PRODUCER_REGISTERS < 88 ? 132 : 240;
+
 // A lane holds the codes of ROWS rows for a turn, one for every STEP values of K.
-template <int STAGES, int ROWS> struct FactorTurn {
+template <int LENGTH, int ROWS> struct FactorTurn {
+    static constexpr int STAGES = LENGTH;
     static constexpr int DEPTH = STAGES * STAGE_DEPTH;
     static constexpr int STEP = LOWEST_BIT && LOWEST_BIT < DEPTH ? LOWEST_BIT : DEPTH;
     static constexpr int LANE_ROWS = TILE_ROWS / 32;
-    static constexpr int MOST_BYTES = PRODUCER_REGISTERS < 56   ? 64
-                                      : PRODUCER_REGISTERS < 88 ? 132
-                                                                : 240;
     typedef FactorCodes<ROWS, DEPTH / STEP, STEP> Codes;
 
     // A turn is as long as registers allow. If even one stage is too much, its rows take turns too.
@@ -69,7 +72,7 @@ template <int STAGES, int ROWS> struct FactorTurn {
         for (int done = 0; done < LANE_ROWS; done += ROWS) {
             const int row = done * 32 + lane_here();
             Codes codes = {};
-            codes.read(arguments, work, k, [&](int i) {
+            codes.read(arguments, work, k, work.k_end, [&](int i) {
                 return min(work.first[LEFT] + row + i * 32, work.end[LEFT] - 1);
             });
             if (done == 0)
@@ -97,42 +100,46 @@ template <int STAGES, int ROWS> struct FactorTurn {
             Codes::prefetch(arguments, work, min(work.first[LEFT] + row, work.end[LEFT] - 1),
                             min(work.k_first + warp * DEPTH, work.k_end - 1));
     }
-
-    // A warp starts to write only when the one before it has ended. Otherwise it could mistake an
-    // earlier phase of a barrier for its own.
-    DEVICE void run(const Arguments &arguments, Pipeline pipeline, Scheduler scheduler, int warp) {
-        int turn = 0;
-        if (warp == FACTOR_WARPS - 1)
-            send_signal<64>(1);
-        for (Work work; scheduler.next(work); scheduler.look_ahead())
-#pragma unroll 1
-            for (int k = work.k_first; k < work.k_end; k += DEPTH) {
-                turn = (turn + 1) % FACTOR_WARPS;
-                if (turn == (warp + 1) % FACTOR_WARPS) {
-                    take(arguments, pipeline, work, k, [&] { await_signal<64>(1 + warp); });
-                    send_signal<64>(1 + turn);
-                }
-#pragma unroll
-                for (int stage = 0; stage < STAGES && stage * STAGE_DEPTH < work.k_end - k; stage++)
-                    pipeline.advance();
-            }
-        if (turn == warp)
-            await_signal<64>(1 + warp);
-    }
 };
+
+// A warp starts to write only when the one before it has ended. Otherwise it could mistake an
+// earlier phase of a barrier for its own.
+template <class Turn>
+DEVICE void take_turns(const Arguments &arguments, Pipeline pipeline, Scheduler scheduler,
+                       int warp) {
+    int turn = 0;
+    if (warp == FACTOR_WARPS - 1)
+        send_signal<64>(1);
+    for (Work work; scheduler.next(work); scheduler.look_ahead())
+#pragma unroll 1
+        for (int k = work.k_first; k < work.k_end; k += Turn::STAGES * STAGE_DEPTH) {
+            turn = (turn + 1) % FACTOR_WARPS;
+            if (turn == (warp + 1) % FACTOR_WARPS) {
+                Turn::take(arguments, pipeline, work, k, [&] { await_signal<64>(1 + warp); });
+                send_signal<64>(1 + turn);
+            }
+#pragma unroll
+            for (int stage = 0; stage < Turn::STAGES && stage * STAGE_DEPTH < work.k_end - k;
+                 stage++)
+                pipeline.advance();
+        }
+    if (turn == warp)
+        await_signal<64>(1 + warp);
+}
 
 // Parts of K are multiples of the longest turn, for narrow weights.
 constexpr int LONGEST_TURN = WIDENS ? 256 / STAGE_DEPTH : 1; // in stages
 
-template <class Turn = FactorTurn<LONGEST_TURN, TILE_ROWS / 32>>
+template <class Turn = Choose<LINES_HAVE_FACTORS, LineTurn<STAGE_DEPTH / 32, MOST_BYTES>,
+                              FactorTurn<LONGEST_TURN, TILE_ROWS / 32>>::Type>
 DEVICE void stage_factors(const Arguments &arguments, Pipeline pipeline, Scheduler scheduler,
                           int warp) {
-    if constexpr (FACTOR_DEPTH != 0 && Turn::FITS) {
-        if constexpr (WIDENS && !GROUPS_ROWS)
+    if constexpr (FACTOR_LENGTH != 0 && Turn::FITS) {
+        if constexpr (WIDENS && !GROUPS_ROWS && !LINES_HAVE_FACTORS)
             Turn::prefetch(arguments, scheduler, warp);
         await_previous_kernel();
-        Turn::run(arguments, pipeline, scheduler, warp);
-    } else if constexpr (FACTOR_DEPTH != 0) {
+        take_turns<Turn>(arguments, pipeline, scheduler, warp);
+    } else if constexpr (FACTOR_LENGTH != 0) {
         stage_factors<typename Turn::Smaller>(arguments, pipeline, scheduler, warp);
     }
 }

@@ -14,7 +14,10 @@ constexpr int PLACE_OF_A = TRANSPOSED, PLACE_OF_B = !TRANSPOSED;
 
 struct Range {
     int first, end;
+    int plane; // counted from the last, where only A has planes
 };
+
+constexpr bool REPEATS_B = PLANES_OF_A > PLANES; // once for each of A's planes
 
 // The work's K in the loaded operands, where each slice is followed by its other planes.
 DEVICE Range loaded_range(Work work) {
@@ -40,7 +43,8 @@ struct Producer {
         const int first = lines_of<WHICH>(arguments, work).first, share = cluster.place(!WHICH);
         if constexpr (WIDENS && !WHICH) { // narrow weights come as bytes, in one box
             if (warp == 0)
-                copy(map, pipeline.left(0), range.first / 8 * WEIGHT_BITS, first, batch);
+                copy(map, pipeline.left(0), (LEFT_ALONG_K ? range.first : first) / 8 * WEIGHT_BITS,
+                     LEFT_ALONG_K ? first : range.first, batch);
         }
 #pragma unroll
         for (int i = 0; i < (WIDENS && !WHICH ? 0 : SLICES / LOADERS); i++) {
@@ -58,7 +62,9 @@ struct Producer {
                     copy(up, to + D_COLUMNS * ROW_BYTES, k, first, batch);
             } else if constexpr (WHICH ? RIGHT_ALONG_K : LEFT_ALONG_K) {
                 const int half = share * arguments.lines[WHICH] / 2;
-                copy(map, to + half * ROW_BYTES, k, first + half, batch);
+                copy(map, to + half * ROW_BYTES,
+                     REPEATS_B ? k * PLANES_OF_A + range.plane * TILE_DEPTH : k, first + half,
+                     batch);
             } else {
                 const int half = share * TILE_DEPTH / 2;
 #pragma unroll
@@ -113,9 +119,8 @@ struct Producer {
     }
 
     // The first tile's addresses are worked out before the wait for the previous kernel.
-    METHOD void load_tile(Work work, bool awaits) {
-        for (Range range = loaded_range(work); range.first < range.end;
-             range.first += STAGE_DEPTH, pipeline.advance()) {
+    METHOD void load_range(Work work, Range range, bool awaits) {
+        for (; range.first < range.end; range.first += STAGE_DEPTH, pipeline.advance()) {
             barrier_wait(pipeline.empty(), pipeline.phase ^ 1);
             barrier_expect(pipeline.full(), skips(range) ? 0 : expected_bytes());
             if (awaits)
@@ -125,6 +130,19 @@ struct Producer {
                 continue;
             load<PLACE_OF_B>(work, range);
             load<PLACE_OF_A>(work, range);
+        }
+    }
+
+    METHOD void load_tile(Work work, bool awaits) {
+        if constexpr (!REPEATS_B) {
+            load_range(work, loaded_range(work), awaits);
+        } else {
+            const int segment = LONG_PROMOTION ? LONG_PROMOTION : work.k_end - work.k_first;
+#pragma unroll 1
+            for (int k = work.k_first; k < work.k_end; k += segment)
+#pragma unroll 1
+                for (int plane = 0; plane < PLANES_OF_A; plane++, awaits = false)
+                    load_range(work, {k, min(k + segment, work.k_end), plane}, awaits);
         }
     }
 

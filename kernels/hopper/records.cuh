@@ -7,9 +7,32 @@
 #include "hopper/units.cuh"
 #include "nibbles.cuh"
 
-constexpr int FACTOR_DEPTH = GROUP, LEFT_SEGMENT = 0;
+constexpr int FACTOR_LENGTH = GROUP, LEFT_SEGMENT = 0;
+constexpr bool LINES_HAVE_FACTORS = !LEFT_ALONG_K, HAS_OUTLIERS = false;
 typedef LoadedRight Wide;
 static_assert(TRANSPOSED && CODE_BITS == 4 && !HAS_INDEX && !(HAS_ZEROS && HAS_MINIMA), "");
+
+// An e4m3 scale has room for the power of two that takes an e2m1 code to its value.
+constexpr bool SCALES_UP = MULTIPLIES_PAIRS && HAS_TABLE && GroupScale::BITS == 8 && GroupScale::KIND == FINITE &&
+                           (IS_F16<Wide> || FOLD_SHIFT_B != 0);
+static_assert(SCALES_UP || FOLD_SHIFT_B == 0, "");
+
+// Such a scale is finite or NaN, so past K it can stay as it is.
+DEVICE u32 scaled_up(u8 code) {
+    const u32 scale = pair_from_e4m3(code);
+    if constexpr (IS_F16<Wide>)
+        return pair_times<Wide>(scale, encode_pair<Wide>(0x1p6F, 0x1p6F));
+    else
+        return __float_as_uint(times(from_f16(scale), 0x1p126F / (1 << FOLD_SHIFT_B))) >> 16;
+}
+
+DEVICE u32 record_pair(u32 word, int first, u32 scales, u32 zeros) {
+    if constexpr (SCALES_UP)
+        return pair_times<Wide>(
+            IS_F16<Wide> ? small_e2m1_pair(word, first) : tiny_e2m1_pair<Wide>(word, first), scales);
+    else
+        return weight_pair<Wide, HAS_TABLE>(word, first, scales, zeros);
+}
 
 // A group's scale, and its zero point or minimum.
 struct alignas(MULTIPLIES_PAIRS ? 4 : 8) RowFactor {
@@ -25,15 +48,21 @@ struct alignas(MULTIPLIES_PAIRS ? 4 : 8) RowFactor {
                                                __float_as_uint(Decoder::entry(0)), 0x7650 + byte));
     }
 
+    METHOD float value(u32 codes, int byte, int nibble, float own_entry) const {
+        const float other = __uint_as_float(words[!MULTIPLIES_PAIRS]);
+        return Decoder::value(entry(codes, byte, nibble, own_entry),
+                              {HAS_ZEROS ? other : ZERO_POINT, __uint_as_float(words[0]),
+                               HAS_MINIMA ? other : -0.0F});
+    }
+
     // From that nibble of the bytes `byte` and `byte` + 2.
     METHOD u32 pair(u32 codes, int byte, int nibble, float own_entry) const {
         if constexpr (MULTIPLIES_PAIRS)
-            return weight_pair<Wide, HAS_TABLE>(codes, 8 * byte + 4 * nibble, words[0]);
-        const float other = __uint_as_float(words[!MULTIPLIES_PAIRS]);
-        const GroupFactors own = {HAS_ZEROS ? other : ZERO_POINT, __uint_as_float(words[0]),
-                                  HAS_MINIMA ? other : -0.0F};
-        return encode_pair<Wide>(Decoder::value(entry(codes, byte, nibble, own_entry), own),
-                                 Decoder::value(entry(codes, byte + 2, nibble, own_entry), own));
+            return record_pair(codes, 8 * byte + 4 * nibble, half_twice(words[0], 0),
+                               half_twice(words[0], 1));
+        else
+            return encode_pair<Wide>(value(codes, byte, nibble, own_entry),
+                                     value(codes, byte + 2, nibble, own_entry));
     }
 };
 
@@ -42,7 +71,9 @@ DEVICE RowFactor factor_of(GroupCodes codes, bool inside) {
     const GroupFactors own = codes.factors();
     const float scale = inside ? own.scale : 0;
     RowFactor found;
-    if constexpr (MULTIPLIES_PAIRS) {
+    if constexpr (SCALES_UP) {
+        found.words[0] = scaled_up(codes.scale);
+    } else if constexpr (MULTIPLIES_PAIRS) {
         found.words[0] = pair_factors<Wide, HAS_TABLE>(scale, own.zero);
     } else {
         found.words[0] = __float_as_uint(scale);
@@ -101,16 +132,17 @@ template <int ROWS, int COUNT, int STEP> struct FactorCodes {
             prefetch_line(record + at.zeros + k / GROUP);
     }
 
-    template <class Row> METHOD void read(const Arguments &arguments, Work work, int k, Row row) {
-        const Record at = record_for(arguments.k);
+    template <class Row>
+    METHOD void read(const Arguments &arguments, Work work, int k, int end, Row row) {
+        const Record at = record_for(LEFT_ALONG_K ? arguments.k : arguments.extent[LEFT]);
         const auto start = [&](int i) {
             return first_record(arguments, work) + (u64)(u32)row(i) * (u32)at.bytes;
         };
-        scales.read(start, at.scales, at.bytes, k, work.k_end);
-        zeros.read(start, at.zeros, at.bytes, k, work.k_end);
-        minima.read(start, at.minima, at.bytes, k, work.k_end);
-        outer_scales.read(start, at.outer_scales, at.bytes, k, work.k_end);
-        outer_minima.read(start, at.outer_minima, at.bytes, k, work.k_end);
+        scales.read(start, at.scales, at.bytes, k, end);
+        zeros.read(start, at.zeros, at.bytes, k, end);
+        minima.read(start, at.minima, at.bytes, k, end);
+        outer_scales.read(start, at.outer_scales, at.bytes, k, end);
+        outer_minima.read(start, at.outer_minima, at.bytes, k, end);
     }
 
     METHOD RowFactor factor(int row, int i, int, bool inside) const {
@@ -140,5 +172,23 @@ struct WeightRun {
 
     METHOD u32 pair(int i, RowFactor factor, float own_entry) const {
         return factor.pair(__byte_perm(words[0], words[1], 0x5140), i % 2, i / 2, own_entry);
+    }
+};
+
+// Of two records, the codes of a thread's two rows. Odd warps have the high nibbles.
+struct CrossedCodes {
+    u32 word;
+
+    METHOD CrossedCodes(u32 loaded, int is_odd) : word(loaded >> 4 * is_odd) {}
+
+    template <int WORDS>
+    METHOD u32 pair(int half, const u32 (&factors)[WORDS], float own_entry) const {
+        if constexpr (WORDS == 2) {
+            return record_pair(word, 8 * half, factors[0], factors[1]);
+        } else {
+            const auto *own = (const RowFactor *)factors;
+            return encode_pair<Wide>(own[0].value(word, half, 0, own_entry),
+                                     own[1].value(word, half + 2, 0, own_entry));
+        }
     }
 };

@@ -5,7 +5,8 @@
 #include "grid.cuh"
 #include "segments.cuh"
 
-constexpr int FACTOR_DEPTH = FACTOR_BYTES ? TILE_DEPTH : 0;
+constexpr int FACTOR_LENGTH = FACTOR_BYTES ? TILE_DEPTH : 0;
+constexpr bool LINES_HAVE_FACTORS = false;
 
 // A row's scale times the columns'.
 typedef float RowFactor;
@@ -15,10 +16,10 @@ template <int ROWS, int COUNT, int STEP> struct FactorCodes {
     float of_rows[ROWS][COUNT], of_columns[PIECES][COUNT];
 
     template <class Row>
-    METHOD void read(const Arguments &arguments, Work work, int first, Row row) {
+    METHOD void read(const Arguments &arguments, Work work, int first, int end, Row row) {
 #pragma unroll
         for (int i = 0; i < COUNT; i++) {
-            const int k = min(first + i * STEP, work.k_end - 1);
+            const int k = min(first + i * STEP, end - 1);
 #pragma unroll
             for (int j = 0; j < ROWS; j++)
                 of_rows[j][i] = segment_scale<LEFT>(arguments, work, row(j), k);

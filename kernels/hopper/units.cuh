@@ -2,6 +2,7 @@
 
 #include "format.cuh"
 #include "grid.cuh"
+#include "ldmatrix.hpp"
 
 struct alignas(64) TensorMap {
     u64 opaque[16];
@@ -27,6 +28,11 @@ DEVICE u32 lane_here() {
 // of its 128 bytes.
 template <int LINE_BYTES> DEVICE u32 swizzled(u32 offset) {
     return offset ^ (offset >> 3 & (LINE_BYTES - 16));
+}
+
+// Four squares of 8 lines of 16 bytes, as mma.sync takes them. Each lane names one line.
+template <bool TURNS> DEVICE void load_squares(u32 (&squares)[4], u32 line) {
+    tlm::load_squares<4, TURNS>(squares, &in_shared<u8>(line));
 }
 
 // Into the second-level cache, which stays coherent with whatever is written later.

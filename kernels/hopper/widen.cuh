@@ -1,33 +1,22 @@
 // A tile's sums, from narrow weights. They are the left operand, since only that can come from
-// registers, and TMA brings their codes as they are stored. A warpgroup widens a batch of up to two
-// slices while the tensor cores multiply another's, and then issues all of its instructions at
-// once.
+// registers, and TMA brings their codes as they are stored. A warpgroup widens a batch while the
+// tensor cores multiply another's, and then issues all of its instructions at once. along.cuh or
+// across.cuh reads the batches.
 
 #include "format.cuh"
 #include "grid.cuh"
-#include "hopper/factors.cuh"
+#include "hopper/batch.cuh"
 #include "hopper/pipeline.cuh"
 #include "hopper/store.cuh"
 #include "hopper/totals.cuh"
 #include "hopper/units.cuh"
 
-constexpr int CODE_ROW_BYTES = STAGE_DEPTH * WEIGHT_BITS / 8;
-constexpr int BATCH_STEPS = (SLICES > 1 && LEFT_SEGMENT % 128 == 0 ? 2 : 1) * STEPS,
-              BATCHES = SLICES * STEPS / BATCH_STEPS;
 // The instructions that make one sum, if scales cut K.
 constexpr int BURST = LEFT_SEGMENT ? LEFT_SEGMENT / 16 : BATCH_STEPS, BURSTS = BATCH_STEPS / BURST;
-static_assert(CODE_ROW_BYTES <= ROW_BYTES && BATCH_STEPS % BURST == 0, "");
+static_assert(BATCH_STEPS % BURST == 0, "");
 
 // Warpgroups issue their batches in turn. Otherwise they fall into step, and all widen at once.
 constexpr bool TAKES_TURNS = CONSUMERS > 1 && BURSTS == 1;
-
-// A thread's share of a batch as it is stored. The thread has two rows.
-struct StoredBatch {
-    WeightRun runs[BATCH_STEPS / 2][2];
-    RowFactor factors[BATCH_STEPS][2];
-};
-
-typedef u32 WideBatch[BATCH_STEPS][4];
 
 DEVICE void await_turn(int group) {
     await_signal<256>(FIRST_FREE_SIGNAL + group);
@@ -40,35 +29,11 @@ DEVICE void pass_turn(int group) {
 struct WideningLoop {
     Consumer &consumer;
     Pipeline &pipeline;
-    const int own_row = consumer.own_row();
     const float own_entry = table_entry_of_lane();
     u32 unreleased = 0; // the barrier of a stage whose last batch has been issued
 
-    METHOD void read(StoredBatch &stored, int batch) const {
-        const u32 line = swizzled<CODE_ROW_BYTES>(own_row * CODE_ROW_BYTES);
-        if (batch == 0)
-            barrier_wait(pipeline.full(), pipeline.phase);
-#pragma unroll
-        for (int step = 0; step < BATCH_STEPS; step++)
-#pragma unroll
-            for (int half = 0; half < 2; half++) {
-                const int k = (batch * BATCH_STEPS + step) * 16;
-                if constexpr (FACTOR_DEPTH != 0)
-                    stored.factors[step][half] = factor_at(pipeline, own_row + half * 8, k);
-                if (step % 2 == 0)
-                    stored.runs[step / 2][half].read(pipeline.left(0) + half * 8 * CODE_ROW_BYTES,
-                                                     line, k / 32);
-            }
-    }
-
     METHOD void widen(const StoredBatch &stored, WideBatch &wide) const {
-#pragma unroll
-        for (int step = 0; step < BATCH_STEPS; step++)
-#pragma unroll
-            for (int i = 0; i < 4; i++)
-                wide[step][i] = stored.runs[step / 2][i % 2].pair(
-                    step % 2 * 2 + i / 2, stored.factors[step][i % 2], own_entry);
-        finish_folding(stored.factors, wide);
+        stored.widen(wide, own_entry);
         pin(wide);
     }
 
@@ -84,10 +49,11 @@ struct WideningLoop {
     }
 
     // From the stage's step `first` on.
-    METHOD void issue(Fragment &sums, const WideBatch &wide, int first, bool continues) const {
+    METHOD void issue(Fragment &sums, const WideBatch &wide, int first, bool continues, bool skips = false) const {
         const int group = consumer.warp / 4;
         if constexpr (TAKES_TURNS)
             await_turn(group);
+        if (!skips)
         multiply_at_width(consumer.scheduler.cluster.width(), *this, sums, wide, first, continues);
         if constexpr (TAKES_TURNS)
             pass_turn(group == CONSUMERS - 1 ? 0 : group + 1);
@@ -101,30 +67,37 @@ struct WideningLoop {
             consumer.release(unreleased);
     }
 
-    // Calls take(stage, batch, stored) for each batch, and after(stage) while a stage's last is
-    // multiplied. A batch is read while the one before it is multiplied.
+    // Calls take(stage, batch) for each batch, and after(stage) while a stage's last is multiplied.
     template <class Take, class After> METHOD void each_batch(int stages, Take take, After after) {
         int stage = 0;
 #pragma unroll 1
         do {
+            barrier_wait(pipeline.full(), pipeline.phase);
 #pragma unroll
-            for (int batch = 0; batch < BATCHES; batch++) {
-                StoredBatch stored;
-                read(stored, batch);
-                take(stage, batch, stored);
-            }
+            for (int batch = 0; batch < BATCHES; batch++)
+                take(stage, batch);
             unreleased = pipeline.empty();
             pipeline.advance();
             after(stage);
         } while (++stage < stages);
     }
 
-    template <class After> METHOD void sum(int stages, Fragment &sums, After after) {
-        const auto take = [&](int stage, int batch, const StoredBatch &stored) {
-            WideBatch wide;
+    // outliers.cuh comes only where it is needed, so the calls to it depend on a parameter.
+    template <class After, class Own = Consumer> METHOD void sum(int stages, Fragment &sums, After after) {
+        [[maybe_unused]] const Own &own = consumer;
+        const auto take = [&](int stage, int batch) {
+            const StoredBatch stored(consumer, batch); // while the one before it is multiplied
+            const bool continues = stage > 0 || batch > 0;
+            bool is_slow = false;
+            if constexpr (HAS_OUTLIERS)
+                is_slow = has_outliers(own, batch);
             await(sums, stage > 0 && batch == 0);
-            widen(stored, wide);
-            issue(sums, wide, batch * BATCH_STEPS, stage > 0 || batch > 0);
+            WideBatch wide = {};
+            if (!is_slow)
+                widen(stored, wide);
+            else if constexpr (HAS_OUTLIERS)
+                add_batch_slowly(own, batch, sums, continues);
+            issue(sums, wide, batch * BATCH_STEPS, continues, is_slow);
         };
         each_batch(stages, take, after);
         await(sums, true);
@@ -143,11 +116,17 @@ struct WideningLoop {
                 totals[at] = fused(sums[at], scales[at / 2 % 2], totals[at]);
             pin(totals); // or the sums would be copied, to be added later
         };
-        const auto take = [&](int stage, int batch, const StoredBatch &stored) {
+        const auto take = [&](int stage, int batch) {
+            // The widest sums leave no registers to read into before they are added.
+            constexpr bool READS_LATE = TILE_COLUMNS > 128;
+            if constexpr (READS_LATE)
+                add_sums(stage > 0 && batch == 0);
+            const StoredBatch stored(consumer, batch);
             WideBatch wide;
 #pragma unroll
             for (int burst = 0; burst < BURSTS; burst++) {
-                add_sums(stage > 0 && batch == 0 && burst == 0);
+                if (!READS_LATE || burst > 0)
+                    add_sums(stage > 0 && batch == 0 && burst == 0);
                 if (burst == 0)
                     widen(stored, wide);
                 issue(sums, wide, batch * BATCH_STEPS + burst * BURST, false);
@@ -165,7 +144,8 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
                          Work work) {
     WideningLoop loop = {consumer, consumer.pipeline};
     // The shuffle keeps the compiler from working this out again for every stage.
-    const int stages = __shfl_sync(~0U, divide_up(work.k_end - work.k_first, STAGE_DEPTH), 0);
+    const int stages =
+        __shfl_sync(~0U, divide_up(work.k_end - work.k_first, STAGE_DEPTH) * PLANES_OF_A, 0);
     Chores chores(storer, stages);
     Fragment totals = {};
     [[maybe_unused]] const auto after = [&](int stage) {
@@ -178,7 +158,7 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
         consumer.scheduler.look_ahead();
         storer.begin(work);
     } else if constexpr (LONG_PROMOTION != 0) {
-        constexpr int SEGMENT_STAGES = LONG_PROMOTION / STAGE_DEPTH;
+        constexpr int SEGMENT_STAGES = LONG_PROMOTION / STAGE_DEPTH * PLANES_OF_A;
         Fragment sums;
         start_sums(sums);
 #pragma unroll 1
@@ -195,5 +175,6 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
         await_turn(0);
     if constexpr (LEFT_SEGMENT == 0)
         chores.end(work);
+    restore_rows(totals);
     finish_tile<Total>(consumer, storer, work, totals);
 }

@@ -66,7 +66,7 @@ static bool take_codes(call *self, PyObject *codes, bool transposed) {
     if (op->encoding.code_bits)
         return take_records(op, block, inputs, transposed);
     if (op->arrays[B].type == TLM_U8 && !transposed)
-        return rejected("the bytes of e2m1x2 must run along K");
+        op->nibble_columns = inputs;
     if (op->arrays[B].type == TLM_U8)
         op->arrays[B].type = TLM_E2M1X2;
     if (op->arrays[SCALE_B].type == TLM_U8)

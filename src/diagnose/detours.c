@@ -43,7 +43,9 @@ static void add_dequantised(const tlmi_patch *patch, const tlmi_detour *detour, 
         for (int at = 0; at < count; at++) {
             double scales[PATCH];
             /* Folded scales are in the values already. */
-            tlmi_patch_scales(patch, side, stage == SCALING_FOLDED ? SCALING_SEGMENT : stage,
+            tlmi_patch_scales(patch, side,
+                              stage == SCALING_FOLDED || stage == SCALING_INTO_A ? SCALING_SEGMENT
+                                                                                 : stage,
                               k + at, scales);
             for (int i = 0; i < patch->extent[side]; i++) {
                 double *value = &work->value[side][at][i];

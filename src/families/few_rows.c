@@ -27,7 +27,7 @@ static bool serves(const tlm_plan *plan, int side) {
     const tlmi_problem *problem = &plan->problem;
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
     if (tlmi_is_empty(problem) || problem->extent[!side] > min64(TILE, problem->extent[side]) ||
-        !tlmi_hopper_widens(plan, side))
+        !tlmi_hopper_widens(plan, side, DEPTH))
         return false;
     /* Records are never copied, and their steps pair values in an order of their own. */
     if (problem->encoding.code_bits &&
@@ -84,7 +84,11 @@ static int64_t part_length(const tlm_plan *plan, int side) {
 static void order(tlm_plan *plan) {
     tlmi_arithmetic *arithmetic = &plan->arithmetic;
     const int side = serves(plan, 1);
-    arithmetic->interleave = values_in(plan, side, RUN_BYTES);
+    tlmi_hopper_shift_records(plan);
+    /* An outlier needs steps of its own. */
+    arithmetic->interleave = tlmi_may_have_outliers(arithmetic, side)
+                                 ? OUTLIER_BLOCK / 4
+                                 : values_in(plan, side, RUN_BYTES);
     arithmetic->interleave_side = side;
     arithmetic->promotion = values_in(plan, side, HOPPER_ROW_BYTES);
     arithmetic->part_length = part_length(plan, side);

@@ -17,7 +17,7 @@ tlm_status tlmi_copy_operand(tlm_plan *plan, int side, tlm_type type, int line_b
     copy.stride[fast] = 1;
     copy.stride[!fast] =
         round_up(tlmi_view_extent(problem, side, fast), line_bytes / tlmi_bytes(type)) *
-        gpu->variant.planes;
+        gpu->variant.planes[side];
     int64_t elements = copy.stride[!fast] * tlmi_view_extent(problem, side, !fast);
     for (int axis = 0; axis < GPU_BATCH_RANK; axis++)
         if (problem->view[side].batch_stride[axis]) {
@@ -69,9 +69,13 @@ static void describe_arithmetic(const tlm_plan *plan, tlmi_variant *variant) {
             variant->segment[side] = (int32_t)scale->block[DEPTH];
         if (arithmetic->scaling[side] == SCALING_FOLDED)
             variant->fold[side] = (int32_t)scale->block[DEPTH];
+        if (arithmetic->scaling[side] == SCALING_INTO_A)
+            variant->scale_into_a = (int32_t)scale->block[DEPTH];
         variant->fold_shift[side] = arithmetic->fold_shift[side];
+        variant->planes[side] = arithmetic->in_planes ? PLANES : 1;
     }
-    variant->planes = arithmetic->in_planes ? PLANES : 1;
+    if (arithmetic->scaled_planes)
+        variant->planes[VIEW_A] = arithmetic->scaled_planes;
     const bool is_long =
         arithmetic->promotion > LONGEST_STAGE && !tlmi_has_scaling(arithmetic, SCALING_SEGMENT);
     *(is_long ? &variant->long_promotion : &variant->promotion) = (int32_t)arithmetic->promotion;

@@ -22,6 +22,7 @@ static bool accumulates_in_f32(const tlm_plan *plan) {
  * nearest, and so err less than the instruction's own chain would. */
 static void order(tlm_plan *plan) {
     const int64_t filling = tlmi_hopper_filling(plan);
+    tlmi_hopper_shift_records(plan);
     tlmi_cut_for_gpu(plan, filling, false);
     if (!plan->arithmetic.part_length)
         plan->arithmetic.part_length = filling;

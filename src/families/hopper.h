@@ -19,14 +19,19 @@ tlmi_claim tlmi_claims_16_bit_mma(const tlmi_instruction *instruction, const tlm
 
 bool tlmi_hopper_folds(const tlm_plan *plan, int side);
 
-/* Whether a side is narrow weights that can be widened in registers, if TMA can reach them. */
-bool tlmi_hopper_widens(const tlm_plan *plan, int side);
+/* Whether a side is narrow weights that can be widened in registers, if TMA can reach them with
+ * `fast` as their contiguous axis. */
+bool tlmi_hopper_widens(const tlm_plan *plan, int side, int fast);
 
 /* Of each such weight's code. */
 int tlmi_hopper_weight_bits(const tlm_plan *plan, int side);
 
 /* Whether records decode in the operand's own type, two weights at a time. */
 bool tlmi_multiplies_pairs(const tlm_encoding *encoding, tlm_type operand);
+
+/* For a family's `order`: sets the fold_shift of records that then decode with fewer instructions.
+ */
+void tlmi_hopper_shift_records(tlm_plan *plan);
 
 /* Whether TMA can address the view with `fast` as its contiguous axis. */
 bool tlmi_hopper_reaches(const tlmi_problem *problem, tlmi_view_id id, int fast);

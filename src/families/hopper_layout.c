@@ -18,15 +18,39 @@ bool tlmi_hopper_should_gather(const tlm_plan *plan) {
                (double)plan->target.multiprocessors * LARGEST_SHARE;
 }
 
-/* The larger one, if both could. */
-static int widened_side(const tlm_plan *plan, bool sees_memory) {
+/* Whether no other loop has this side's arithmetic. If TMA cannot reach the weights, they are then
+ * copied as they are. */
+static bool must_widen(const tlm_plan *plan, int side) {
+    return tlmi_may_have_outliers(&plan->arithmetic, side) ||
+           plan->arithmetic.scaling[side] == SCALING_INTO_A;
+}
+
+/* wgmma transposes only 16-bit operands, and a group of rows may start anywhere. Planes and
+ * outliers are read along K. */
+static bool loads_along_k(const tlm_plan *plan, int side) {
     const tlmi_problem *problem = &plan->problem;
-    const int larger = problem->extent[1] >= tlmi_mean_rows(problem);
-    for (int i = 0, side = larger; i < 2; i++, side = !side)
-        if (tlmi_hopper_widens(plan, side) &&
-            (sees_memory ? tlmi_hopper_reaches(problem, side, DEPTH)
-                         : tlmi_runs_along_k(&problem->view[side])))
+    const tlmi_arithmetic *arithmetic = &plan->arithmetic;
+    if (tlmi_is_encoded(problem, side))
+        return !problem->encoding.transposed;
+    return tlmi_runs_along_k(&problem->view[side]) || tlmi_bytes(arithmetic->operand[side]) != 2 ||
+           arithmetic->in_planes || must_widen(plan, !side) ||
+           tlmi_may_have_outliers(arithmetic, side) ||
+           (side == VIEW_A && tlmi_groups_rows(problem));
+}
+
+/* The larger one, if both could. */
+static int widened_side(const tlmi_hopper_product *self, bool sees_memory) {
+    const tlm_plan *plan = self->plan;
+    const int larger = plan->problem.extent[1] >= tlmi_mean_rows(&plan->problem);
+    for (int side = 0; side < 2; side++)
+        if (must_widen(plan, side))
             return side;
+    for (int i = 0, side = larger; i < 2 && !self->splits; i++, side = !side) {
+        const int fast = self->along_k[side] ? DEPTH : OUTER;
+        if (tlmi_hopper_widens(plan, side, fast) &&
+            (!sees_memory || tlmi_hopper_reaches(&plan->problem, side, fast)))
+            return side;
+    }
     return -1;
 }
 
@@ -34,12 +58,15 @@ static void describe_weights(tlmi_hopper_product *self) {
     const tlm_plan *plan = self->plan;
     const tlm_encoding *encoding = &plan->problem.encoding;
     self->weight_bits = tlmi_hopper_weight_bits(plan, self->left);
+    const tlmi_scaling scaling = plan->arithmetic.scaling[self->left];
     self->factor_bytes = 4;
+    self->factor_axis = self->along_k[self->left] || scaling == SCALING_SEGMENT ? DEPTH : OUTER;
     if (tlmi_is_encoded(&plan->problem, self->left)) {
-        self->factor_depth = encoding->group;
+        self->factor_length = encoding->group;
         self->factor_bytes <<= !tlmi_multiplies_pairs(encoding, plan->arithmetic.operand[VIEW_B]);
-    } else if (plan->arithmetic.scaling[self->left] >= SCALING_SEGMENT) {
-        self->factor_depth = (int)plan->problem.view[VIEW_SCALE_A + self->left].block[DEPTH];
+    } else if (scaling >= SCALING_SEGMENT) {
+        self->factor_length =
+            (int)plan->problem.view[VIEW_SCALE_A + self->left].block[self->factor_axis];
     }
 }
 
@@ -50,16 +77,6 @@ static bool scales_slices(const tlmi_hopper_product *self) {
                   segment = tlmi_common_segment(self->plan);
     return segment == slice ? !arithmetic->promotion || arithmetic->promotion == slice
                             : segment && segment % slice == 0 && arithmetic->promotion == slice;
-}
-
-/* wgmma transposes only 16-bit operands, and a group of rows may start anywhere. */
-static bool loads_along_k(const tlm_plan *plan, int side) {
-    const tlmi_problem *problem = &plan->problem;
-    if (tlmi_is_encoded(problem, side))
-        return !problem->encoding.transposed;
-    return tlmi_runs_along_k(&problem->view[side]) ||
-           tlmi_bytes(plan->arithmetic.operand[side]) != 2 || plan->arithmetic.in_planes ||
-           (side == VIEW_A && tlmi_groups_rows(problem));
 }
 
 /* B and `up` must be loaded where they lie, and one rule must serve both products' columns. */
@@ -82,6 +99,7 @@ tlmi_hopper_product tlmi_hopper_describe(const tlm_plan *plan, bool sees_memory)
     const bool has_segments = tlmi_has_scaling(arithmetic, SCALING_SEGMENT);
     tlmi_hopper_product self = {
         .plan = plan,
+        .factor_axis = DEPTH,
         .left = sees_memory && tlmi_prefers_transposed(problem),
         .has_long_promotion = arithmetic->promotion > LONGEST_SHORT_PROMOTION && !has_segments,
         .operand_bytes = tlmi_bytes(arithmetic->operand[0]),
@@ -92,13 +110,15 @@ tlmi_hopper_product tlmi_hopper_describe(const tlm_plan *plan, bool sees_memory)
                   (self.parts > HOPPER_MOST_GATHERED || !tlmi_hopper_should_gather(plan));
     if (has_segments || (arithmetic->promotion && !self.has_long_promotion))
         self.loop = LOOP_PROMOTED;
-    const int widened = self.splits ? -1 : widened_side(plan, sees_memory);
+    for (int side = 0; side < 2; side++)
+        self.along_k[side] = loads_along_k(plan, side);
+    const int widened = widened_side(&self, sees_memory);
     if (widened >= 0) {
         self.loop = LOOP_WIDENING;
         self.left = widened;
         describe_weights(&self);
     } else if (scales_slices(&self) && tlmi_hopper_columns_of_scale(&self) % 64 == 0) {
-        self.factor_depth = HOPPER_ROW_BYTES / self.operand_bytes;
+        self.factor_length = HOPPER_ROW_BYTES / self.operand_bytes;
         self.factor_bytes = sizeof(float);
     }
     self.gates = may_gate(&self, sees_memory);
@@ -106,7 +126,6 @@ tlmi_hopper_product tlmi_hopper_describe(const tlm_plan *plan, bool sees_memory)
                     self.d_bytes == 2 && !self.splits && !self.has_long_promotion;
     for (int side = 0; side < 2; side++) {
         const tlmi_view *view = &problem->view[side];
-        self.along_k[side] = side == widened || loads_along_k(plan, side);
         const int fast = self.along_k[side] ? DEPTH : OUTER;
         self.straddles[side] = sees_memory && tlmi_bytes(view->type) == self.operand_bytes &&
                                view->stride[!fast] * self.operand_bytes % HOPPER_ROW_BYTES &&
@@ -151,9 +170,11 @@ tlmi_hopper_kernel tlmi_hopper_kernel_for(const tlmi_hopper_product *self, tlmi_
 }
 
 static int factor_bytes_of(const tlmi_hopper_product *self, int rows, tlmi_hopper_kernel kernel) {
-    const int depth = kernel.slices * HOPPER_ROW_BYTES / self->operand_bytes;
-    const int span = self->factor_depth & -self->factor_depth;
-    return span ? (int)round_up(max64(depth / span, 1) * kernel.pieces * rows * self->factor_bytes,
+    const int stage[2] = {[OUTER] = rows,
+                          [DEPTH] = kernel.slices * HOPPER_ROW_BYTES / self->operand_bytes};
+    const int span = self->factor_length & -self->factor_length, axis = self->factor_axis;
+    return span ? (int)round_up(max64(stage[axis] / span, 1) * stage[!axis] * kernel.pieces *
+                                    self->factor_bytes,
                                 HOPPER_SWIZZLE_ALIGNMENT)
                 : 0;
 }

@@ -25,8 +25,9 @@ typedef struct {
     bool gates;                    /* half of a tile's columns are of B, and half of `up` */
     bool along_k[2], straddles[2]; /* as it is loaded: the pitch is no multiple of a cache line */
     int operand_bytes, d_bytes, weight_bits;
-    int factor_depth, factor_bytes; /* of the scales that go through shared memory: the K that each
-                                       covers, or 0, and its size */
+    /* Of the scales that go through shared memory: the values that each covers, or 0; the axis
+     * along which it does so; and its size. */
+    int factor_length, factor_axis, factor_bytes;
     int64_t parts, part_length;
 } tlmi_hopper_product;
 
@@ -39,6 +40,10 @@ static inline int64_t tlmi_hopper_columns_of_scale(const tlmi_hopper_product *se
     if (self->plan->arithmetic.scaling[!self->left] != SCALING_SEGMENT)
         return 0;
     return scale->stride[OUTER] ? scale->block[OUTER] : 0;
+}
+
+static inline bool tlmi_hopper_widens_segments(const tlmi_hopper_product *self) {
+    return self->loop == LOOP_WIDENING && self->plan->arithmetic.scaling[self->left] == SCALING_SEGMENT;
 }
 
 /* Whether the blocks of a cluster can add up parts of K; and whether D is small enough for that to

@@ -3,32 +3,53 @@
 
 enum { BULK_ALIGNMENT = 16 /* of every address and stride that TMA takes */ };
 
+/* The K that shares a scale, if it changes along K and is not A's to take. Otherwise 0. */
+static int64_t scaled_depth(const tlm_plan *plan, int side) {
+    return plan->arithmetic.scaling[side] >= SCALING_SEGMENT
+               ? plan->problem.view[VIEW_SCALE_A + side].block[DEPTH]
+               : 0;
+}
+
+/* Only the loops that widen serve f16's outliers. They cannot widen e2m1 that has a byte to itself,
+ * so packing it would change bits. They have no registers for outliers beside a long K's totals. */
 bool tlmi_hopper_folds(const tlm_plan *plan, int side) {
-    return plan->arithmetic.operand[side] == TLM_BF16;
+    const tlmi_view *view = plan->problem.view;
+    if (plan->arithmetic.operand[side] != TLM_F16)
+        return plan->arithmetic.operand[side] == TLM_BF16;
+    return view[side].type == TLM_E2M1X2 && view[!side].type == TLM_F16 &&
+           scaled_depth(plan, side) == OUTLIER_BLOCK && tlmi_hopper_widens(plan, side, DEPTH) &&
+           !plan->policy.batch_invariant && plan->problem.k <= GPU_LONG_K;
 }
 
 /* Long records are whole pieces of 16 bytes. A group's factor has room for two numbers. */
-static bool decodes_in_registers(const tlmi_problem *problem) {
+static bool decodes_in_registers(const tlmi_problem *problem, int fast) {
     const tlm_encoding *encoding = &problem->encoding;
-    return encoding->code_bits == 4 && !encoding->transposed && problem->k >= LONG_RECORD &&
-           problem->k % CODE_RUN == 0 && !encoding->has_index && encoding->group % 16 == 0 &&
-           !(encoding->has_zeros && encoding->minimum);
+    const int64_t length = fast == DEPTH ? problem->k : problem->extent[1];
+    return encoding->code_bits == 4 && encoding->transposed == (fast == OUTER) &&
+           length >= LONG_RECORD && length % CODE_RUN == 0 && !encoding->has_index &&
+           encoding->group % 16 == 0 && !(encoding->has_zeros && encoding->minimum);
 }
 
-bool tlmi_hopper_widens(const tlm_plan *plan, int side) {
+/* A scale that folds is shared along the contiguous axis. Across K, each k has its own. */
+static bool applies_scales(const tlm_plan *plan, int side, int fast) {
+    const tlmi_view *scale = &plan->problem.view[VIEW_SCALE_A + side];
+    const int64_t depth = scaled_depth(plan, side);
+    if (fast == OUTER && plan->arithmetic.scaling[side] == SCALING_FOLDED)
+        return depth == 1 && scale->stride[OUTER] && scale->block[OUTER] % 16 == 0;
+    return !depth || depth == 32 || depth == 64 || depth == 128;
+}
+
+bool tlmi_hopper_widens(const tlm_plan *plan, int side, int fast) {
     const tlmi_problem *problem = &plan->problem;
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
     const tlm_type type = problem->view[side].type;
-    const int64_t block = arithmetic->scaling[side] >= SCALING_SEGMENT
-                              ? problem->view[VIEW_SCALE_A + side].block[DEPTH]
-                              : 0;
     if (tlmi_bytes(arithmetic->operand[side]) != 2 || arithmetic->scaling[!side] == SCALING_SEGMENT)
         return false;
     if (tlmi_is_encoded(problem, side))
-        return !block && decodes_in_registers(problem);
+        return decodes_in_registers(problem, fast);
     return (type == TLM_E4M3 || type == TLM_E5M2 || type == TLM_I8 ||
-            (type == TLM_E2M1X2 && problem->k % 2 == 0)) &&
-           (!block || block == 32 || block == 64 || block == 128);
+            (type == TLM_E2M1X2 && (fast == OUTER || problem->k % 2 == 0))) &&
+           applies_scales(plan, side, fast);
 }
 
 int tlmi_hopper_weight_bits(const tlm_plan *plan, int side) {
@@ -42,6 +63,15 @@ bool tlmi_multiplies_pairs(const tlm_encoding *encoding, tlm_type operand) {
         is_known &= encoding->table[code] == tlmi_decode(TLM_E2M1, (uint64_t)code);
     return is_known && encoding->code_bits == 4 && !encoding->minimum && !encoding->outer &&
            tlmi_holds(operand, encoding->scale);
+}
+
+/* bf16 reads an e2m1 code as 2^-126 times its value. With this shift, one finite factor holds both
+ * 2^126 and any e4m3 scale. */
+void tlmi_hopper_shift_records(tlm_plan *plan) {
+    const tlm_encoding *encoding = &plan->problem.encoding;
+    if (plan->arithmetic.operand[VIEW_B] == TLM_BF16 && encoding->has_table &&
+        encoding->scale == TLM_E4M3 && tlmi_multiplies_pairs(encoding, TLM_BF16))
+        plan->arithmetic.fold_shift[VIEW_B] = 7;
 }
 
 static bool bulk_stride(const tlmi_view *view, int64_t stride) {
@@ -74,6 +104,7 @@ tlm_status tlmi_hopper_load(tlm_plan *plan, int side, tlm_type type, bool along_
         return TLM_OK;
     plan->schedule.gpu.variant.loaded_along_k[side] = along_k;
     if ((stored == type || (stored == TLM_F32 && type == TLM_TF32)) &&
+        plan->schedule.gpu.variant.planes[side] == 1 &&
         tlmi_hopper_reaches(&plan->problem, side, along_k ? DEPTH : OUTER))
         return TLM_OK;
     return tlmi_copy_operand(plan, side, type, HOPPER_ROW_BYTES);
@@ -117,15 +148,16 @@ static tlmi_tensor_map map_of_weights(const tlm_plan *plan) {
     const tlmi_problem *problem = &plan->problem;
     const tlmi_variant *variant = &plan->schedule.gpu.variant;
     const tlmi_view_id id = (tlmi_view_id)variant->transposed;
-    const int bits = variant->weight_bits;
+    const int bits = variant->weight_bits, fast = variant->loaded_along_k[id] ? DEPTH : OUTER;
+    const int64_t length = tlmi_view_extent(problem, id, fast);
+    const int box[2] = {[OUTER] = variant->tile[0],
+                        [DEPTH] = variant->slices ? variant->slices * variant->tile_depth
+                                                  : HOPPER_ROW_BYTES * 8 / bits};
     tlmi_view view = *tlmi_loaded_view(plan, id);
     if (tlmi_is_encoded(problem, id))
-        view.stride[OUTER] =
-            record_of(tlmi_record_format(&problem->encoding), problem->k).bytes / 4;
-    return map_of(problem, id, &view, TLM_U8, DEPTH, problem->k * bits / 8,
-                  variant->slices ? variant->slices * variant->tile_depth * bits / 8
-                                  : HOPPER_ROW_BYTES,
-                  variant->tile[0]);
+        view.stride[!fast] = record_of(tlmi_record_format(&problem->encoding), length).bytes / 4;
+    return map_of(problem, id, &view, TLM_U8, fast, divide_up(length * bits, 8),
+                  box[fast] * bits / 8, box[!fast]);
 }
 
 static tlmi_tensor_map map_of_operand(const tlm_plan *plan, int which) {
@@ -136,8 +168,8 @@ static tlmi_tensor_map map_of_operand(const tlm_plan *plan, int which) {
     const int fast = variant->loaded_along_k[id] ? DEPTH : OUTER;
     tlmi_tensor_map map = map_of(
         problem, id, tlmi_loaded_view(plan, id), variant->operand[id], fast,
-        variant->planes > 1 ? round_up(problem->k, PLANE_SEGMENT) * PLANES
-                            : tlmi_view_extent(problem, id, fast),
+        variant->planes[id] > 1 ? round_up(problem->k, PLANE_SEGMENT) * variant->planes[id]
+                                : tlmi_view_extent(problem, id, fast),
         HOPPER_ROW_BYTES,
         (fast == DEPTH ? gpu->lines[which] : variant->tile_depth) /
             (which == RIGHT && problem->gated ? 2 : tlmi_cluster_extent(gpu->tiling, !which)));

@@ -14,6 +14,14 @@ static void print_planes(tlmi_text *text) {
     tlmi_print_file("hopper/planes.cuh", text);
 }
 
+static void print_widening(const tlmi_variant *variant, tlmi_text *text) {
+    const int left = variant->transposed;
+    tlmi_print_file(variant->loaded_along_k[left] ? "hopper/along.cuh" : "hopper/across.cuh", text);
+    if (variant->fold[left] && variant->operand[left] == TLM_F16)
+        tlmi_print_file("hopper/outliers.cuh", text);
+    tlmi_print_file("hopper/widen.cuh", text);
+}
+
 /* What the families put before the instruction's wrapper. */
 static void print_shared(const tlmi_variant *variant, tlmi_text *text) {
     const bool decodes = variant->widens && variant->transposed && variant->encoding.code_bits;
@@ -21,6 +29,8 @@ static void print_shared(const tlmi_variant *variant, tlmi_text *text) {
         {"NARROWEST", variant->narrowest},
         {"WIDTH_STEP", variant->width_step},
         {"WEIGHT_BITS", variant->weight_bits},
+        {"LEAST_F16_FOLD", LEAST_F16_FOLD},
+        {"MOST_F16_FOLD", MOST_F16_FOLD},
         {"MULTIPLIES_PAIRS",
          decodes && tlmi_multiplies_pairs(&variant->encoding, variant->operand[VIEW_B])}};
     tlmi_print_constants(variant, constants, COUNT_OF(constants), text);
@@ -57,10 +67,12 @@ void tlmi_print_hopper(const tlmi_variant *variant, tlmi_text *text) {
                       .narrowest = variant->narrowest,
                       .step = variant->width_step},
         text);
-    if (variant->planes > 1)
+    if (variant->widens)
+        print_widening(variant, text);
+    else if (variant->planes[VIEW_B] > 1)
         print_planes(text);
     else
-        tlmi_print_file(variant->widens ? "hopper/widen.cuh" : "hopper/sums.cuh", text);
+        tlmi_print_file("hopper/sums.cuh", text);
     tlmi_print_file("hopper/kernel.cu", text);
 }
 

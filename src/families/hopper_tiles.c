@@ -16,7 +16,8 @@ enum {
     TURNED_ALONG = 1,
     TURNED_ACROSS = 2,
     TURNED = TURNED_ALONG | TURNED_ACROSS,
-    ONLY_TURNED = 4
+    ONLY_TURNED = 4,
+    FOR_SEGMENTS = 8 /* and only for those, whose kernels have one width each */
 };
 
 typedef struct {
@@ -32,7 +33,8 @@ static const kernel_shape kernels[][24] = {
     [LOOP_PROMOTED] = {{128, 256}, {128, 240}, {128, 224}, {128, 192}, {128, 176}, {128, 160},
                        {128, 128}, {128, 112}, {128, 96}, {128, 80}, {128, 64}, {128, 48}, {128, 32},
                        {64, 128}, {64, 112}, {64, 96}, {64, 64}, {64, 48}, {64, 32}},
-    [LOOP_WIDENING] = {{128, 256}, {128, 192}, {128, 128}, {128, 64}, {128, 32},
+    [LOOP_WIDENING] = {{128, 256}, {128, 192}, {128, 160, FOR_SEGMENTS}, {128, 128},
+                       {128, 96, FOR_SEGMENTS}, {128, 80, FOR_SEGMENTS}, {128, 64}, {128, 32},
                        {192, 128}, {64, 128}, {64, 64}, {64, 32}}};
 /* clang-format on */
 
@@ -70,15 +72,19 @@ static int widest_tile(const tlmi_hopper_product *self, int rows) {
     const tlm_plan *plan = self->plan;
     const bool has_c = plan->problem.view[VIEW_C].type, widens = self->loop == LOOP_WIDENING;
     if (rows > 128) {
+        const bool widens_simply = !has_c && self->along_k[self->left] &&
+                                   !tlmi_may_have_outliers(&plan->arithmetic, self->left);
         const bool is_simple = self->operand_bytes == 2 && self->d_bytes == 2 &&
                                !self->has_long_promotion && !self->splits && !self->gates &&
                                !tlmi_has_scaling(&plan->arithmetic, SCALING_SEGMENT) &&
-                               !(widens && has_c) && plan->problem.activation <= TLM_RELU &&
-                               !has_costly_epilogue(plan);
+                               (!widens || widens_simply) &&
+                               plan->problem.activation <= TLM_RELU && !has_costly_epilogue(plan);
         return !is_simple ? 0 : has_c ? 128 : 192;
     }
     const bool stages_scales =
-        self->loop == LOOP_PROMOTED && self->factor_depth && self->operand_bytes == 1;
+        self->loop == LOOP_PROMOTED && self->factor_length && self->operand_bytes == 1;
+    if (tlmi_hopper_widens_segments(self) && rows == 128 && self->parts == 1 && !has_c && !has_costly_epilogue(plan))
+        return 160;
     if (plan->arithmetic.in_planes || has_costly_epilogue(plan) ||
         (self->has_long_promotion && widens) ||
         (tlmi_has_scaling(&plan->arithmetic, SCALING_SEGMENT) && !stages_scales))
@@ -161,7 +167,8 @@ static bool kernel_at(const tlmi_hopper_product *self, int index, tlmi_tiling *t
     *tiling = (tlmi_tiling){{shape->rows, shape->widest}, .turned = index % 2};
     const bool exists =
         tiling->turned ? self->may_turn && shape->turns & turn : !(shape->turns & ONLY_TURNED);
-    if (!shape->rows || !exists || !has_kernel(self, *tiling))
+    const bool is_wanted = !(shape->turns & FOR_SEGMENTS) || tlmi_hopper_widens_segments(self);
+    if (!shape->rows || !exists || !is_wanted || !has_kernel(self, *tiling))
         tiling->extent[0] = 0;
     return shape->rows != 0;
 }

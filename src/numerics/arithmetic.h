@@ -10,6 +10,7 @@
 typedef enum {
     SCALING_NONE,
     SCALING_EPILOGUE, /* one scale for all of K, applied to the finished sum */
+    SCALING_INTO_A,   /* B's, which all its columns share: multiplies A's values, in f32 */
     SCALING_SEGMENT,  /* multiplies each segment's sum */
     SCALING_FOLDED,   /* multiplies the widened operand, exactly, and so does 2^-fold_shift */
     SCALING_OPERAND   /* multiplies the values in f64, before they round to fixed point */
@@ -25,6 +26,15 @@ static const int tlmi_plane_order[PLANE_PRODUCTS][2] = {{2, 0}, {0, 2}, {1, 1},
  * or is nonzero and below that, is summed again in f64: product k goes to chain k % REDO_CHAINS,
  * the upper half of the chains is added to the lower until one is left, and that rounds to f32. */
 enum { PLANE_FLOOR = -100, REDO_CHAINS = 32 };
+
+/* f16 holds e2m1 values times a scale only in this range. A block with any other scale is an
+ * outlier: it is summed from zero without its scale, and then sum = fma(that, scale, sum) in f32.
+ */
+enum { LEAST_F16_FOLD = -23, MOST_F16_FOLD = 1, OUTLIER_BLOCK = 32 };
+
+static inline bool tlmi_is_outlier(double scale) {
+    return !(scale >= 1.0 / (1 << -LEAST_F16_FOLD) && scale <= 1 << MOST_F16_FOLD);
+}
 
 /* quantize_a. A block of A has the scale max(largest magnitude / LARGEST_CODE, 2^-126), and a code
  * is value / scale in f32, rounded to nearest even. A block of zeros has the scale 0, and one with
@@ -68,8 +78,12 @@ typedef struct {
      * neither the instruction nor any field above has a part in it. */
     int fixed_bits;
     tlmi_scaling scaling[2];
-    int fold_shift[2]; /* the epilogue first multiplies by 2 to the sum of these */
-    bool in_planes;    /* the operands are f32_split's planes */
+    /* Of folded scales, or decoded weights. The epilogue first multiplies by 2 to their sum. */
+    int fold_shift[2];
+    bool in_planes; /* the operands are f32_split's planes */
+    /* With SCALING_INTO_A, each scaled value is the sum of this many planes, as in f32_split, but
+     * those after one that is not finite are zeros. A segment sums them in turn, the last first. */
+    int scaled_planes;
     tlmi_steps steps;  /* of the epilogue */
     tlm_type epilogue; /* every operation of the epilogue rounds to this */
     tlm_type factor;   /* alpha and beta are rounded to this */
@@ -83,6 +97,10 @@ static inline tlm_type tlmi_carrier(tlm_type type) {
 
 static inline bool tlmi_has_scaling(const tlmi_arithmetic *arithmetic, tlmi_scaling stage) {
     return arithmetic->scaling[0] == stage || arithmetic->scaling[1] == stage;
+}
+
+static inline bool tlmi_may_have_outliers(const tlmi_arithmetic *arithmetic, int side) {
+    return arithmetic->scaling[side] == SCALING_FOLDED && arithmetic->operand[side] == TLM_F16;
 }
 
 /* Whether the sum is an exact integer: i32 in each part, and the parts' total in 53 bits. */

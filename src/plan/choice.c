@@ -99,6 +99,35 @@ static bool suits_planes(const tlm_plan *plan, const tlmi_instruction *instructi
            plan->problem.k <= INT32_MAX / (PLANES + 1);
 }
 
+/* Scales that change within a step, but that all of B's columns share, can go into A instead. A's
+ * copy then serves one set of them. Small products would lose the bits of their last plane, and B
+ * must have no infinities, which would meet the zeros of a plane. */
+static bool suits_scaled_planes(const tlm_plan *plan, const tlmi_instruction *instruction) {
+    const tlmi_problem *problem = &plan->problem;
+    const tlmi_view *a = &problem->view[VIEW_A], *scale = &problem->view[VIEW_SCALE_B];
+    const tlm_type b = problem->view[VIEW_B].type;
+    bool suits = plan->arithmetic.scaling[VIEW_B] == SCALING_SEGMENT &&
+                 plan->arithmetic.scaling[VIEW_A] != SCALING_SEGMENT &&
+                 scale->block[DEPTH] % instruction->k && !scale->stride[OUTER];
+    for (int axis = 0; axis < problem->batch_rank; axis++)
+        suits &= a->batch_stride[axis] || !scale->batch_stride[axis];
+    return suits && instruction->a_types == TYPE_BIT(TLM_BF16) && TYPE_BIT(a->type) & HALF_TYPES &&
+           (b == TLM_I8 || b == TLM_E4M3) && plan->arithmetic.accumulator == TLM_F32 &&
+           !problem->grouping && !plan->policy.batch_invariant &&
+           plan->policy.keep_subnormals != TLM_ON && problem->k <= INT32_MAX / (PLANES + 1);
+}
+
+static void take_scaled_planes(tlm_plan *draft) {
+    const tlmi_view *view = draft->problem.view;
+    tlmi_arithmetic *arithmetic = &draft->arithmetic;
+    const int digits = tlmi_formats[view[VIEW_A].type].fraction_bits +
+                       tlmi_formats[view[VIEW_SCALE_B].type].fraction_bits + 2;
+    arithmetic->operand[VIEW_A] = arithmetic->operand[VIEW_B] = TLM_BF16;
+    arithmetic->scaling[VIEW_B] = SCALING_INTO_A;
+    arithmetic->scaled_planes =
+        (int)min64(divide_up(digits, tlmi_formats[TLM_BF16].fraction_bits + 1), PLANES);
+}
+
 static tlm_type unpacked_type(const tlm_plan *plan, int side) {
     const tlm_type type = plan->problem.view[side].type;
     return type == TLM_E2M1X2 ? TLM_E2M1 : type;
@@ -151,6 +180,10 @@ static verdict judge_types(tlm_plan *draft, bool sums_planes) {
     tlm_type *operand = draft->arithmetic.operand;
     if (tlmi_is_integer(sum) != tlmi_is_integer(wanted))
         return UNRELATED;
+    if (sums_planes && suits_scaled_planes(draft, instruction)) {
+        take_scaled_planes(draft);
+        return ALLOWED;
+    }
     operand[0] = tlmi_exact_operand(instruction->a_types, a);
     operand[1] = tlmi_exact_operand(instruction->b_types, b);
     if (operand[0] && operand[1]) {
@@ -213,10 +246,13 @@ static int fold_shift_of(const tlm_plan *draft, const tlmi_kernel_family *family
     const tlmi_arithmetic *arithmetic = &draft->arithmetic;
     const tlmi_instruction *instruction = tlmi_plan_instruction(draft);
     const tlmi_view *view = draft->problem.view, *scale = &view[VIEW_SCALE_A + side];
-    if (!(instruction->flags & SCALED))
-        return scale->type == TLM_E8M0 && family->folds && family->folds(draft, side)
-                   ? tlmi_fold_shift(arithmetic->operand[side], view[side].type)
-                   : -1;
+    if (!(instruction->flags & SCALED)) {
+        if (scale->type != TLM_E8M0 || !family->folds || !family->folds(draft, side))
+            return -1;
+        return arithmetic->operand[side] == TLM_F16 /* which leaves outliers */
+                   ? 0
+                   : tlmi_fold_shift(arithmetic->operand[side], view[side].type);
+    }
     if (arithmetic->scaling[0] == SCALING_FOLDED && view[VIEW_SCALE_A].type != scale->type)
         return -1;
     return tlmi_takes_scales(instruction, arithmetic->operand, scale->type, scale->block[DEPTH])

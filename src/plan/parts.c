@@ -12,7 +12,6 @@ enum {
     LONGEST_COMMON = 8192,
 
     GPU_SEGMENT = 2048,
-    GPU_LONG_K = 32768, /* up to this, one chain errs no more than cuBLAS's usually do */
     GPU_PART = 131072,
     GPU_LARGE_PART = 524288, /* for a large D, whose parts pass through memory */
 

@@ -44,7 +44,7 @@ static inline const tlmi_kernel_row *tlmi_microkernel_of(const tlm_plan *plan) {
 /* Whether a side's values reach the instruction unrounded. */
 static inline bool tlmi_widens_exactly(const tlm_plan *plan, int side) {
     const tlm_type operand = plan->arithmetic.operand[side];
-    return tlmi_holds(operand, plan->problem.view[side].type) ||
+    return tlmi_holds(operand, plan->problem.view[side].type) || plan->arithmetic.scaled_planes ||
            (tlmi_is_encoded(&plan->problem, side) &&
             plan->problem.encoding.exact_in & TYPE_BIT(operand));
 }
@@ -70,6 +70,9 @@ void tlmi_print_refusals(const tlm_plan *plan, tlmi_text *text);
 void tlmi_print_roundings(const tlm_plan *plan, tlmi_text *text);
 
 tlm_status tlmi_explain(const tlm_plan *plan, tlm_explanation **explanation);
+
+/* Up to this K, one chain of sums errs no more than cuBLAS's usually do. */
+enum { GPU_LONG_K = 32768 };
 
 /* These two set `promotion` and `part_length`, for a family's `order`. `filling` is the length of
  * the parts that would occupy a GPU which D alone leaves idle, or 0. With `splits_segments`, the

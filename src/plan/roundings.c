@@ -4,6 +4,13 @@
 #include "plan/pieces.h"
 #include "plan/quantized_a.h"
 
+static void print_unfolding(const tlm_plan *plan, tlmi_text *text) {
+    tlmi_print(text,
+               "; the epilogue first undoes the power of two, so a sum below 2^%d rounds as a "
+               "subnormal does",
+               plan->arithmetic.fold_shift[0] + plan->arithmetic.fold_shift[1] - 126);
+}
+
 static void print_decoding(const tlm_plan *plan, tlmi_text *text) {
     const tlm_encoding *encoding = &plan->problem.encoding;
     const tlm_type used = plan->arithmetic.operand[1];
@@ -19,6 +26,11 @@ static void print_decoding(const tlm_plan *plan, tlmi_text *text) {
                    tlmi_name(used));
     else if (used != TLM_F32)
         tlmi_print(text, "\n%s holds each decoded weight exactly", tlmi_name(used));
+    if (plan->arithmetic.fold_shift[VIEW_B]) {
+        tlmi_print(text, "\n2^-%d multiplies the decoded weights, exactly",
+                   plan->arithmetic.fold_shift[VIEW_B]);
+        print_unfolding(plan, text);
+    }
 }
 
 static void print_quantizing(const tlm_plan *plan, tlmi_text *text) {
@@ -48,6 +60,34 @@ static void print_first_quantizing(const tlm_plan *plan, tlmi_text *text) {
                (int)tlmi_formats[type].largest);
 }
 
+static void print_folding(const tlm_plan *plan, int side, tlmi_text *text) {
+    const char *values = tlmi_view_names[side], *scale = tlmi_view_names[VIEW_SCALE_A + side];
+    if (tlmi_plan_instruction(plan)->flags & SCALED) {
+        tlmi_print(text, "\nthe instruction itself multiplies the values of %s by %s", values,
+                   scale);
+    } else if (tlmi_may_have_outliers(&plan->arithmetic, side)) {
+        tlmi_print(text,
+                   "\n%s multiplies the values of %s, exactly, where it is from 2^%d to 2^%d; any "
+                   "other block is summed from zero, slowly, and its scale multiplies that, fused "
+                   "into the sum",
+                   scale, values, LEAST_F16_FOLD, MOST_F16_FOLD);
+    } else {
+        tlmi_print(text, "\n%s and 2^-%d multiply the values of %s, exactly", scale,
+                   plan->arithmetic.fold_shift[side], values);
+        print_unfolding(plan, text);
+    }
+}
+
+static void print_scaled_planes(const tlm_plan *plan, tlmi_text *text) {
+    tlmi_print(text,
+               "\nscale_b, which all columns share, multiplies the values of A in f32, to nearest "
+               "even"
+               "\neach result is split into %d bf16 planes, exactly unless it is below 2^-110 "
+               "(keep_subnormals=on avoids it); their products are summed in turn, the smallest "
+               "first",
+               plan->arithmetic.scaled_planes);
+}
+
 static void print_operands(const tlm_plan *plan, tlmi_text *text) {
     if (tlmi_quantizes_first(plan))
         print_first_quantizing(plan, text);
@@ -68,23 +108,15 @@ static void print_operands(const tlm_plan *plan, tlmi_text *text) {
         tlm_type stored = plan->problem.view[side].type, used = plan->arithmetic.operand[side];
         if (tlmi_is_encoded(&plan->problem, side))
             print_decoding(plan, text);
+        else if (side == VIEW_A && plan->arithmetic.scaled_planes)
+            print_scaled_planes(plan, text);
         else if (stored != used && (stored != TLM_E2M1X2 || used != TLM_E2M1) &&
                  tlmi_plan_instruction(plan)->form != FORM_SOFTWARE)
             tlmi_print(text, "\n%s %s from %s to %s, %s", tlmi_view_names[side],
                        tlmi_holds(used, stored) ? "widens" : "rounds", tlmi_name(stored),
                        tlmi_name(used), tlmi_holds(used, stored) ? "exactly" : "to nearest even");
-        if (plan->arithmetic.scaling[side] != SCALING_FOLDED)
-            continue;
-        if (tlmi_plan_instruction(plan)->flags & SCALED)
-            tlmi_print(text, "\nthe instruction itself multiplies the values of %s by %s",
-                       tlmi_view_names[side], tlmi_view_names[VIEW_SCALE_A + side]);
-        else
-            tlmi_print(text,
-                       "\n%s and 2^-%d multiply the values of %s, exactly; the epilogue first "
-                       "undoes the power of two, so a sum below 2^%d rounds as a subnormal does",
-                       tlmi_view_names[VIEW_SCALE_A + side], plan->arithmetic.fold_shift[side],
-                       tlmi_view_names[side],
-                       plan->arithmetic.fold_shift[0] + plan->arithmetic.fold_shift[1] - 126);
+        if (plan->arithmetic.scaling[side] == SCALING_FOLDED)
+            print_folding(plan, side, text);
     }
 }
 

@@ -84,6 +84,16 @@ static double error_in_planes(const tlm_plan *plan, int64_t k) {
            (1 + segment) * (fmax(count_segments(plan, k) - 1, 0) + count_parts(plan, k)) * 0x1p-24;
 }
 
+/* The scale's product rounds to f32. The later planes come first, and are a 2^-8 share of its size.
+ * Those of a small product are subnormal, or lose bits. */
+static double with_scaled_planes(const tlmi_arithmetic *arithmetic, double growth,
+                                 tlmi_sum_error *error) {
+    error->tiny[VIEW_A] = ldexp(tlmi_smallest_normal(TLM_BF16), 24);
+    error->tiny_error[VIEW_A] = tlmi_smallest(TLM_BF16);
+    const double of_later = arithmetic->scaled_planes * 0x1p-7;
+    return (1 + growth * (1 + of_later * (1 + growth))) * (1 + 0x1p-24) - 1;
+}
+
 tlmi_sum_error tlmi_sum_error_of(const tlm_plan *plan, int64_t k) {
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
     tlm_type sum = arithmetic->accumulator;
@@ -100,6 +110,10 @@ tlmi_sum_error tlmi_sum_error_of(const tlm_plan *plan, int64_t k) {
         return (tlmi_sum_error){0};
     tlmi_sum_error error = {.absolute = (double)k * underflow_error(arithmetic)};
     double growth = relative_error(arithmetic, k ? tlmi_segment_end(plan, 0) : 0);
+    if (arithmetic->scaled_planes)
+        growth = with_scaled_planes(arithmetic, growth, &error);
+    if (tlmi_may_have_outliers(arithmetic, VIEW_A) || tlmi_may_have_outliers(arithmetic, VIEW_B))
+        growth += (1 + growth) * expm1((double)divide_up(k, OUTLIER_BLOCK) * 0x1p-24);
     if (arithmetic->total) {
         /* The scales' product, an integer sum's conversion, and each segment's fma. */
         double roundings = 2 + count_segments(plan, k);
@@ -175,6 +189,8 @@ static tlmi_estimate estimate_sum(const tlm_plan *plan, const tlmi_sum_error *er
                                            (1 + error->relative)};
     double growth = 1 + error->relative;
     note_range(&estimate, arithmetic->accumulator, element->largest_sum * growth);
+    if (arithmetic->scaled_planes)
+        note_range(&estimate, TLM_BF16, element->largest_a);
     if (arithmetic->total) {
         const int64_t k = plan->problem.k;
         estimate.error += (count_segments(plan, k) + 1) * fmax(count_parts(plan, k), 1) *

@@ -81,6 +81,15 @@ static double as_read(tlmi_reading reading, tlm_type stored, double x) {
     return tlmi_nearest(reading.type, tlmi_chop(x, last_place));
 }
 
+static void take_in_scale_b(const tlmi_patch *patch, int64_t k, int count, tlmi_panel values) {
+    double scales[PATCH] = {0};
+    for (int at = 0; at < count; at++) {
+        tlmi_patch_scales(patch, VIEW_B, SCALING_INTO_A, k + at, scales);
+        for (int i = 0; i < patch->extent[VIEW_A]; i++)
+            values[at][i] *= scales[0];
+    }
+}
+
 void tlmi_patch_operand(const tlmi_patch *patch, int side, int64_t k, int count,
                         tlmi_panel values) {
     const tlmi_view *view = patch->plan->problem.view;
@@ -89,6 +98,8 @@ void tlmi_patch_operand(const tlmi_patch *patch, int side, int64_t k, int count,
         for (int i = 0; i < patch->extent[side]; i++)
             values[at][i] = as_read(patch->reading, view[side].type, values[at][i]);
     const tlmi_scaling stage = patch->plan->arithmetic.scaling[side];
+    if (side == VIEW_A && patch->plan->arithmetic.scaled_planes)
+        take_in_scale_b(patch, k, count, values);
     if (stage != SCALING_FOLDED && stage != SCALING_OPERAND)
         return;
     double scales[PATCH] = {0};

@@ -5,6 +5,16 @@
 #include "simulate/fixed.h"
 #include "simulate/quantized.h"
 
+/* What multiplies each line's values after the instruction has read them. */
+static void find_powers(const tlmi_patch *patch, int side, int64_t k, double powers[PATCH]) {
+    tlmi_patch_scale_powers(patch, side, k, powers);
+    if (!tlmi_may_have_outliers(&patch->plan->arithmetic, side))
+        return;
+    tlmi_patch_scales(patch, side, SCALING_FOLDED, k, powers);
+    for (int i = 0; i < patch->extent[side]; i++)
+        powers[i] = tlmi_is_outlier(powers[i]) ? powers[i] : 1;
+}
+
 static void load_chunk(const tlmi_patch *patch, const tlmi_sum_error *error, int side, int64_t k,
                        int count, tlmi_evaluation *work) {
     const double tiny = error->tiny[side], most = error->tiny_error[side],
@@ -14,7 +24,7 @@ static void load_chunk(const tlmi_patch *patch, const tlmi_sum_error *error, int
     double powers[PATCH];
     for (int at = 0; at < count; at++) {
         if (at % GROUP_PRODUCTS == 0)
-            tlmi_patch_scale_powers(patch, side, k + at, powers);
+            find_powers(patch, side, k + at, powers);
         for (int i = 0; i < PATCH; i++) {
             double size = fabs(work->value[side][at][i]), loss = size < most ? size : most;
             double counted = size == 0 ? 0 : least * powers[i];
@@ -41,6 +51,8 @@ static void accumulate_segment(const tlmi_patch *patch, int64_t start, tlmi_eval
             element->magnitude += fabs(scale) * work->magnitude[i][j];
             element->largest_scale = fmax(element->largest_scale, fabs(scale));
             element->largest_sum = fmax(element->largest_sum, work->magnitude[i][j]);
+            if (isfinite(a->largest[i]))
+                element->largest_a = fmax(element->largest_a, a->largest[i]);
             if (a->loss[i] != 0 || b->loss[j] != 0)
                 element->lost += a->loss[i] * b->largest[j] + b->loss[j] * a->largest[i];
         }

@@ -21,8 +21,12 @@ static double as_operand(const tlmi_arithmetic *arithmetic, int side, int plane,
     tlm_type type = arithmetic->operand[side];
     if (arithmetic->in_planes && is_below_planes(x))
         return NAN;
-    for (; plane > 0; plane--)
-        x -= tlmi_nearest(type, x);
+    if (arithmetic->scaled_planes)
+        x = tlmi_round(TLM_F32, x);
+    for (; plane > 0; plane--) {
+        const double taken = tlmi_nearest(type, x);
+        x = arithmetic->scaled_planes && !isfinite(taken) ? 0 : x - taken;
+    }
     return tlmi_nearest(type, x * tlmi_two_to(-arithmetic->fold_shift[side]));
 }
 
@@ -44,7 +48,7 @@ static void read_operand(const tlmi_patch *patch, int side, int plane, int64_t k
         tlmi_patch_operand(patch, side, k, count, values);
     memset(values + count, 0, (size_t)(issued - count) * sizeof *values);
     if (tlmi_holds(arithmetic->operand[side], patch->plan->problem.view[side].type) &&
-        !arithmetic->fold_shift[side])
+        !arithmetic->fold_shift[side] && (side || !arithmetic->scaled_planes))
         return;
     for (int at = 0; at < count; at++)
         for (int i = 0; i < patch->extent[side]; i++)
@@ -60,7 +64,8 @@ static void issue(const tlmi_patch *patch, int count, tlmi_replay *work) {
     tlmi_add_chunk(tlmi_host_lanes(), &unit, &work->chunk, patch->extent, count, work->sum);
 }
 
-static void add_chunk(const tlmi_patch *patch, int64_t k, int count, const int plane[2],
+/* Gives the number of values to issue. */
+static int read_chunk(const tlmi_patch *patch, int64_t k, int count, const int plane[2],
                       tlmi_replay *work) {
     const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
     const int round = 4 * arithmetic->interleave;
@@ -76,7 +81,41 @@ static void add_chunk(const tlmi_patch *patch, int64_t k, int count, const int p
             tlmi_patch_scale_powers(patch, side, k + at,
                                     work->chunk.scale_power[side][at / GROUP_PRODUCTS]);
     }
+    return issued;
+}
+
+static void add_chunks(const tlmi_patch *patch, int64_t start, int64_t end, const int plane[2],
+                       tlmi_replay *work) {
+    for (int64_t k = start; k < end && !tlmi_stopped(); k += CHUNK)
+        issue(patch, read_chunk(patch, k, (int)min64(CHUNK, end - k), plane, work), work);
+}
+
+static double *sum_at(tlmi_square sums, int side, int own, int other) {
+    return side ? &sums[other][own] : &sums[own][other];
+}
+
+/* One block of the side's scales, which may be an outlier in some lines. */
+static void add_block(const tlmi_patch *patch, int side, int64_t k, int count, tlmi_replay *work) {
+    const int issued = read_chunk(patch, k, count, (const int[]){0, 0}, work);
+    double scales[PATCH];
+    tlmi_square before;
+    tlmi_patch_scales(patch, side, SCALING_FOLDED, k, scales);
+    for (int i = 0; i < patch->extent[side]; i++) {
+        if (!tlmi_is_outlier(scales[i]))
+            continue;
+        for (int at = 0; at < issued; at++)
+            work->chunk.value[side][at][i] /= scales[i];
+        for (int j = 0; j < patch->extent[!side]; j++) {
+            before[i][j] = *sum_at(work->sum, side, i, j);
+            *sum_at(work->sum, side, i, j) = 0;
+        }
+    }
     issue(patch, issued, work);
+    for (int i = 0; i < patch->extent[side]; i++)
+        for (int j = 0; tlmi_is_outlier(scales[i]) && j < patch->extent[!side]; j++) {
+            double *sum = sum_at(work->sum, side, i, j);
+            *sum = fmaf((float)*sum, (float)scales[i], (float)before[i][j]);
+        }
 }
 
 static void sum_lane(const tlmi_patch *patch, int64_t start, int64_t end, int lane,
@@ -145,15 +184,22 @@ static void sum_lanes(const tlmi_patch *patch, int64_t start, int64_t end, int f
 }
 
 static void sum_segment(const tlmi_patch *patch, int64_t start, int64_t end, tlmi_replay *work) {
-    if (patch->plan->arithmetic.lane_sums) {
+    const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
+    const int folded = tlmi_may_have_outliers(arithmetic, VIEW_B);
+    if (arithmetic->lane_sums) {
         sum_lanes(patch, start, end, 0, 1, work);
         return;
     }
     memset(work->sum, 0, sizeof work->sum);
-    for (int product = patch->plan->arithmetic.in_planes ? 0 : PLANE_PRODUCTS - 1;
-         product < PLANE_PRODUCTS; product++)
-        for (int64_t k = start; k < end && !tlmi_stopped(); k += CHUNK)
-            add_chunk(patch, k, (int)min64(CHUNK, end - k), tlmi_plane_order[product], work);
+    if (tlmi_may_have_outliers(arithmetic, folded))
+        for (int64_t k = start; k < end && !tlmi_stopped(); k += OUTLIER_BLOCK)
+            add_block(patch, folded, k, (int)min64(OUTLIER_BLOCK, end - k), work);
+    else if (arithmetic->in_planes)
+        for (int product = 0; product < PLANE_PRODUCTS; product++)
+            add_chunks(patch, start, end, tlmi_plane_order[product], work);
+    else
+        for (int plane = (int)max64(arithmetic->scaled_planes, 1) - 1; plane >= 0; plane--)
+            add_chunks(patch, start, end, (const int[]){plane, 0}, work);
 }
 
 /* A part's total, for an element that planes do not serve. */

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -12,6 +15,7 @@ from torch import Tensor, nn
 from .. import _arrays, _native, _operands
 from .._encoding import Encoding
 from .._native import Error
+from .._policy import Policy
 
 ELEMENT_NAMES = {
     torch.float8_e4m3fn: "e4m3",
@@ -249,6 +253,13 @@ def _empty_values(*arguments: Any) -> Tensor:
     return codes.elements.new_empty(codes.layout[0], dtype=arguments[-1])
 
 
+@functools.cache
+def _on_matrix_unit(policy: str) -> str | None:
+    """None under fixed_point, whose bits must not depend on the device."""
+    stated = Policy.parse(policy)
+    return None if stated.fixed_point else str(replace(stated, require_matrix_unit=True))
+
+
 def multiply(
     a: Tensor,
     codes: Codes,
@@ -259,15 +270,18 @@ def multiply(
     *extras: Any,
 ) -> Any:
     """a @ (codes.T if transposed else codes) + bias, without a gradient; as _native.product."""
-    # Untransposed, as in a gradient, the outputs are K. Nibbles cannot be read that way, nor can
-    # records under several scales. It is faster to dequantise than to apply a scale every few
-    # values of K.
+    # Untransposed, as in a gradient, the outputs are K. Records under several scales cannot be
+    # read that way. Unless a matrix unit takes scales that change every few values of K, it is
+    # faster to dequantise.
     if codes.encoding:
         is_readable = codes.scales.shape[-2] == 1
     else:
         is_readable = not (codes.is_nibbles or codes.block[0] < SHORTEST_BLOCK)
     if transposed or is_readable:
         return _native.product(a, codes, transposed, bias, dtype, policy, *extras)
+    if a.is_cuda and not codes.encoding and (stricter := _on_matrix_unit(policy)):
+        with contextlib.suppress(Error):
+            return _native.product(a, codes, False, bias, dtype, stricter, *extras)
     is_exact = a.dtype == torch.bfloat16 and scale_type(codes.scales) == "e8m0"
     wide = a.dtype if is_exact or a.dtype == torch.float64 else torch.float32
     return _native.product(a, dequantize(*codes, wide), False, bias, dtype, policy, *extras)
