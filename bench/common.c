@@ -80,7 +80,7 @@ static void fill(tlm_type type, void *data, size_t bytes, unsigned short seed) {
     for (size_t i = 0; i < count; i++) {
         double normal = sqrt(-2 * log(1 - erand48(state))) * cos(2 * M_PI * erand48(state));
         values[i] =
-            (float)(type == TLM_E8M0 ? exp2(normal)
+            (float)(type == TLM_E8M0 ? exp2(normal - 7)
                                      : (integer ? 32 : 1) * normal + (type == TLM_U8 ? 128 : 0));
     }
     must(tlm_convert(TLM_F32, values, type, data, (int64_t)count, true));

@@ -53,6 +53,12 @@ static tlmi_hopper_product in_parts(tlm_plan *plan, int64_t length) {
     return tlmi_hopper_describe(plan, true);
 }
 
+static bool fits_in_memory(const timing *self) {
+    const tlmi_hopper_kernel kernel = tlmi_hopper_kernel_for(&self->product, self->tiling);
+    return tlmi_hopper_memory_for(&self->product, self->tiling, kernel).stages >=
+           HOPPER_FEWEST_STAGES;
+}
+
 static void read_timings(void) {
     enum { ROWS, COLUMNS, MULTICAST, TURNED, PART_LENGTH, TIME, PEER, FIELDS };
     for (char line[256], name[128]; fgets(line, sizeof line, stdin);) {
@@ -73,6 +79,11 @@ static void read_timings(void) {
                                                  (int32_t)field[MULTICAST],
                                                  field[TURNED] != 0},
                                                 field[TIME]};
+        if (!fits_in_memory(&self->timings[self->count - 1])) {
+            fprintf(stderr, "left out, since this build has no room for its stages: %s", line);
+            self->count--;
+            continue;
+        }
         self->best = fmin(self->best, field[TIME]);
         self->peer = field[PEER];
     }

@@ -57,7 +57,8 @@ template <class F, bool IS_E2M1> DEVICE u32 pair_factors(float scale, float zero
 }
 
 // F holds both the scale and what it multiplies, so its product rounds just as the decoder's would.
-template <class F, bool IS_E2M1> DEVICE u32 weight_pair(u32 word, int first, u32 scales, u32 zeros) {
+template <class F, bool IS_E2M1>
+DEVICE u32 weight_pair(u32 word, int first, u32 scales, u32 zeros) {
     return pair_times<F>(IS_E2M1 ? pair_times<F>(tiny_e2m1_pair<F>(word, first), E2M1_UNITS<F>)
                                  : integer_pair<F>(word, first, zeros),
                          scales);

@@ -55,7 +55,8 @@ struct Scales {
             const u32 first = min(k_of(i), share.work.k_end - RUN);
 #pragma unroll
             for (int j = 0; j < GROUPS_OF_RUN; j++)
-                codes[i][j] = decoder.read_group(GROUP == 16 ? first / 16 + j : (first + j * 16) / GROUP);
+                codes[i][j] =
+                    decoder.read_group(GROUP == 16 ? first / 16 + j : (first + j * 16) / GROUP);
         }
     }
 };

@@ -51,6 +51,7 @@ template <int LENGTH, int ROWS> struct FactorTurn {
         sizeof(Codes) + ROWS * sizeof(void *) <= MOST_BYTES || (STAGES == 1 && ROWS % 2);
     typedef FactorTurn<(STAGES + 1) / 2, STAGES == 1 && ROWS % 2 == 0 ? ROWS / 2 : ROWS> Smaller;
 
+    template <bool ARE_COMMON>
     DEVICE void write_stage(const Codes &codes, const Pipeline &place, int row, int first,
                             int end) {
 #pragma unroll
@@ -59,7 +60,10 @@ template <int LENGTH, int ROWS> struct FactorTurn {
 #pragma unroll
             for (int j = 0; j < PACKED; j++) {
                 const int index = i / ROWS * PACKED + j, k = first + index / PIECES * SPAN;
-                pack.factors[j] = codes.factor(i % ROWS, k / STEP, index % PIECES, k < end);
+                if constexpr (ARE_COMMON)
+                    pack.factors[j] = codes.common_factor(i % ROWS, k / STEP);
+                else
+                    pack.factors[j] = codes.factor(i % ROWS, k / STEP, index % PIECES, k < end);
             }
             pack_at(place, row + i % ROWS * 32, i / ROWS) = pack;
         }
@@ -77,13 +81,22 @@ template <int LENGTH, int ROWS> struct FactorTurn {
             });
             if (done == 0)
                 begin();
+            bool are_common = false;
+            if constexpr (HAS_SECOND_FACTORS) {
+                static_assert(ROWS % 2 == 0, "a warpgroup's rows must agree");
+                are_common = codes.are_common();
+            }
 #pragma unroll
             for (int stage = 0; stage < STAGES && stage * STAGE_DEPTH < work.k_end - k; stage++) {
                 if (stage > 0)
                     place.advance();
                 if (done == 0)
                     barrier_wait(place.empty(), place.phase ^ 1);
-                write_stage(codes, place, row, stage * STAGE_DEPTH, work.k_end - k);
+                if (are_common)
+                    write_stage<HAS_SECOND_FACTORS>(codes, place, row, stage * STAGE_DEPTH,
+                                                    work.k_end - k);
+                else
+                    write_stage<false>(codes, place, row, stage * STAGE_DEPTH, work.k_end - k);
                 if (done + ROWS == LANE_ROWS)
                     barrier_arrive(place.full());
             }

@@ -1,4 +1,4 @@
-// A batch in which some block's scale does not fold into f16. Each warp multiplies it with
+// A batch near some block whose scale does not fold into f16. Each warp multiplies it with
 // mma.sync, which rounds as wgmma does, and whose few sums fit in the spare registers.
 
 #include "format.cuh"
@@ -9,37 +9,33 @@
 
 static_assert(FOLD == 32 && RIGHT_ALONG_K, "");
 
-// For all of the warpgroup's rows, since its warps must issue wgmma together.
-DEVICE bool has_outliers(const Consumer &consumer, int batch) {
-    u32 all = 0;
-#pragma unroll
-    for (int i = 0; i < BATCH_STEPS; i++)
-        all |= factor_at(consumer.pipeline, consumer.warp / 4 * 64 + i % 2 * 32 + lane_here(),
-                         batch * BATCH_STEPS * 16 + i / 2 * FOLD)
-                   .words[0];
-    return __any_sync(~0U, all >> 16);
+// The warps of a warpgroup agree on this, as they must to issue wgmma.
+DEVICE bool may_have_outliers(const Consumer &consumer, int batch) {
+    return has_second(factor_at(consumer.pipeline, consumer.own_row(), batch * BATCH_STEPS * 16));
 }
 
 DEVICE FourSums with_step(FourSums sums, const u32 *left, const u32 *right) {
     asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
-        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sums.at[0]), "+f"(sums.at[1]), "+f"(sums.at[2]), "+f"(sums.at[3])
-        : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
+                 " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                 : "+f"(sums.at[0]), "+f"(sums.at[1]), "+f"(sums.at[2]), "+f"(sums.at[3])
+                 : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]),
+                   "r"(right[1]));
     return sums;
 }
 
 DEVICE void add_block(const Consumer &consumer, u32 block, Fragment &sums) {
     const u32 lane = lane_here();
-    const u32 line = (u32)consumer.right(consumer.pipeline, block / 2, 0) % (1 << 14) * 16 +
+    const u32 line = consumer.right_address(block / 2) +
                      swizzled<ROW_BYTES>(lane % 8 * ROW_BYTES + (block % 2 * 4 + lane / 8) * 16);
     u32 wide[8], apart[2];
 #pragma unroll
     for (int half = 0; half < 2; half++) {
         const RowFactor factor =
-            pack_at(consumer.pipeline, consumer.warp * STORE_ROWS + lane / 4 + half * 8, block / PACKED)
+            pack_at(consumer.pipeline, consumer.warp * STORE_ROWS + lane / 4 + half * 8,
+                    block / PACKED)
                 .factors[block % PACKED];
         const WeightRun run = run_at(consumer, half, block);
-        apart[half] = factor.words[0] & 0xffff0000;
+        apart[half] = factor.words[0] & 0x7fff0000;
 #pragma unroll
         for (int i = 0; i < 4; i++)
             wide[2 * i + half] = run.pair(i, factor, 0);

@@ -11,6 +11,8 @@ constexpr int CONSUMER_WARPS = 4 * CONSUMERS, STAGE_DEPTH = SLICES * TILE_DEPTH;
 constexpr int STORE_BYTES = CONSUMER_WARPS * 2 * STORE_BUFFER_BYTES;
 // Whether the slices past the end of K are left out. Otherwise they are loaded as zeros.
 constexpr bool SKIPS_SLICES = SLICES > 1 && !WIDENS && !PROMOTION && !HAS_SEGMENTS;
+// Whether the other parts' totals take the place of the stages, once those have been read.
+constexpr bool GATHERS_IN_STAGES = TILE_COLUMNS > WIDEST_GATHERED_APART;
 constexpr int PIECES = TILE_COLUMNS / INSTRUCTION_COLUMNS;
 constexpr int PRODUCER_REGISTERS =
     CONSUMERS == 1 ? 255
@@ -52,7 +54,7 @@ struct Pipeline {
         return end() + STORE_BYTES + stages * 16 + warp * 8;
     }
     METHOD u32 parts() const {
-        return end() + STORE_BYTES + BARRIER_BYTES;
+        return GATHERS_IN_STAGES ? base : end() + STORE_BYTES + BARRIER_BYTES;
     }
     METHOD void advance() {
         if (++stage == stages) {
@@ -108,6 +110,11 @@ struct Consumer {
                                              slice * (at.right_bytes / 16) +
                                              piece * INSTRUCTION_COLUMNS * ROW_BYTES / 16,
                                          step);
+    }
+
+    // A descriptor has only an address's low bits, and the others tell a cluster's blocks apart.
+    METHOD u32 right_address(int slice) const {
+        return pipeline.right(slice) + (right_place * 16 - pipeline.base) % (1 << 18);
     }
 
     // The first of this thread's two rows of the tile. The other is 8 further on.

@@ -8,13 +8,13 @@
 #include "nibbles.cuh"
 
 constexpr int FACTOR_LENGTH = GROUP, LEFT_SEGMENT = 0;
-constexpr bool LINES_HAVE_FACTORS = !LEFT_ALONG_K, HAS_OUTLIERS = false;
+constexpr bool LINES_HAVE_FACTORS = !LEFT_ALONG_K, HAS_SECOND_FACTORS = false, HAS_OUTLIERS = false;
 typedef LoadedRight Wide;
 static_assert(TRANSPOSED && CODE_BITS == 4 && !HAS_INDEX && !(HAS_ZEROS && HAS_MINIMA), "");
 
 // An e4m3 scale has room for the power of two that takes an e2m1 code to its value.
-constexpr bool SCALES_UP = MULTIPLIES_PAIRS && HAS_TABLE && GroupScale::BITS == 8 && GroupScale::KIND == FINITE &&
-                           (IS_F16<Wide> || FOLD_SHIFT_B != 0);
+constexpr bool SCALES_UP = MULTIPLIES_PAIRS && HAS_TABLE && GroupScale::BITS == 8 &&
+                           GroupScale::KIND == FINITE && (IS_F16<Wide> || FOLD_SHIFT_B != 0);
 static_assert(SCALES_UP || FOLD_SHIFT_B == 0, "");
 
 // Such a scale is finite or NaN, so past K it can stay as it is.
@@ -28,8 +28,9 @@ DEVICE u32 scaled_up(u8 code) {
 
 DEVICE u32 record_pair(u32 word, int first, u32 scales, u32 zeros) {
     if constexpr (SCALES_UP)
-        return pair_times<Wide>(
-            IS_F16<Wide> ? small_e2m1_pair(word, first) : tiny_e2m1_pair<Wide>(word, first), scales);
+        return pair_times<Wide>(IS_F16<Wide> ? small_e2m1_pair(word, first)
+                                             : tiny_e2m1_pair<Wide>(word, first),
+                                scales);
     else
         return weight_pair<Wide, HAS_TABLE>(word, first, scales, zeros);
 }

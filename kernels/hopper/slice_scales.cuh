@@ -6,7 +6,7 @@
 #include "segments.cuh"
 
 constexpr int FACTOR_LENGTH = FACTOR_BYTES ? TILE_DEPTH : 0;
-constexpr bool LINES_HAVE_FACTORS = false;
+constexpr bool LINES_HAVE_FACTORS = false, HAS_SECOND_FACTORS = false;
 
 // A row's scale times the columns'.
 typedef float RowFactor;

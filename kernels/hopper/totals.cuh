@@ -26,6 +26,10 @@ DEVICE bool gather_parts(const Consumer &consumer, Work work, float (&totals)[TI
     const u32 barrier = consumer.pipeline.gathered(consumer.warp);
     const u32 slots =
         consumer.pipeline.parts() + turn * others * slot_bytes + threadIdx.x % 32 * sizeof(float4);
+    if constexpr (GATHERS_IN_STAGES) { // the producers' warps count by having left
+        cluster_arrive();
+        cluster_wait();
+    }
     if (work.first[LEFT] + consumer.warp * STORE_ROWS >= work.end[LEFT])
         return false;
     if (work.part != owner) {

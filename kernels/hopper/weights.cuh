@@ -15,7 +15,7 @@ constexpr bool LINES_HAVE_FACTORS = !LEFT_ALONG_K && FOLD != 0;
 constexpr int FACTOR_LENGTH = LINES_HAVE_FACTORS ? ROWS_OF_SCALE : FOLD ? FOLD : LEFT_SEGMENT;
 constexpr int SCALE_DIVISOR = FACTOR_LENGTH ? FACTOR_LENGTH : 1;
 typedef LoadedRight Wide;
-constexpr bool HAS_OUTLIERS = FOLD != 0 && IS_F16<Wide>;
+constexpr bool HAS_SECOND_FACTORS = FOLD != 0, HAS_OUTLIERS = FOLD != 0 && IS_F16<Wide>;
 typedef Choose<TRANSPOSED, StoredScaleB, StoredScaleA>::Type StoredScale;
 
 DEVICE u32 times_pair(u32 pair, u32 factors) {
@@ -38,7 +38,8 @@ DEVICE u32 tiny_pair(u32 word, u32 which) {
 DEVICE u32 widen_integer_pair(u32 spread) {
     if constexpr (IS_F16<Wide>)
         return pair_less<Wide>(spread ^ 0x64806480, 0x64806480);
-    return pair_less<Wide>(masked_into(spread, 0x007f007f, 0x43004300), masked_into(spread, 0x00800080, 0x43004300));
+    return pair_less<Wide>(masked_into(spread, 0x007f007f, 0x43004300),
+                           masked_into(spread, 0x00800080, 0x43004300));
 }
 
 DEVICE u32 widen_fp8_pair(u16 codes) {
@@ -82,12 +83,14 @@ struct Folding {
     METHOD u32 outliers() const {
         return __vcmpne2(reached, scales);
     }
+    // `ones` has a 1 in each half that has a scale.
+    DEVICE u32 first_of(u32 reached, u32 ones) {
+        return HAS_OUTLIERS ? (reached - (127 - 29) * ones) << 10
+                            : (reached + (126 - FOLD_SHIFT) * ones) << 7;
+    }
     METHOD u32 first() const {
-        if constexpr (HAS_OUTLIERS)
-            return ((reached - (127 - 29) * BOTH_HALVES) << 10 & ~outliers()) |
-                   (UNIT_FACTORS & outliers());
-        else
-            return (reached + (126 - FOLD_SHIFT) * BOTH_HALVES) << 7;
+        const u32 both = first_of(reached, BOTH_HALVES);
+        return HAS_OUTLIERS ? (both & ~outliers()) | (UNIT_FACTORS & outliers()) : both;
     }
     METHOD u32 second() const {
         const u32 nans = __vcmpeq2(scales, 255 * BOTH_HALVES);
@@ -127,7 +130,8 @@ template <class F = StoredScale> DEVICE float segment_scale_of(u32 code) {
         return 1;
 }
 
-// A segment's scale in f32, or a folded scale's two factors.
+// A segment's scale in f32, or a folded scale's two factors. Along K, second factors come only in
+// stages where some row needs one. There none of them is all zero bits, and elsewhere all are.
 struct RowFactor {
     u32 words[1];
 };
@@ -159,19 +163,34 @@ template <int ROWS, int COUNT, int STEP> struct FactorCodes {
     METHOD RowFactor factor(int row, int i, int, bool inside) const {
         const u32 code = lines.code(row, i);
         const Folding folding(inside ? code : UNIT_SCALE, UNIT_SCALE);
-        return {{FOLD ? __byte_perm(folding.first(), folding.second(), 0x5410)
-                      : __float_as_uint(inside ? segment_scale_of(code) : -0.0F)}};
+        return {
+            {FOLD ? __byte_perm(folding.first(), folding.second(), 0x5410) | u32{HAS_OUTLIERS} << 31
+                  : __float_as_uint(inside ? segment_scale_of(code) : -0.0F)}};
+    }
+
+    // Whether no code of the whole warp needs a second factor.
+    METHOD bool are_common() const {
+        constexpr u32 LEAST = HAS_OUTLIERS ? (u16)Folding::LEAST : 0;
+        u32 most = 0;
+#pragma unroll
+        for (int i = 0; i < ROWS * COUNT; i++)
+            most = max(most, lines.code(i / COUNT, i % COUNT) - LEAST);
+        return __all_sync(~0U, most <= (u16)Folding::MOST - LEAST);
+    }
+
+    // Such a factor is finite, so past K it can stay as it is.
+    METHOD RowFactor common_factor(int row, int i) const {
+        return {{Folding::first_of(lines.code(row, i), 1)}};
     }
 };
 
+DEVICE bool has_second(RowFactor factor) {
+    return __any_sync(~0U, factor.words[0] >> 16);
+}
+
 template <int STEPS>
 DEVICE void finish_folding(const RowFactor (&factors)[STEPS][2], u32 (&weights)[STEPS][4]) {
-    constexpr u32 ONE = 0x3f80; // every other second factor has a higher bit than this
-    u32 all = 0;
-#pragma unroll
-    for (int i = 0; i < 2 * STEPS; i++)
-        all |= factors[i / 2][i % 2].words[0];
-    if (FOLD && !HAS_OUTLIERS && __any_sync(~0U, all >> 16 != ONE))
+    if (FOLD && !HAS_OUTLIERS && has_second(factors[0][0]))
 #pragma unroll
         for (int i = 0; i < 4 * STEPS; i++)
             weights[i / 4][i % 4] =

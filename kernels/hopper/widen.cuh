@@ -49,12 +49,14 @@ struct WideningLoop {
     }
 
     // From the stage's step `first` on.
-    METHOD void issue(Fragment &sums, const WideBatch &wide, int first, bool continues, bool skips = false) const {
+    METHOD void issue(Fragment &sums, const WideBatch &wide, int first, bool continues,
+                      bool skips = false) const {
         const int group = consumer.warp / 4;
         if constexpr (TAKES_TURNS)
             await_turn(group);
         if (!skips)
-        multiply_at_width(consumer.scheduler.cluster.width(), *this, sums, wide, first, continues);
+            multiply_at_width(consumer.scheduler.cluster.width(), *this, sums, wide, first,
+                              continues);
         if constexpr (TAKES_TURNS)
             pass_turn(group == CONSUMERS - 1 ? 0 : group + 1);
     }
@@ -83,14 +85,15 @@ struct WideningLoop {
     }
 
     // outliers.cuh comes only where it is needed, so the calls to it depend on a parameter.
-    template <class After, class Own = Consumer> METHOD void sum(int stages, Fragment &sums, After after) {
+    template <class After, class Own = Consumer>
+    METHOD void sum(int stages, Fragment &sums, After after) {
         [[maybe_unused]] const Own &own = consumer;
         const auto take = [&](int stage, int batch) {
             const StoredBatch stored(consumer, batch); // while the one before it is multiplied
             const bool continues = stage > 0 || batch > 0;
             bool is_slow = false;
             if constexpr (HAS_OUTLIERS)
-                is_slow = has_outliers(own, batch);
+                is_slow = may_have_outliers(own, batch);
             await(sums, stage > 0 && batch == 0);
             WideBatch wide = {};
             if (!is_slow)

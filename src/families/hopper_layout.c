@@ -202,11 +202,15 @@ tlmi_hopper_memory tlmi_hopper_memory_for(const tlmi_hopper_product *self, tlmi_
         (((memory.lines[LEFT] + 7) & -8) + memory.lines[RIGHT]) * HOPPER_ROW_BYTES * kernel.slices +
         memory.factor_bytes;
     /* There are two store buffers for each warp. */
-    memory.other_bytes = HOPPER_SWIZZLE_ALIGNMENT + HOPPER_BARRIER_BYTES +
-                         rows * 2 * HOPPER_ROW_BYTES +
-                         gathered_bytes(self, present, tiling.extent[1]);
+    memory.other_bytes =
+        HOPPER_SWIZZLE_ALIGNMENT + HOPPER_BARRIER_BYTES + rows * 2 * HOPPER_ROW_BYTES;
+    const int gathered = gathered_bytes(self, present, tiling.extent[1]);
+    const bool reuses_stages = kernel.widest > HOPPER_WIDEST_GATHERED_APART;
+    memory.other_bytes += reuses_stages ? 0 : gathered;
     memory.stages =
         (int)min64((HOPPER_SHARED_BYTES - memory.other_bytes) / memory.stage_bytes, MOST_STAGES);
+    if (reuses_stages && gathered > memory.stages * memory.stage_bytes)
+        memory.stages = 0;
     return memory;
 }
 

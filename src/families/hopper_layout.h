@@ -43,7 +43,8 @@ static inline int64_t tlmi_hopper_columns_of_scale(const tlmi_hopper_product *se
 }
 
 static inline bool tlmi_hopper_widens_segments(const tlmi_hopper_product *self) {
-    return self->loop == LOOP_WIDENING && self->plan->arithmetic.scaling[self->left] == SCALING_SEGMENT;
+    return self->loop == LOOP_WIDENING &&
+           self->plan->arithmetic.scaling[self->left] == SCALING_SEGMENT;
 }
 
 /* Whether the blocks of a cluster can add up parts of K; and whether D is small enough for that to
@@ -52,8 +53,13 @@ bool tlmi_hopper_can_gather(const tlm_plan *plan);
 bool tlmi_hopper_should_gather(const tlm_plan *plan);
 
 /* Wider kernels have no registers left for adding parts. */
+/* The parts' totals of a wider tile take the place of its stages, which costs a barrier. */
+enum { HOPPER_WIDEST_GATHERED_APART = 192 };
+
 static inline int tlmi_hopper_widest_gathered(const tlmi_hopper_product *self) {
-    return self->has_long_promotion ? 128 : 192;
+    return self->has_long_promotion      ? 128
+           : self->loop == LOOP_WIDENING ? 256
+                                         : HOPPER_WIDEST_GATHERED_APART;
 }
 
 /* A kernel has the widths from `narrowest` to `widest`, in steps. */

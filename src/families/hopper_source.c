@@ -2,6 +2,7 @@
 #include "emit/emit.h"
 #include "emit/wrapper.h"
 #include "families/hopper.h"
+#include "families/hopper_layout.h"
 
 static void print_planes(tlmi_text *text) {
     tlmi_print_file("hopper/pipeline.cuh", text);
@@ -49,6 +50,7 @@ void tlmi_print_hopper(const tlmi_variant *variant, tlmi_text *text) {
                                        {"FACTOR_BYTES", variant->factor_bytes},
                                        {"CONSUMER_REGISTERS", variant->consumer_registers},
                                        {"GATHERS_PARTS", variant->gathers_parts},
+                                       {"WIDEST_GATHERED_APART", HOPPER_WIDEST_GATHERED_APART},
                                        {"TRANSPOSED_STORE", variant->transposed_store},
                                        {"BULK_STORE", variant->bulk_store},
                                        {"WIDE_C", variant->wide_c},

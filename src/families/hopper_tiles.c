@@ -77,13 +77,14 @@ static int widest_tile(const tlmi_hopper_product *self, int rows) {
         const bool is_simple = self->operand_bytes == 2 && self->d_bytes == 2 &&
                                !self->has_long_promotion && !self->splits && !self->gates &&
                                !tlmi_has_scaling(&plan->arithmetic, SCALING_SEGMENT) &&
-                               (!widens || widens_simply) &&
-                               plan->problem.activation <= TLM_RELU && !has_costly_epilogue(plan);
+                               (!widens || widens_simply) && plan->problem.activation <= TLM_RELU &&
+                               !has_costly_epilogue(plan);
         return !is_simple ? 0 : has_c ? 128 : 192;
     }
     const bool stages_scales =
         self->loop == LOOP_PROMOTED && self->factor_length && self->operand_bytes == 1;
-    if (tlmi_hopper_widens_segments(self) && rows == 128 && self->parts == 1 && !has_c && !has_costly_epilogue(plan))
+    if (tlmi_hopper_widens_segments(self) && rows == 128 && self->parts == 1 && !has_c &&
+        !has_costly_epilogue(plan))
         return 160;
     if (plan->arithmetic.in_planes || has_costly_epilogue(plan) ||
         (self->has_long_promotion && widens) ||

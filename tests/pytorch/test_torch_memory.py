@@ -135,6 +135,27 @@ def test_cuda_memory_comes_from_pytorch():
 
 
 @needs_gpu
+@pytest.mark.parametrize(
+    ("weights", "block"),
+    [("int8", None), ("fp8", None), ("fp8", (128, 128)), ("mxfp4", None), ("nvfp4", None),
+     ("int4", None)],
+)  # fmt: skip
+def test_cuda_gradients_make_no_copy_of_the_weights(weights, block):
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs a Hopper GPU")
+    stock = nn.Linear(4096, 2048, device="cuda", dtype=torch.bfloat16)
+    layer = operators.swap_linear(stock, weights=weights, block=block)
+    x = torch.randn(40, 4096, device="cuda", dtype=torch.bfloat16, requires_grad=True)
+    y = layer(x)
+    gradient = torch.randn_like(y)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    (found,) = torch.autograd.grad(y, x, gradient)
+    assert torch.cuda.max_memory_allocated() - before < 4096 * 2048 // 2
+    assert error(found, gradient.double() @ layer.weight.double()) < 2**-7
+
+
+@needs_gpu
 def test_cuda_streams_of_two_libraries_are_ordered():
     cupy = pytest.importorskip("cupy")
     a, b = cupy.ones((256, 256), cupy.float32), torch.zeros(256, 256, device="cuda")

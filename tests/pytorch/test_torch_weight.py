@@ -66,11 +66,13 @@ def test_a_bf16_gradient_through_row_scales_is_rounded_only_once(device, weights
     x = torch.randn(2, 5, 70, device=device, dtype=torch.bfloat16, requires_grad=True)
     gradient = torch.randn(2, 5, 40, device=device, dtype=torch.bfloat16)
     codes, scales = layer.weight.elements, layer.weight.scales
-    expected = tilemma.matmul(gradient, codes.float() * scales, out_dtype=torch.bfloat16)
-    assert error(expected, gradient.double() @ (codes.double() * scales)) < 2**-7
+    values = codes.double() * scales
+    exact, size = gradient.double() @ values, gradient.double().abs() @ values.abs()
+    half_place = 2 ** (exact.abs().log2().floor() - 8)
     torch._dynamo.reset()
     for own in (layer, torch.compile(layer, backend="aot_eager", fullgraph=True)):
-        assert torch.equal(torch.autograd.grad(own(x), x, gradient)[0], expected)
+        found = torch.autograd.grad(own(x), x, gradient)[0]
+        assert ((found - exact).abs() <= half_place + 2**-20 * size).all()
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])

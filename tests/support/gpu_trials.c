@@ -286,16 +286,19 @@ static void add_gathered(void) {
         trial base;
         trial_scale of_a, of_b;
         tlmi_tiling tiling;
-    } kinds[] = {{hopper_trial(TLM_BF16, TLM_BF16, TLM_BF16, ""), .tiling = {{64, 24}}},
-                 {hopper_trial(TLM_BF16, TLM_BF16, TLM_BF16, ""), .tiling = {{128, 104}, 0, true}},
-                 {hopper_trial(TLM_BF16, TLM_BF16, TLM_BF16, ""), .tiling = {{192, 40}, 0, true}},
-                 {hopper_trial(TLM_E4M3, TLM_E4M3, TLM_BF16, ""), .tiling = {{64, 32}}},
-                 {hopper_trial(TLM_E4M3, TLM_E4M3, TLM_BF16, ""),
-                  {TLM_F32, 1, 128},
-                  {TLM_F32, 128, 128},
-                  {{128, 128}}},
-                 {hopper_trial(TLM_BF16, TLM_E2M1X2, TLM_F32, ""), {0}, {TLM_E8M0, 1, 32}, {{128, 48}}},
-                 {hopper_trial(TLM_F16, TLM_E4M3, TLM_F16, ""), {0}, {TLM_F32, 128, 128}, {{64, 96}}}};
+    } kinds[] = {
+        {hopper_trial(TLM_BF16, TLM_BF16, TLM_BF16, ""), .tiling = {{64, 24}}},
+        {hopper_trial(TLM_BF16, TLM_BF16, TLM_BF16, ""), .tiling = {{128, 104}, 0, true}},
+        {hopper_trial(TLM_BF16, TLM_BF16, TLM_BF16, ""), .tiling = {{192, 40}, 0, true}},
+        {hopper_trial(TLM_E4M3, TLM_E4M3, TLM_BF16, ""), .tiling = {{64, 32}}},
+        {hopper_trial(TLM_E4M3, TLM_E4M3, TLM_BF16, ""),
+         {TLM_F32, 1, 128},
+         {TLM_F32, 128, 128},
+         {{128, 128}}},
+        {hopper_trial(TLM_BF16, TLM_E2M1X2, TLM_F32, ""), {0}, {TLM_E8M0, 1, 32}, {{128, 48}}},
+        {hopper_trial(TLM_BF16, TLM_E2M1X2, TLM_BF16, ""), {0}, {TLM_E8M0, 1, 32}, {{128, 256}}},
+        {hopper_trial(TLM_F16, TLM_I8, TLM_F32, ""), .tiling = {{128, 208}}},
+        {hopper_trial(TLM_F16, TLM_E4M3, TLM_F16, ""), {0}, {TLM_F32, 128, 128}, {{64, 96}}}};
     static const int counts[] = {2, 3, 4, 6, 8};
     for (int i = 0; i < COUNT_OF(kinds) * COUNT_OF(counts); i++) {
         trial self = kinds[i / COUNT_OF(counts)].base;
@@ -386,10 +389,10 @@ static void add_odd_widths(void) {
         static const int32_t widths[] = {240, 224, 192, 112, 80, 176, 96, 160};
         tlm_type type = i % 2 ? TLM_E4M3 : i == 6 ? TLM_I8 : TLM_BF16;
         trial self = hopper_trial(type, type,
-                            i == 3 || i == 4 ? TLM_E5M2
-                            : i == 6         ? TLM_I32
-                                             : TLM_BF16,
-                            "");
+                                  i == 3 || i == 4 ? TLM_E5M2
+                                  : i == 6         ? TLM_I32
+                                                   : TLM_BF16,
+                                  "");
         self.m = 140;
         self.n = 544;
         self.k = 700;
@@ -403,8 +406,8 @@ static void add_odd_widths(void) {
 static void add_small(void) {
     for (int i = 0; i < LAYOUTS * LAYOUTS; i++) {
         const tlm_type type = i % 3 ? TLM_BF16 : TLM_F16;
-        trial self =
-            hopper_trial(type, type, i % 4 ? type : TLM_F32, i % 4 == 1 ? "batch_invariant=on" : "");
+        trial self = hopper_trial(type, type, i % 4 ? type : TLM_F32,
+                                  i % 4 == 1 ? "batch_invariant=on" : "");
         self.kernel = "hopper-small";
         self.a_layout = i % LAYOUTS;
         self.b_layout = i / LAYOUTS;

@@ -20,7 +20,8 @@ static void add_widening(void) {
     for (int i = 0; i < 12; i++) {
         static const tlm_type weights[] = {TLM_E2M1X2, TLM_E4M3, TLM_E5M2};
         tlm_type wide = i % 2 ? TLM_F16 : TLM_BF16;
-        trial self = hopper_trial(wide, weights[i % 3], i % 4 ? wide : TLM_F32, "batch_invariant=on");
+        trial self =
+            hopper_trial(wide, weights[i % 3], i % 4 ? wide : TLM_F32, "batch_invariant=on");
         self.m = 1 + 5 * i;
         self.n = 300;
         self.k = i < 6 ? 5002 : 330;
@@ -157,8 +158,8 @@ static void add_records(void) {
 
 static void add_long_few_rows(void) {
     for (int i = 0; i < 6; i++) {
-        trial self =
-            i < 3 ? records_trial(i) : hopper_trial(TLM_BF16, i < 5 ? TLM_E2M1X2 : TLM_I8, TLM_BF16, "");
+        trial self = i < 3 ? records_trial(i)
+                           : hopper_trial(TLM_BF16, i < 5 ? TLM_E2M1X2 : TLM_I8, TLM_BF16, "");
         if (i >= 3)
             self.scale[1] = i < 5 ? (trial_scale){TLM_E8M0, 1, 32} : (trial_scale){TLM_F32, 1, 128};
         self.m = 1 + 3 * i;
@@ -200,8 +201,12 @@ static void add_crossed(void) {
 }
 
 static void add_crossed_records(void) {
-    static const tlmi_tiling tilings[] = {
-        {{128, 256}, MULTICAST_RIGHT}, {{128, 48}}, {{128, 144}}, {{64, 16}}, {{64, 112}}, {{128, 80}}};
+    static const tlmi_tiling tilings[] = {{{128, 256}, MULTICAST_RIGHT},
+                                          {{128, 48}},
+                                          {{128, 144}},
+                                          {{64, 16}},
+                                          {{64, 112}},
+                                          {{128, 80}}};
     for (int i = 0; i < 22; i++) {
         trial self = records_trial(i);
         self.encoding.transposed = true;
@@ -244,21 +249,21 @@ static void add_scaled_planes(void) {
     }
 }
 
-/* e8m0 scales fold into f16, apart from outliers, which all but ordinary values have. */
+/* e8m0 scales fold into f16, apart from outliers. */
 static void add_outliers(void) {
     for (int i = 0; i < 18; i++) {
         trial self = hopper_trial(TLM_F16, TLM_E2M1X2, i % 3 ? TLM_F32 : TLM_F16, "");
         const bool has_few_rows = i >= 12;
         self.kernel = has_few_rows ? "few-rows" : "hopper";
         self.scale[1] = (trial_scale){TLM_E8M0, i == 5 ? 3 : 1, 32};
-        self.values = (i + 1) % VALUE_KINDS;
+        self.values = i % VALUE_KINDS;
         self.m = has_few_rows ? 3 * i - 35 : i < 9 ? 270 : 37;
         self.n = 300;
         self.k = i == 17 ? 8100 : i == 11 ? 32768 : 1030 + 70 * i;
         self.a_layout = i == 6 ? COLUMNS : ROWS;
         self.b_layout = i == 7 ? ROWS : i == 8 ? ODD_COLUMNS : COLUMNS;
         self = widening(self, true);
-        if (i == 0)
+        if (i < 2)
             add_every_tiling(self);
         else if (i < 9)
             add_widest(self, i % 2);
