@@ -61,8 +61,21 @@ template <class F> DEVICE void store_values(Code<F> *target, float (&values)[RUN
     store_codes<F>(target, codes);
 #pragma unroll
     for (int i = 0; i < RUN_LENGTH; i++)
-        values[i] =
-            SCALE_INTO_A && !isfinite(decode<F>(codes[i])) ? 0 : values[i] - decode<F>(codes[i]);
+        values[i] -= decode<F>(codes[i]);
+}
+
+// Likewise for scaled values, which have more digits than f32.
+template <class F> DEVICE void store_values(Code<F> *target, f64 (&values)[RUN_LENGTH]) {
+    static_assert(IS_BF16<F>, "");
+    u32 codes[RUN_LENGTH];
+#pragma unroll
+    for (int i = 0; i < RUN_LENGTH; i++) {
+        u16 code;
+        asm("cvt.rn.bf16.f64 %0, %1;" : "=h"(code) : "d"(values[i]));
+        codes[i] = code;
+        values[i] = isfinite(decode<F>(code)) ? values[i] - decode<F>(code) : 0;
+    }
+    store_codes<F>(target, codes);
 }
 
 template <class F> DEVICE float value_of(u32 code) {
@@ -112,13 +125,15 @@ DEVICE void convert_run(const Arguments &arguments, Batch batch, int outer, int 
                   COUNT == 1) {
         store_codes<To>(target, codes);
     } else {
-        float values[RUN_LENGTH];
+        typedef typename Choose<SIDE == 0 && SCALE_INTO_A != 0, f64, float>::Type Exact;
+        Exact values[RUN_LENGTH];
 #pragma unroll
         for (int i = 0; i < RUN_LENGTH; i++) {
             if (FOLD && i > 0 && (!ALONG_K || FOLD % RUN_LENGTH))
                 scale = folded_scale<SIDE>(arguments, batch, outer + (ALONG_K ? 0 : i),
                                            k + (ALONG_K ? i : 0));
-            values[i] = FOLD ? times(value_of<From>(codes[i]), scale) : value_of<From>(codes[i]);
+            const Exact value = value_of<From>(codes[i]);
+            values[i] = FOLD ? times(value, (Exact)scale) : value;
             if (PLANES > 1 && is_below_planes(values[i]))
                 values[i] = __uint_as_float(NAN_BITS);
         }

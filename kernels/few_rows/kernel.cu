@@ -2,9 +2,9 @@
 //
 // Each warp of a block takes one segment of K, which is 128 bytes of every weight row, and keeps
 // that segment of the other operand in registers while it runs down the block's tiles of 16 weight
-// rows. A lane reads adjacent bytes of a row, and that is the plan's order of k. After
-// each tile the warps' sums are added to the totals, in order. A longer K takes several passes,
-// and its halves may go to the two blocks of a cluster.
+// rows. A lane reads adjacent bytes of a row, and that is the plan's order of k. After each tile
+// the warps' sums are added to the totals, in order. A longer K takes several passes, and its
+// halves may go to the two blocks of a cluster.
 
 #include "epilogue.cuh"
 #include "few_rows/loads.cuh"

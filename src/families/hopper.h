@@ -29,8 +29,7 @@ int tlmi_hopper_weight_bits(const tlm_plan *plan, int side);
 /* Whether records decode in the operand's own type, two weights at a time. */
 bool tlmi_multiplies_pairs(const tlm_encoding *encoding, tlm_type operand);
 
-/* For a family's `order`: sets the fold_shift of records that then decode with fewer instructions.
- */
+/* For a family's `order`: gives records a fold_shift, if that saves instructions. */
 void tlmi_hopper_shift_records(tlm_plan *plan);
 
 /* Whether TMA can address the view with `fast` as its contiguous axis. */

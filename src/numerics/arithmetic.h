@@ -10,7 +10,7 @@
 typedef enum {
     SCALING_NONE,
     SCALING_EPILOGUE, /* one scale for all of K, applied to the finished sum */
-    SCALING_INTO_A,   /* B's, which all its columns share: multiplies A's values, in f32 */
+    SCALING_INTO_A,   /* B's, which all its columns share: multiplies A's values, exactly */
     SCALING_SEGMENT,  /* multiplies each segment's sum */
     SCALING_FOLDED,   /* multiplies the widened operand, exactly, and so does 2^-fold_shift */
     SCALING_OPERAND   /* multiplies the values in f64, before they round to fixed point */
@@ -26,6 +26,9 @@ static const int tlmi_plane_order[PLANE_PRODUCTS][2] = {{2, 0}, {0, 2}, {1, 1},
  * or is nonzero and below that, is summed again in f64: product k goes to chain k % REDO_CHAINS,
  * the upper half of the chains is added to the lower until one is left, and that rounds to f32. */
 enum { PLANE_FLOOR = -100, REDO_CHAINS = 32 };
+
+/* For SCALING_INTO_A: of an f16 value times an f32 scale. */
+enum { MOST_SCALED_DIGITS = 35, MOST_SCALED_PLANES = 4 };
 
 /* f16 holds e2m1 values times a scale only in this range. A block with any other scale is an
  * outlier: it is summed from zero without its scale, and then sum = fma(that, scale, sum) in f32.

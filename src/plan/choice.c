@@ -114,9 +114,11 @@ static bool suits_scaled_planes(const tlm_plan *plan, const tlmi_instruction *in
     return suits && instruction->a_types == TYPE_BIT(TLM_BF16) && TYPE_BIT(a->type) & HALF_TYPES &&
            (b == TLM_I8 || b == TLM_E4M3) && plan->arithmetic.accumulator == TLM_F32 &&
            !problem->grouping && !plan->policy.batch_invariant &&
-           plan->policy.keep_subnormals != TLM_ON && problem->k <= INT32_MAX / (PLANES + 1);
+           plan->policy.keep_subnormals != TLM_ON &&
+           problem->k <= INT32_MAX / (MOST_SCALED_PLANES + 1);
 }
 
+/* Planes round to nearest, so each after the first adds nine digits. */
 static void take_scaled_planes(tlm_plan *draft) {
     const tlmi_view *view = draft->problem.view;
     tlmi_arithmetic *arithmetic = &draft->arithmetic;
@@ -124,8 +126,7 @@ static void take_scaled_planes(tlm_plan *draft) {
                        tlmi_formats[view[VIEW_SCALE_B].type].fraction_bits + 2;
     arithmetic->operand[VIEW_A] = arithmetic->operand[VIEW_B] = TLM_BF16;
     arithmetic->scaling[VIEW_B] = SCALING_INTO_A;
-    arithmetic->scaled_planes =
-        (int)min64(divide_up(digits, tlmi_formats[TLM_BF16].fraction_bits + 1), PLANES);
+    arithmetic->scaled_planes = (int)divide_up(digits + 1, 9);
 }
 
 static tlm_type unpacked_type(const tlm_plan *plan, int side) {

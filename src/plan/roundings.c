@@ -79,13 +79,13 @@ static void print_folding(const tlm_plan *plan, int side, tlmi_text *text) {
 }
 
 static void print_scaled_planes(const tlm_plan *plan, tlmi_text *text) {
-    tlmi_print(text,
-               "\nscale_b, which all columns share, multiplies the values of A in f32, to nearest "
-               "even"
-               "\neach result is split into %d bf16 planes, exactly unless it is below 2^-110 "
-               "(keep_subnormals=on avoids it); their products are summed in turn, the smallest "
-               "first",
-               plan->arithmetic.scaled_planes);
+    tlmi_print(
+        text,
+        "\nscale_b, which all columns share, multiplies the values of A; each product is split "
+        "into %d "
+        "bf16 planes, exactly from 2^%d up to bf16's largest value (keep_subnormals=on avoids it)"
+        "\nthe planes' products are summed in turn, the smallest first",
+        plan->arithmetic.scaled_planes, MOST_SCALED_DIGITS - 1 - 133);
 }
 
 static void print_operands(const tlm_plan *plan, tlmi_text *text) {

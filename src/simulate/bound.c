@@ -84,14 +84,14 @@ static double error_in_planes(const tlm_plan *plan, int64_t k) {
            (1 + segment) * (fmax(count_segments(plan, k) - 1, 0) + count_parts(plan, k)) * 0x1p-24;
 }
 
-/* The scale's product rounds to f32. The later planes come first, and are a 2^-8 share of its size.
- * Those of a small product are subnormal, or lose bits. */
+/* A product's later planes come first, and are a 2^-8 share of its size. Those of a small product
+ * are subnormal, or lose bits. */
 static double with_scaled_planes(const tlmi_arithmetic *arithmetic, double growth,
                                  tlmi_sum_error *error) {
-    error->tiny[VIEW_A] = ldexp(tlmi_smallest_normal(TLM_BF16), 24);
+    error->tiny[VIEW_A] = ldexp(tlmi_smallest_normal(TLM_BF16), MOST_SCALED_DIGITS);
     error->tiny_error[VIEW_A] = tlmi_smallest(TLM_BF16);
     const double of_later = arithmetic->scaled_planes * 0x1p-7;
-    return (1 + growth * (1 + of_later * (1 + growth))) * (1 + 0x1p-24) - 1;
+    return growth * (1 + of_later * (1 + growth));
 }
 
 tlmi_sum_error tlmi_sum_error_of(const tlm_plan *plan, int64_t k) {

@@ -21,8 +21,6 @@ static double as_operand(const tlmi_arithmetic *arithmetic, int side, int plane,
     tlm_type type = arithmetic->operand[side];
     if (arithmetic->in_planes && is_below_planes(x))
         return NAN;
-    if (arithmetic->scaled_planes)
-        x = tlmi_round(TLM_F32, x);
     for (; plane > 0; plane--) {
         const double taken = tlmi_nearest(type, x);
         x = arithmetic->scaled_planes && !isfinite(taken) ? 0 : x - taken;

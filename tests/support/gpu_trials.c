@@ -325,8 +325,9 @@ static void add_groups(void) {
                                    {{128, 144}, MULTICAST_RIGHT},
                                    {{128, 128}, 3}};
     for (int i = 0; i < 2 * COUNT_OF(tilings); i++) {
-        trial self = i / 2 == 3   ? records_trial(0)
-                     : i / 2 == 4 ? hopper_trial(TLM_BF16, TLM_E2M1X2, TLM_BF16, "")
+        trial self = i / 2 == 3 ? records_trial(0)
+                     : i / 2 == 4
+                         ? hopper_trial(i % 2 ? TLM_F16 : TLM_BF16, TLM_E2M1X2, TLM_BF16, "")
                      : i / 2 == 5 ? hopper_trial(TLM_E4M3, TLM_E4M3, TLM_BF16, "")
                                   : hopper_trial(TLM_BF16, TLM_BF16, TLM_BF16, "");
         self.scale[1] = i / 2 == 4 ? (trial_scale){TLM_E8M0, 1, 32} : (trial_scale){0};

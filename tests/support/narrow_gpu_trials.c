@@ -223,7 +223,7 @@ static void add_crossed_records(void) {
     }
 }
 
-/* Scales that change with every k go into two or three planes of A. The last few have a K that is
+/* Scales that change with every k go into two to four planes of A. The last few have a K that is
  * promoted, or cut into more parts than a cluster adds. */
 static void add_scaled_planes(void) {
     static const tlm_type scales[] = {TLM_F32, TLM_BF16, TLM_F16};
@@ -288,6 +288,24 @@ static void add_segment_widths(void) {
     }
 }
 
+/* A is the weights: with outliers, and stored across K. */
+static void add_mirrored(void) {
+    for (int i = 0; i < 4; i++) {
+        trial self = i < 2 ? hopper_trial(TLM_E2M1X2, TLM_F16, TLM_F32, "")
+                           : hopper_trial(i == 2 ? TLM_I8 : TLM_E2M1X2, TLM_BF16, TLM_BF16, "");
+        self.kernel = i ? "hopper" : "few-rows";
+        self.scale[0] = i < 2    ? (trial_scale){TLM_E8M0, 1, 32}
+                        : i == 2 ? (trial_scale){TLM_F32, 128, 128}
+                                 : (trial_scale){TLM_E8M0, 32, 1};
+        self.a_layout = i < 2 ? ROWS : COLUMNS;
+        self.values = SPREAD;
+        self.m = 330;
+        self.n = i ? 70 : 5;
+        self.k = 1500;
+        add_trial(self);
+    }
+}
+
 void add_narrow_weights(void) {
     add_widening();
     add_scale_pitches();
@@ -301,4 +319,5 @@ void add_narrow_weights(void) {
     add_scaled_planes();
     add_outliers();
     add_segment_widths();
+    add_mirrored();
 }
