@@ -39,14 +39,6 @@ template <class F> DEVICE u32 tiny_e2m1_pair(u32 word, int first) {
     return codes * ((1 << 12 | 1 << SHIFT) >> first % 8) & (0x8000 | 7 << SHIFT) * BOTH_HALVES;
 }
 
-// As f16, 2^-6 times their values. Four codes become e4m3 at once, and that converts by pairs.
-DEVICE u32 small_e2m1_pair(u32 word, int first) {
-    const u32 codes = __byte_perm(word, 0, 0x3120);
-    const u32 bytes = masked_into(moved_bits(codes, first % 8, 2), 0x1c1c1c1c,
-                                  moved_bits(codes, first % 8, 4) & 0x80808080);
-    return pair_from_e4m3(bytes >> first / 8 * 16);
-}
-
 // A group's scale in the low half, and its zero point in the high one, as weight_pair takes them.
 // Four times a scale is finite, since the group's largest weight is.
 template <class F, bool IS_E2M1> DEVICE u32 pair_factors(float scale, float zero) {

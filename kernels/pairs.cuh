@@ -30,12 +30,6 @@ template <class F> DEVICE u32 pair_less(u32 pair, u32 amounts) {
     return rest;
 }
 
-DEVICE u32 pair_from_e4m3(u16 codes) {
-    u32 pair;
-    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(codes));
-    return pair;
-}
-
 // With its sign at the top and its other bits just below the exponent's last two, an e2m1 code
 // reads as 2^(1 - BIAS) times its value. This takes it back.
 template <class F> CONSTANT u32 E2M1_UNITS = BOTH_HALVES * ((2 * F::BIAS - 1) << F::FRACTION);

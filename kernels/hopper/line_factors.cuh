@@ -42,7 +42,8 @@ template <int LINES, int MOST_BYTES> struct LineTurn {
     // Calls begin() once the first reads are under way.
     template <class Begin>
     DEVICE void take(const Arguments &arguments, Pipeline place, Work work, int k, Begin begin) {
-        static_assert(STAGE_DEPTH * COUNT * sizeof(RowFactor) <= FACTOR_BYTES, "");
+        static_assert(
+            !LINES_HAVE_FACTORS || STAGE_DEPTH * COUNT * sizeof(RowFactor) <= FACTOR_BYTES, "");
 #pragma unroll 1
         for (int done = 0; done < STAGE_DEPTH; done += 32 * LINES) {
             const int line = done + lane_here();

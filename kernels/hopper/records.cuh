@@ -26,6 +26,15 @@ DEVICE u32 scaled_up(u8 code) {
         return __float_as_uint(times(from_f16(scale), 0x1p126F / (1 << FOLD_SHIFT_B))) >> 16;
 }
 
+// A pair of e2m1 codes as f16, 2^-6 times their values. Four codes become e4m3 at once, and that
+// converts by pairs.
+DEVICE u32 small_e2m1_pair(u32 word, int first) {
+    const u32 codes = __byte_perm(word, 0, 0x3120);
+    const u32 bytes = masked_into(moved_bits(codes, first % 8, 2), 0x1c1c1c1c,
+                                  moved_bits(codes, first % 8, 4) & 0x80808080);
+    return pair_from_e4m3(bytes >> first / 8 * 16);
+}
+
 DEVICE u32 record_pair(u32 word, int first, u32 scales, u32 zeros) {
     if constexpr (SCALES_UP)
         return pair_times<Wide>(IS_F16<Wide> ? small_e2m1_pair(word, first)

@@ -35,6 +35,13 @@ template <bool TURNS> DEVICE void load_squares(u32 (&squares)[4], u32 line) {
     tlm::load_squares<4, TURNS>(squares, &in_shared<u8>(line));
 }
 
+// As f16.
+DEVICE u32 pair_from_e4m3(u16 codes) {
+    u32 pair;
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(codes));
+    return pair;
+}
+
 // Into the second-level cache, which stays coherent with whatever is written later.
 DEVICE void prefetch_line(const void *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));

@@ -96,7 +96,7 @@ static double *sum_at(tlmi_square sums, int side, int own, int other) {
 static void add_block(const tlmi_patch *patch, int side, int64_t k, int count, tlmi_replay *work) {
     const int issued = read_chunk(patch, k, count, (const int[]){0, 0}, work);
     double scales[PATCH];
-    tlmi_square before;
+    tlmi_square before = {{0}};
     tlmi_patch_scales(patch, side, SCALING_FOLDED, k, scales);
     for (int i = 0; i < patch->extent[side]; i++) {
         if (!tlmi_is_outlier(scales[i]))

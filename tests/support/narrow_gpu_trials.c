@@ -257,6 +257,7 @@ static void add_outliers(void) {
         self.kernel = has_few_rows ? "few-rows" : "hopper";
         self.scale[1] = (trial_scale){TLM_E8M0, i == 5 ? 3 : 1, 32};
         self.values = i % VALUE_KINDS;
+        self.few_outliers = self.values == ORDINARY;
         self.m = has_few_rows ? 3 * i - 35 : i < 9 ? 270 : 37;
         self.n = 300;
         self.k = i == 17 ? 8100 : i == 11 ? 32768 : 1030 + 70 * i;

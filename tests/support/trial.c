@@ -200,8 +200,6 @@ static double draw(tlm_type type, int id, value_kind kind, uint64_t *state) {
         return kind == TINY
                    ? ldexp(1, (int)(bits % 8) - 127)
                    : ldexp(1, bits % 256 ? (int)(bits % 17) - 8 : 127 - (int)(bits >> 8 & 3));
-    if (type == TLM_E8M0 && kind == ORDINARY) /* f16 folds all but a very few of these */
-        return ldexp(1, bits % 2048 ? (int)(bits % 5) - 3 : 3);
     if (id == VIEW_SCALE_A || id == VIEW_SCALE_B)
         return ldexp(1.5 + unit / 2, (int)(bits % 5) - 3) *
                (type != TLM_E8M0 && bits & 64 ? -1 : 1);
@@ -264,6 +262,8 @@ static void create(array *self, int id, trial *of, uint64_t *state) {
         }
         double value =
             of->whole_numbers ? draw_whole(id, state) : draw(self->type, id, of->values, state);
+        if (of->few_outliers && self->type == TLM_E8M0 && next_random(state) % 256)
+            value = fmin(value, 1 << MOST_F16_FOLD);
         tlmi_store(self->type, self->host, offset, value, true);
     }
 }

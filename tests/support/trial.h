@@ -57,6 +57,7 @@ typedef struct {
     tlmi_tiling tiling;  /* forced if it is not zero */
     int64_t part_length; /* likewise, with a tiling; K or more is for one part */
     bool whole_numbers;  /* so sums are exact, and simulate gives the bits without a model */
+    bool few_outliers;   /* only a rare e8m0 scale is too large to fold into f16 */
     bool by_bound_alone; /* compares no bits, to test the bound itself */
     uint64_t seed;
     trial_launcher *launch; /* if not null, this stands in for a device, and `device` is a target */
