@@ -52,14 +52,15 @@ static inline bool tlmi_hopper_widens_segments(const tlmi_hopper_product *self) 
 bool tlmi_hopper_can_gather(const tlm_plan *plan);
 bool tlmi_hopper_should_gather(const tlm_plan *plan);
 
-/* Wider kernels have no registers left for adding parts. */
 /* The parts' totals of a wider tile take the place of its stages, which costs a barrier. */
 enum { HOPPER_WIDEST_GATHERED_APART = 192 };
 
+/* Wider kernels have no registers left for adding parts. */
 static inline int tlmi_hopper_widest_gathered(const tlmi_hopper_product *self) {
-    return self->has_long_promotion      ? 128
-           : self->loop == LOOP_WIDENING ? 256
-                                         : HOPPER_WIDEST_GATHERED_APART;
+    return self->has_long_promotion ? 128
+           : self->loop == LOOP_WIDENING && !self->plan->problem.view[VIEW_C].type
+               ? 256
+               : HOPPER_WIDEST_GATHERED_APART;
 }
 
 /* A kernel has the widths from `narrowest` to `widest`, in steps. */

@@ -10,8 +10,8 @@ static int64_t scaled_depth(const tlm_plan *plan, int side) {
                : 0;
 }
 
-/* Only the loops that widen serve f16's outliers. They cannot widen e2m1 that has a byte to itself,
- * so packing it would change bits. They have no registers for outliers beside a long K's totals. */
+/* Only the loops that widen serve f16's outliers, and not beside a long K's totals. They need two
+ * codes in a byte, and under batch_invariant, packing them so must not change bits. */
 bool tlmi_hopper_folds(const tlm_plan *plan, int side) {
     const tlmi_view *view = plan->problem.view;
     if (plan->arithmetic.operand[side] != TLM_F16)

@@ -71,9 +71,9 @@ static bool has_costly_epilogue(const tlm_plan *plan) {
 static int widest_tile(const tlmi_hopper_product *self, int rows) {
     const tlm_plan *plan = self->plan;
     const bool has_c = plan->problem.view[VIEW_C].type, widens = self->loop == LOOP_WIDENING;
+    const bool has_outliers = tlmi_may_have_outliers(&plan->arithmetic, self->left);
     if (rows > 128) {
-        const bool widens_simply = !has_c && self->along_k[self->left] &&
-                                   !tlmi_may_have_outliers(&plan->arithmetic, self->left);
+        const bool widens_simply = !has_c && self->along_k[self->left] && !has_outliers;
         const bool is_simple = self->operand_bytes == 2 && self->d_bytes == 2 &&
                                !self->has_long_promotion && !self->splits && !self->gates &&
                                !tlmi_has_scaling(&plan->arithmetic, SCALING_SEGMENT) &&
@@ -87,7 +87,7 @@ static int widest_tile(const tlmi_hopper_product *self, int rows) {
         !has_costly_epilogue(plan))
         return 160;
     if (plan->arithmetic.in_planes || has_costly_epilogue(plan) ||
-        (self->has_long_promotion && widens) ||
+        (self->has_long_promotion && widens) || (has_c && has_outliers) ||
         (tlmi_has_scaling(&plan->arithmetic, SCALING_SEGMENT) && !stages_scales))
         return 128;
     if (self->parts > 1 && !self->splits)

@@ -257,6 +257,7 @@ static void add_outliers(void) {
         self.kernel = has_few_rows ? "few-rows" : "hopper";
         self.scale[1] = (trial_scale){TLM_E8M0, i == 5 ? 3 : 1, 32};
         self.values = i % VALUE_KINDS;
+        self.beta = i == 4;
         self.few_outliers = self.values == ORDINARY;
         self.m = has_few_rows ? 3 * i - 35 : i < 9 ? 270 : 37;
         self.n = 300;
