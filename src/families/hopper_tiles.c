@@ -71,14 +71,15 @@ static bool has_costly_epilogue(const tlm_plan *plan) {
 static int widest_tile(const tlmi_hopper_product *self, int rows) {
     const tlm_plan *plan = self->plan;
     const bool has_c = plan->problem.view[VIEW_C].type, widens = self->loop == LOOP_WIDENING;
-    const bool has_outliers = tlmi_may_have_outliers(&plan->arithmetic, self->left);
+    const bool is_crowded = /* by reading across K, or by outliers */
+        widens &&
+        (!self->along_k[self->left] || tlmi_may_have_outliers(&plan->arithmetic, self->left));
     if (rows > 128) {
-        const bool widens_simply = !has_c && self->along_k[self->left] && !has_outliers;
         const bool is_simple = self->operand_bytes == 2 && self->d_bytes == 2 &&
                                !self->has_long_promotion && !self->splits && !self->gates &&
                                !tlmi_has_scaling(&plan->arithmetic, SCALING_SEGMENT) &&
-                               (!widens || widens_simply) && plan->problem.activation <= TLM_RELU &&
-                               !has_costly_epilogue(plan);
+                               !is_crowded && !(widens && has_c) &&
+                               plan->problem.activation <= TLM_RELU && !has_costly_epilogue(plan);
         return !is_simple ? 0 : has_c ? 128 : 192;
     }
     const bool stages_scales =
@@ -87,7 +88,7 @@ static int widest_tile(const tlmi_hopper_product *self, int rows) {
         !has_costly_epilogue(plan))
         return 160;
     if (plan->arithmetic.in_planes || has_costly_epilogue(plan) ||
-        (self->has_long_promotion && widens) || (has_c && has_outliers) ||
+        (self->has_long_promotion && widens) || (has_c && is_crowded) ||
         (tlmi_has_scaling(&plan->arithmetic, SCALING_SEGMENT) && !stages_scales))
         return 128;
     if (self->parts > 1 && !self->splits)
