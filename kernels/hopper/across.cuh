@@ -37,8 +37,8 @@ struct StoredBatch {
 #pragma unroll
         for (int step = 0; step < BATCH_STEPS; step++) {
             StepFactors own = {};
-            if constexpr (LINES_HAVE_FACTORS)
-                own = (&in_shared<StepFactors>(line_factors))[4 * step];
+            if constexpr (LINES_HAVE_FACTORS) // nvcc 13.0 hangs if this indexes a pointer
+                own = in_shared<StepFactors>(line_factors + 4 * step * sizeof(StepFactors));
 #pragma unroll
             for (int i = 0; i < 2; i++) {
                 const CrossedCodes codes(words[step / 2][step % 2 * 2 + i], warp % 2);

@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "conversion_trials.h"
@@ -14,6 +15,7 @@
 #include "gpu_trials.h"
 #include "grouped_trials.h"
 #include "test.h"
+#include "trial_list.h"
 
 static tlmi_variant variants[1024];
 static int distinct;
@@ -145,6 +147,38 @@ TEST(conversions_compile) {
     assert_int_equal(count_failures(distinct, check_variant), 0);
 }
 
+/* nvcc can hang on source that NVRTC compiles. */
+TEST(nvcc_compiles_a_gradient_through_records) {
+    enum { NOT_FOUND = 127 };
+    trial self = records_trial(0);
+    self.encoding.transposed = true;
+    self.m = self.n = self.k = 1024;
+    tlm_plan *plan;
+    char *source, *json;
+    assert_ok(trial_plan(&self, "sm_90", &plan));
+    assert_true(plan->schedule.gpu.variant.widens);
+    assert_ok(tlm_emit_named(plan, NULL, &source, &json));
+    FILE *file = tmpfile();
+    if (!file || fputs(source, file) < 0 || fseek(file, 0, SEEK_SET))
+        abort();
+    const pid_t child = fork();
+    if (!child) {
+        dup2(fileno(file), STDIN_FILENO);
+        execlp("timeout", "timeout", "300", "nvcc", "-x", "cu", "-std=c++17", "-arch=sm_90a",
+               "-ptx", "-o", "/dev/null", "-", NULL);
+        _exit(NOT_FOUND);
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    fclose(file);
+    free(source);
+    free(json);
+    tlm_plan_destroy(plan);
+    if (WEXITSTATUS(status) == NOT_FOUND)
+        skip();
+    assert_int_equal(status, 0);
+}
+
 TEST(a_spill_is_noticed) {
     tlmi_binary binary;
     assert_ok(tlmi_nvrtc_compile(
@@ -223,6 +257,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fixed_point_compiles_around_the_int8_product),
         cmocka_unit_test(groups_gates_and_a_quantised_a_compile),
+        cmocka_unit_test(nvcc_compiles_a_gradient_through_records),
         cmocka_unit_test(a_spill_is_noticed),
         cmocka_unit_test(conversions_compile),
         cmocka_unit_test(a_packed_b_is_measured_and_multiplied_without_spills),
