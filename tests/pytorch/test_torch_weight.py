@@ -69,10 +69,12 @@ def test_a_bf16_gradient_through_row_scales_is_rounded_only_once(device, weights
     values = codes.double() * scales
     exact, size = gradient.double() @ values, gradient.double().abs() @ values.abs()
     half_place = 2 ** (exact.abs().log2().floor() - 8)
+    in_f32 = tilemma.matmul(gradient, codes.float() * scales, out_dtype=torch.bfloat16)
     torch._dynamo.reset()
     for own in (layer, torch.compile(layer, backend="aot_eager", fullgraph=True)):
         found = torch.autograd.grad(own(x), x, gradient)[0]
         assert ((found - exact).abs() <= half_place + 2**-20 * size).all()
+        assert device != "cpu" or torch.equal(found, in_f32)  # Hopper sums planes instead
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
