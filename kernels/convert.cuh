@@ -4,6 +4,7 @@
 
 #include "format.cuh"
 #include "grid.cuh"
+#include "hopper/units.cuh"
 #include "segments.cuh"
 
 constexpr int SQUARE = 64, RUN_LENGTH = 8, CONVERT_THREADS = 256;
@@ -85,9 +86,7 @@ template <class F> DEVICE float value_of(u32 code) {
         return times(__int_as_float((int)(code << (31 - WIDTH)) >> (8 - F::EXPONENT) & MASK),
                      __uint_as_float((254U - F::BIAS) << 23));
     } else if constexpr (F::KIND == FINITE && F::BITS == 8) {
-        u32 pair;
-        asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"((u16)code));
-        return from_f16(pair);
+        return from_f16(pair_from_e4m3(code));
     } else if constexpr (F::KIND == IEEE && F::BITS == 8) {
         return from_f16(code << 8);
     } else {

@@ -35,9 +35,6 @@ DEVICE RowFactor factor_at(const Pipeline &place, int row, int k, int piece = 0)
     return pack.factors[index % PACKED];
 }
 
-// That a lane has for codes and their addresses.
-constexpr int MOST_BYTES = PRODUCER_REGISTERS < 56 ? 64 : PRODUCER_REGISTERS < 88 ? 132 : 240;
-
 // A lane holds the codes of ROWS rows for a turn, one for every STEP values of K.
 template <int LENGTH, int ROWS> struct FactorTurn {
     static constexpr int STAGES = LENGTH;
@@ -143,7 +140,7 @@ DEVICE void take_turns(const Arguments &arguments, Pipeline pipeline, Scheduler 
 // Parts of K are multiples of the longest turn, for narrow weights.
 constexpr int LONGEST_TURN = WIDENS ? 256 / STAGE_DEPTH : 1; // in stages
 
-template <class Turn = Choose<LINES_HAVE_FACTORS, LineTurn<STAGE_DEPTH / 32, MOST_BYTES>,
+template <class Turn = Choose<LINES_HAVE_FACTORS, LineTurn<STAGE_DEPTH / 32>,
                               FactorTurn<LONGEST_TURN, TILE_ROWS / 32>>::Type>
 DEVICE void stage_factors(const Arguments &arguments, Pipeline pipeline, Scheduler scheduler,
                           int warp) {

@@ -31,13 +31,16 @@ DEVICE u32 step_factors_at(const Pipeline &place, u32 row, u32 line) {
                                  sizeof(StepFactors);
 }
 
+// The room in a lane's registers for codes and their addresses.
+constexpr int MOST_BYTES = PRODUCER_REGISTERS < 56 ? 64 : PRODUCER_REGISTERS < 88 ? 132 : 240;
+
 // A turn is one stage. A lane holds the codes of LINES lines at a time.
-template <int LINES, int MOST_BYTES> struct LineTurn {
+template <int LINES> struct LineTurn {
     static constexpr int STAGES = 1, COUNT = TILE_ROWS / ROW_SPAN;
     typedef FactorCodes<LINES, COUNT, ROW_SPAN> Codes;
 
     static constexpr bool FITS = sizeof(Codes) + LINES * sizeof(void *) <= MOST_BYTES || LINES == 1;
-    typedef LineTurn<(LINES + 1) / 2, MOST_BYTES> Smaller;
+    typedef LineTurn<(LINES + 1) / 2> Smaller;
 
     // Calls begin() once the first reads are under way.
     template <class Begin>

@@ -130,8 +130,8 @@ template <class F = StoredScale> DEVICE float segment_scale_of(u32 code) {
         return 1;
 }
 
-// A segment's scale in f32, or a folded scale's two factors. Along K, second factors come only in
-// stages where some row needs one. There none of them is all zero bits, and elsewhere all are.
+// A segment's scale in f32, or a folded scale's two factors. Along K, the high half is zero unless
+// some row of the turn needs a second factor. Then it is nonzero in every row, so any row can tell.
 struct RowFactor {
     u32 words[1];
 };
