@@ -112,21 +112,27 @@ template <int LENGTH, int ROWS> struct FactorTurn {
     }
 };
 
-// A warp starts to write only when the one before it has ended. Otherwise it could mistake an
-// earlier phase of a barrier for its own.
+// If the other warps' turns can fill the pipeline, a warp could mistake an earlier phase of a
+// barrier for its own. It then starts to write only when the one before it has ended.
 template <class Turn>
 DEVICE void take_turns(const Arguments &arguments, Pipeline pipeline, Scheduler scheduler,
                        int warp) {
+    const bool waits = pipeline.stages <= (FACTOR_WARPS - 1) * Turn::STAGES;
+    const auto await_turn = [&] {
+        if (waits)
+            await_signal<64>(1 + warp);
+    };
     int turn = 0;
-    if (warp == FACTOR_WARPS - 1)
+    if (waits && warp == FACTOR_WARPS - 1)
         send_signal<64>(1);
     for (Work work; scheduler.next(work); scheduler.look_ahead())
 #pragma unroll 1
         for (int k = work.k_first; k < work.k_end; k += Turn::STAGES * STAGE_DEPTH) {
             turn = (turn + 1) % FACTOR_WARPS;
             if (turn == (warp + 1) % FACTOR_WARPS) {
-                Turn::take(arguments, pipeline, work, k, [&] { await_signal<64>(1 + warp); });
-                send_signal<64>(1 + turn);
+                Turn::take(arguments, pipeline, work, k, await_turn);
+                if (waits)
+                    send_signal<64>(1 + turn);
             }
 #pragma unroll
             for (int stage = 0; stage < Turn::STAGES && stage * STAGE_DEPTH < work.k_end - k;
@@ -134,7 +140,7 @@ DEVICE void take_turns(const Arguments &arguments, Pipeline pipeline, Scheduler 
                 pipeline.advance();
         }
     if (turn == warp)
-        await_signal<64>(1 + warp);
+        await_turn();
 }
 
 // Parts of K are multiples of the longest turn, for narrow weights.
