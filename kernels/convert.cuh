@@ -74,7 +74,7 @@ template <class F> DEVICE void store_values(Code<F> *target, f64 (&values)[RUN_L
         u16 code;
         asm("cvt.rn.bf16.f64 %0, %1;" : "=h"(code) : "d"(values[i]));
         codes[i] = code;
-        values[i] = isfinite(decode<F>(code)) ? values[i] - decode<F>(code) : 0;
+        values[i] -= decode<F>(code);
     }
     store_codes<F>(target, codes);
 }
@@ -124,7 +124,9 @@ DEVICE void convert_run(const Arguments &arguments, Batch batch, int outer, int 
                   COUNT == 1) {
         store_codes<To>(target, codes);
     } else {
-        typedef typename Choose<SIDE == 0 && SCALE_INTO_A != 0, f64, float>::Type Exact;
+        constexpr bool TAKES_SCALE_B = SIDE == 0 && SCALE_INTO_A != 0;
+        typedef typename Choose<TAKES_SCALE_B, f64, float>::Type Exact;
+        constexpr Exact UNIT = TAKES_SCALE_B ? 1ULL << SCALED_PLANE_SHIFT : 1;
         Exact values[RUN_LENGTH];
 #pragma unroll
         for (int i = 0; i < RUN_LENGTH; i++) {
@@ -132,7 +134,7 @@ DEVICE void convert_run(const Arguments &arguments, Batch batch, int outer, int 
                 scale = folded_scale<SIDE>(arguments, batch, outer + (ALONG_K ? 0 : i),
                                            k + (ALONG_K ? i : 0));
             const Exact value = value_of<From>(codes[i]);
-            values[i] = FOLD ? times(value, (Exact)scale) : value;
+            values[i] = FOLD ? times(value, UNIT * scale) : value;
             if (PLANES > 1 && is_below_planes(values[i]))
                 values[i] = __uint_as_float(NAN_BITS);
         }

@@ -143,6 +143,13 @@ struct WideningLoop {
     }
 };
 
+// redo.cuh comes only where it is needed, too.
+template <class Own>
+DEVICE void settle_planes(const Own &arguments, Work work, int warp, Fragment &totals) {
+    if constexpr (SCALE_INTO_A != 0)
+        settle_scaled_planes(arguments, work, warp, totals);
+}
+
 DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer &storer,
                          Work work) {
     WideningLoop loop = {consumer, consumer.pipeline};
@@ -179,5 +186,6 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
     if constexpr (LEFT_SEGMENT == 0)
         chores.end(work);
     restore_rows(totals);
+    settle_planes(arguments, work, consumer.warp, totals);
     finish_tile<Total>(consumer, storer, work, totals);
 }

@@ -118,6 +118,7 @@ static void print_constants(const tlmi_variant *variant, tlmi_text *text) {
         {"PLANES", variant->planes[VIEW_B]},
         {"PLANES_OF_A", variant->planes[VIEW_A]},
         {"SCALE_INTO_A", variant->scale_into_a},
+        {"SCALED_PLANE_SHIFT", SCALED_PLANE_SHIFT},
         {"PLANE_FLOOR", PLANE_FLOOR},
         {"UNIT_DEPTH", tlmi_instructions[variant->instruction].k},
         {"SCALE_BLOCK_A", variant->scale_block[0]},

@@ -6,8 +6,7 @@
 
 static void print_planes(tlmi_text *text) {
     tlmi_print_file("hopper/pipeline.cuh", text);
-    tlmi_print(text, "constexpr int REDO_CHAINS = %d, PLANE_PRODUCTS = %d, PLANE_ORDER[][2] = {",
-               REDO_CHAINS, PLANE_PRODUCTS);
+    tlmi_print(text, "constexpr int PLANE_PRODUCTS = %d, PLANE_ORDER[][2] = {", PLANE_PRODUCTS);
     for (int i = 0; i < PLANE_PRODUCTS; i++)
         tlmi_print(text, "%s{%d, %d}", i ? ", " : "", tlmi_plane_order[i][0],
                    tlmi_plane_order[i][1]);
@@ -20,6 +19,8 @@ static void print_widening(const tlmi_variant *variant, tlmi_text *text) {
     tlmi_print_file(variant->loaded_along_k[left] ? "hopper/along.cuh" : "hopper/across.cuh", text);
     if (variant->fold[left] && variant->operand[left] == TLM_F16)
         tlmi_print_file("hopper/outliers.cuh", text);
+    if (variant->scale_into_a)
+        tlmi_print_file("hopper/redo.cuh", text);
     tlmi_print_file("hopper/widen.cuh", text);
 }
 
@@ -47,6 +48,7 @@ static void print_shared(const tlmi_variant *variant, tlmi_text *text) {
 void tlmi_print_hopper(const tlmi_variant *variant, tlmi_text *text) {
     const int left = variant->transposed;
     const tlmi_constant constants[] = {{"BARRIER_BYTES", HOPPER_BARRIER_BYTES},
+                                       {"REDO_CHAINS", REDO_CHAINS},
                                        {"FACTOR_BYTES", variant->factor_bytes},
                                        {"CONSUMER_REGISTERS", variant->consumer_registers},
                                        {"GATHERS_PARTS", variant->gathers_parts},

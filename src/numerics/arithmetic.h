@@ -27,8 +27,11 @@ static const int tlmi_plane_order[PLANE_PRODUCTS][2] = {{2, 0}, {0, 2}, {1, 1},
  * the upper half of the chains is added to the lower until one is left, and that rounds to f32. */
 enum { PLANE_FLOOR = -100, REDO_CHAINS = 32 };
 
-/* For SCALING_INTO_A: of an f16 value times an f32 scale. */
-enum { MOST_SCALED_DIGITS = 35, MOST_SCALED_PLANES = 4 };
+/* SCALING_INTO_A. The most digits are those of an f16 value times an f32 scale. The planes add up
+ * to 2^SCALED_PLANE_SHIFT times that product, so what underflows in them, times any 8-bit weight,
+ * is less than f32 itself loses. A part's total is multiplied back. If it is not finite, it is
+ * summed again, as for f32_split. */
+enum { MOST_SCALED_DIGITS = 35, MOST_SCALED_PLANES = 4, SCALED_PLANE_SHIFT = 32 };
 
 /* f16 holds e2m1 values times a scale only in this range. A block with any other scale is an
  * outlier: it is summed from zero without its scale, and then sum = fma(that, scale, sum) in f32.
@@ -84,8 +87,8 @@ typedef struct {
     /* Of folded scales, or decoded weights. The epilogue first multiplies by 2 to their sum. */
     int fold_shift[2];
     bool in_planes; /* the operands are f32_split's planes */
-    /* With SCALING_INTO_A, each scaled value is the sum of this many planes, as in f32_split, but
-     * those after one that is not finite are zeros. A segment sums them in turn, the last first. */
+    /* With SCALING_INTO_A, each scaled value is the sum of this many planes, as in f32_split.
+     * A segment sums them in turn, the last first. */
     int scaled_planes;
     tlmi_steps steps;  /* of the epilogue */
     tlm_type epilogue; /* every operation of the epilogue rounds to this */

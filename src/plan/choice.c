@@ -100,8 +100,7 @@ static bool suits_planes(const tlm_plan *plan, const tlmi_instruction *instructi
 }
 
 /* Scales that change within a step, but that all of B's columns share, can go into A instead. A's
- * copy then serves one set of them. Small products would lose the bits of their last plane, and B
- * must have no infinities, which would meet the zeros of a plane. */
+ * copy then serves one set of them. */
 static bool suits_scaled_planes(const tlm_plan *plan, const tlmi_instruction *instruction) {
     const tlmi_problem *problem = &plan->problem;
     const tlmi_view *a = &problem->view[VIEW_A], *scale = &problem->view[VIEW_SCALE_B];
@@ -112,10 +111,9 @@ static bool suits_scaled_planes(const tlm_plan *plan, const tlmi_instruction *in
     for (int axis = 0; axis < problem->batch_rank; axis++)
         suits &= a->batch_stride[axis] || !scale->batch_stride[axis];
     return suits && instruction->a_types == TYPE_BIT(TLM_BF16) && TYPE_BIT(a->type) & HALF_TYPES &&
-           (b == TLM_I8 || b == TLM_E4M3) && plan->arithmetic.accumulator == TLM_F32 &&
-           !problem->grouping && !plan->policy.batch_invariant &&
-           plan->policy.keep_subnormals != TLM_ON &&
-           problem->k <= INT32_MAX / (MOST_SCALED_PLANES + 1);
+           (b == TLM_I8 || b == TLM_E4M3 || b == TLM_E5M2) &&
+           plan->arithmetic.accumulator == TLM_F32 && !problem->grouping &&
+           !plan->policy.batch_invariant && problem->k <= INT32_MAX / (MOST_SCALED_PLANES + 1);
 }
 
 /* Planes round to nearest, so each after the first adds nine digits. */

@@ -81,11 +81,12 @@ static void print_folding(const tlm_plan *plan, int side, tlmi_text *text) {
 static void print_scaled_planes(const tlm_plan *plan, tlmi_text *text) {
     tlmi_print(
         text,
-        "\nscale_b, which all columns share, multiplies the values of A; each product is split "
-        "into %d "
-        "bf16 planes, exactly from 2^%d up to bf16's largest value (keep_subnormals=on avoids it)"
-        "\nthe planes' products are summed in turn, the smallest first",
-        plan->arithmetic.scaled_planes, MOST_SCALED_DIGITS - 1 - 133);
+        "\nscale_b, which all columns share, and 2^%d multiply the values of A; each product "
+        "is split into %d bf16 planes, which hold all its bits down to 2^-133"
+        "\nthe planes' products are summed in turn, the smallest first, and the total is "
+        "multiplied by 2^-%d"
+        "\nan element is summed again, slowly and in f64, if that total is not finite",
+        SCALED_PLANE_SHIFT, plan->arithmetic.scaled_planes, SCALED_PLANE_SHIFT);
 }
 
 static void print_operands(const tlm_plan *plan, tlmi_text *text) {

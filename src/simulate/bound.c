@@ -131,9 +131,12 @@ tlmi_sum_error tlmi_sum_error_of(const tlm_plan *plan, int64_t k) {
         }
         if (tlmi_flushes(&arithmetic->model, type))
             error.tiny[side] = error.tiny_error[side] = tlmi_smallest_normal(type);
-        error.least[side] = ldexp(error.least[side], arithmetic->fold_shift[side]);
-        error.tiny[side] = ldexp(error.tiny[side], arithmetic->fold_shift[side]);
-        error.tiny_error[side] = ldexp(error.tiny_error[side], arithmetic->fold_shift[side]);
+        const int shift = side == VIEW_A && arithmetic->scaled_planes
+                              ? -SCALED_PLANE_SHIFT
+                              : arithmetic->fold_shift[side];
+        error.least[side] = ldexp(error.least[side], shift);
+        error.tiny[side] = ldexp(error.tiny[side], shift);
+        error.tiny_error[side] = ldexp(error.tiny_error[side], shift);
     }
     error.absolute *= tlmi_unfolding(arithmetic);
     error.relative = growth + (double)k * REFERENCE_ROUNDOFF;
@@ -189,8 +192,6 @@ static tlmi_estimate estimate_sum(const tlm_plan *plan, const tlmi_sum_error *er
                                            (1 + error->relative)};
     double growth = 1 + error->relative;
     note_range(&estimate, arithmetic->accumulator, element->largest_sum * growth);
-    if (arithmetic->scaled_planes)
-        note_range(&estimate, TLM_BF16, element->largest_a);
     if (arithmetic->total) {
         const int64_t k = plan->problem.k;
         estimate.error += (count_segments(plan, k) + 1) * fmax(count_parts(plan, k), 1) *

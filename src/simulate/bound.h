@@ -10,7 +10,6 @@ typedef struct {
     double magnitude;     /* the sum of the products' magnitudes */
     double largest_scale; /* the largest magnitude of a segment's scale, or 1 */
     double largest_sum;   /* the largest magnitude sum of one segment, before its scale */
-    double largest_a;     /* the largest finite magnitude in A's row, as it is multiplied */
     double lost;          /* the most that quantising, fixed point or lost subnormals can change */
     double scale_a, scale_b, c, bias;
 } tlmi_element;

@@ -51,8 +51,6 @@ static void accumulate_segment(const tlmi_patch *patch, int64_t start, tlmi_eval
             element->magnitude += fabs(scale) * work->magnitude[i][j];
             element->largest_scale = fmax(element->largest_scale, fabs(scale));
             element->largest_sum = fmax(element->largest_sum, work->magnitude[i][j]);
-            if (isfinite(a->largest[i]))
-                element->largest_a = fmax(element->largest_a, a->largest[i]);
             if (a->loss[i] != 0 || b->loss[j] != 0)
                 element->lost += a->loss[i] * b->largest[j] + b->loss[j] * a->largest[i];
         }

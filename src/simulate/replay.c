@@ -21,10 +21,10 @@ static double as_operand(const tlmi_arithmetic *arithmetic, int side, int plane,
     tlm_type type = arithmetic->operand[side];
     if (arithmetic->in_planes && is_below_planes(x))
         return NAN;
-    for (; plane > 0; plane--) {
-        const double taken = tlmi_nearest(type, x);
-        x = arithmetic->scaled_planes && !isfinite(taken) ? 0 : x - taken;
-    }
+    if (side == VIEW_A && arithmetic->scaled_planes)
+        x *= tlmi_two_to(SCALED_PLANE_SHIFT);
+    for (; plane > 0; plane--)
+        x -= tlmi_nearest(type, x);
     return tlmi_nearest(type, x * tlmi_two_to(-arithmetic->fold_shift[side]));
 }
 
@@ -205,18 +205,30 @@ static double redo(const tlmi_patch *patch, int64_t start, int64_t end, int i, i
     const tlmi_view *view = patch->plan->problem.view;
     double chains[REDO_CHAINS] = {0};
     for (int64_t k = start; k < end && (k % CHUNK || !tlmi_stopped()); k++) {
-        double product = 1;
+        double scales[PATCH] = {0};
+        tlmi_patch_scales(patch, VIEW_B, SCALING_INTO_A, k, scales);
+        double product = scales[0];
         for (int side = 0; side < 2; side++)
             product *=
                 tlmi_load(view[side].type, patch->call->data[side],
                           patch->base[side] +
                               tlmi_offset(&view[side], patch->first[side] + (side ? j : i), k));
         chains[k % REDO_CHAINS] += product;
+        if (isnan(chains[k % REDO_CHAINS]))
+            break;
     }
     for (int half = REDO_CHAINS / 2; half; half /= 2)
         for (int chain = 0; chain < half; chain++)
             chains[chain] += chains[chain + half];
     return tlmi_round(TLM_F32, chains[0]);
+}
+
+static double settle_planes(const tlmi_patch *patch, int64_t start, int64_t end, int i, int j,
+                            double total) {
+    const bool is_scaled = patch->plan->arithmetic.scaled_planes;
+    if (!isfinite(total) || (!is_scaled && is_below_planes(total)))
+        return redo(patch, start, end, i, j);
+    return is_scaled ? tlmi_round(TLM_F32, total * tlmi_two_to(-SCALED_PLANE_SHIFT)) : total;
 }
 
 static double take_step(const tlmi_patch *patch, tlmi_epilogue_step step, double value,
@@ -271,10 +283,11 @@ static void sum_part(const tlmi_patch *patch, int64_t start, int64_t end, tlmi_r
         sum_segment(patch, k, next, work);
         accumulate_segment(patch, k, work);
     }
-    for (int i = 0; arithmetic->in_planes && i < patch->extent[0]; i++)
+    if (!arithmetic->in_planes && !arithmetic->scaled_planes)
+        return;
+    for (int i = 0; i < patch->extent[0]; i++)
         for (int j = 0; j < patch->extent[1]; j++)
-            if (!isfinite(work->value[i][j]) || is_below_planes(work->value[i][j]))
-                work->value[i][j] = redo(patch, start, end, i, j);
+            work->value[i][j] = settle_planes(patch, start, end, i, j, work->value[i][j]);
 }
 
 static void sum_all(const tlmi_patch *patch, tlmi_replay *work) {

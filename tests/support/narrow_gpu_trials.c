@@ -229,7 +229,8 @@ static void add_scaled_planes(void) {
     static const tlm_type scales[] = {TLM_F32, TLM_BF16, TLM_F16};
     for (int i = 0; i < 16; i++) {
         const tlm_type wide = i % 4 == 3 ? TLM_F16 : TLM_BF16;
-        trial self = hopper_trial(wide, i % 2 ? TLM_E4M3 : TLM_I8, i % 5 ? TLM_F32 : wide, "");
+        const tlm_type fp8 = i % 8 == 1 ? TLM_E5M2 : TLM_E4M3;
+        trial self = hopper_trial(wide, i % 2 ? fp8 : TLM_I8, i % 5 ? TLM_F32 : wide, "");
         self.scale[1] = (trial_scale){scales[i % 3], 0, i == 7 ? 5 : 1};
         self.b_layout = i == 4 ? COLUMNS : i == 5 ? ODD_ROWS : i == 6 ? SCATTERED : ROWS;
         self.a_layout = i == 8 ? COLUMNS : i == 9 ? ODD_ROWS : ROWS;

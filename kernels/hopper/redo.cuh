@@ -1,0 +1,69 @@
+// Totals that planes do not serve are summed again, in f64, from the operands themselves.
+
+#include "format.cuh"
+#include "grid.cuh"
+#include "hopper/buffer.cuh"
+#include "hopper/units.cuh"
+#include "segments.cuh"
+
+// One element's part, by the whole warp: each lane has a chain. One NaN settles the result.
+DEVICE float redo(const Arguments &arguments, Work work, int row, int column) {
+    static_assert(REDO_CHAINS == 32, "");
+    constexpr int ROUND = 4 * REDO_CHAINS;
+    const Array &a = arguments.array[0], &b = arguments.array[1];
+    const i64 in_a = offset_of(a, work.batch, TRANSPOSED ? column : row, 0),
+              in_b = offset_of(b, work.batch, TRANSPOSED ? row : column, 0);
+    f64 sum = 0;
+#pragma unroll 1
+    for (int first = work.k_first; first < work.k_end && !__any_sync(~0U, isnan(sum));
+         first += ROUND)
+#pragma unroll
+        for (int i = 0; i < ROUND; i += REDO_CHAINS) {
+            const int own = first + i + lane_here(), k = min(own, work.k_end - 1);
+            const f64 scaled = times((f64)load<StoredA>(a.data, in_a + k * a.stride[1]),
+                                     (f64)segment_scale<1, SCALE_INTO_A>(arguments, work, 0, k));
+            const f64 next = fused(scaled, (f64)load<StoredB>(b.data, in_b + k * b.stride[1]), sum);
+            sum = own == k ? next : sum;
+        }
+#pragma unroll
+    for (int half = 16; half; half /= 2)
+        sum = __dadd_rn(sum, __shfl_xor_sync(~0U, sum, half));
+    return __double2float_rn(sum);
+}
+
+template <class Needs>
+DEVICE void redo_where(const Arguments &arguments, Work work, int warp, Fragment &totals,
+                       Needs needs) {
+    constexpr int COUNT = TILE_COLUMNS / 2;
+    for (int done = 0;;) {
+        int next = COUNT;
+#pragma unroll
+        for (int i = COUNT - 1; i >= 0; i--)
+            next = i >= done && needs(totals[i]) ? i : next;
+        const u32 lanes = __ballot_sync(~0U, next < COUNT);
+        if (!lanes)
+            return;
+        const int lane = __ffs(lanes) - 1, which = __shfl_sync(~0U, next, lane);
+        const int y = work.first[LEFT] + warp * STORE_ROWS + lane / 4 + which / 2 % 2 * 8,
+                  x = work.first[RIGHT] + lane % 4 * 2 + which % 2 + which / 4 * 8;
+        const float total = work.contains(y, x) ? redo(arguments, work, y, x) : 0;
+        const int own = lane_here() == lane ? which : -1;
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+            totals[i] = i == own ? total : totals[i];
+        done = max(done, own + 1);
+    }
+}
+
+// Takes the totals of scaled planes back to their true size.
+DEVICE void settle_scaled_planes(const Arguments &arguments, Work work, int warp,
+                                 Fragment &totals) {
+    float check = 0;
+#pragma unroll
+    for (float &total : totals) {
+        total = times(total, 1.0F / (1ULL << SCALED_PLANE_SHIFT));
+        check += total; // which cannot overflow
+    }
+    if (__any_sync(~0U, !isfinite(check)))
+        redo_where(arguments, work, warp, totals, [](float total) { return !isfinite(total); });
+}
