@@ -18,10 +18,7 @@ struct GroupFactors {
 
 // A group's factors as they are stored. Reading them does not yet wait for them.
 struct GroupCodes {
-    u8 zero;
-    Code<GroupScale> scale;
-    Code<GroupMinimum> minimum;
-    Code<OuterScale> outer_scale, outer_minimum;
+    u32 zero, scale, minimum, outer_scale, outer_minimum;
 
     METHOD GroupFactors factors() const {
         GroupFactors found = {(float)(HAS_ZEROS ? zero : ZERO_POINT),

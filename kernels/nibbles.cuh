@@ -14,18 +14,39 @@ DEVICE u32 moved_bits(u32 word, int from, int to) {
     return from < to ? word << (to - from) : word >> (from - to);
 }
 
-// In f16, a code goes into the last places of 2^10, which is added to the zero point too. bf16 has
-// no room for a zero point beside such a power. There a code is read as 2^-129 times its value, and
-// one fused multiply-add gives a quarter of the difference. Both ways are exact.
+// In f16, a code goes into the last places of 2^10, or for a high nibble into the places above them
+// in 2^6. That power is added to the zero point too.
+template <class F> DEVICE u32 f16_integer_pair(u32 bytes, bool is_high, u32 zeros) {
+    if (is_high)
+        return pair_less<F>(masked_into(bytes, 0xf0 * BOTH_HALVES, 0x5400 * BOTH_HALVES),
+                            pair_less<F>(zeros, 0x6380 * BOTH_HALVES)); // 2^10 - 2^6
+    return pair_less<F>(masked_into(bytes, 15 * BOTH_HALVES, 0x6400 * BOTH_HALVES), zeros);
+}
+
+// bf16 has no room for a zero point on top of such a power, and this gives a quarter of the
+// difference. A high nibble is read as 2^-129 times its value. A low one is flipped, to make
+// (143 - code) / 4, which is taken from (143 - zero) / 4.
+template <class F> DEVICE u32 bf16_integer_pair(u32 bytes, bool is_high, u32 zeros) {
+    constexpr u32 ORIGINS = 0x420f * BOTH_HALVES, SIGNS = 0x8000 * BOTH_HALVES; // 143 / 4
+    u32 pair;
+    if (is_high) {
+        asm("fma.rn.bf16x2 %0, %1, %2, %3;"
+            : "=r"(pair)
+            : "r"(bytes & 0xf0 * BOTH_HALVES), "r"(0x7f00 * BOTH_HALVES), "r"(zeros));
+        return pair;
+    }
+    asm("lop3.b32 %0, %1, %2, %3, 0x6a;" // (bytes & mask) ^ ORIGINS
+        : "=r"(pair)
+        : "r"(bytes), "r"(15 * BOTH_HALVES), "r"(ORIGINS));
+    return pair_less<F>(pair_less<F>(zeros, ORIGINS | SIGNS), pair);
+}
+
+// Each code less its zero point, exactly. A byte's two nibbles share one shift.
 template <class F> DEVICE u32 integer_pair(u32 word, int first, u32 zeros) {
     if constexpr (IS_F16<F>)
-        return pair_less<F>(masked_into(word >> first, 15 * BOTH_HALVES, 0x6400 * BOTH_HALVES),
-                            zeros);
-    u32 pair = moved_bits(word, first, 4) & 0xf0 * BOTH_HALVES;
-    asm("fma.rn.bf16x2 %0, %1, %2, %3;"
-        : "=r"(pair)
-        : "r"(pair), "r"(0x7f00 * BOTH_HALVES), "r"(zeros));
-    return pair;
+        return f16_integer_pair<F>(word >> first / 8 * 8, first % 8, zeros);
+    else
+        return bf16_integer_pair<F>(word >> first / 8 * 8, first % 8, zeros);
 }
 
 // F reads these as 2^(1 - BIAS) times their values. In bf16, one product makes two copies of a
@@ -46,6 +67,15 @@ template <class F, bool IS_E2M1> DEVICE u32 pair_factors(float scale, float zero
         return encode_pair<F>(scale, zero + (1 << 10));
     else
         return encode_pair<F>(4 * scale, -0.25F * zero);
+}
+
+// The same, for integers whose scale is stored as F. bf16 reads a byte as 2^-133 times its value.
+template <class F> DEVICE u32 stored_pair_factors(u32 scale, u32 zero) {
+    const u32 both = scale | zero << 16;
+    if constexpr (IS_F16<F>)
+        return both | 0x6400 << 16;
+    else
+        return pair_times<F>(pair_times<F>(both, 0x7f004080), 0xc1803f80); // 4, 2^127; 1, -16
 }
 
 // F holds both the scale and what it multiplies, so its product rounds just as the decoder's would.

@@ -35,7 +35,6 @@ struct Scales {
             rows_below[round] = k + round * 4 * RUN < share.work.k_end ? share.rows - own_row : 0;
             codes[round][0] = codes[round][1] = UNIT_SCALE;
         }
-        read(0);
     }
 
     // A miss later on would wait behind all the weights that TMA has asked for.

@@ -98,10 +98,14 @@ template <int HALVES> struct MainLoop {
     // A warp past K leaves sums of zero and scales of -0, which change no total. The tile before is
     // added only now, so that no warp waits for the others, and their loads overlap its
     // arithmetic.
-    METHOD void sum_tile(int tile, bool inside, Scales &scales) {
+    METHOD void sum_tile(int tile, int segment, Scales &scales) {
+        const bool inside = segment < share.work.k_end,
+                   is_last = (tile + 1) * TILE_ROWS >= share.rows;
         unit::D sums[HALVES] = {};
         const Widening widening(scales);
-        scales.read(tile + 1);
+        if (is_last)
+            scales.begin_pass(segment + PASS_DEPTH);
+        scales.read(is_last ? 0 : tile + 1);
         if (inside) {
             const u32 stage = stream.take();
             if (MAY_BE_RARE && widening.is_rare())
@@ -152,14 +156,15 @@ template <int HALVES> struct MainLoop {
 #pragma unroll 1
         for (int stage = 0; stage < share.arguments.stages; stage++)
             stream.request(stage);
+        scales.begin_pass(share.work.k_first + warp * PROMOTION);
+        scales.read(0);
         for (int first = share.work.k_first; first < share.work.k_end; first += PASS_DEPTH) {
-            const bool inside = warp * PROMOTION < share.work.k_end - first;
-            scales.begin_pass(first + warp * PROMOTION);
-            if (inside)
+            const int segment = first + warp * PROMOTION;
+            if (segment < share.work.k_end)
                 take_right();
 #pragma unroll 1
             for (int tile = 0; tile * TILE_ROWS < share.rows; tile++)
-                sum_tile(tile, inside, scales);
+                sum_tile(tile, segment, scales);
         }
         accumulate_tile();
     }

@@ -38,19 +38,20 @@ template <int HALVES> struct Stream {
         const Arguments &arguments = share.arguments;
         if (k < share.work.k_end && is_elected()) {
             const u32 box = boxes + into * BOX_BYTES, barrier = barriers + into * 8;
-            barrier_expect(barrier,
-                           row < 0 ? STAGE_BOXES * arguments.lines[1] * ROW_BYTES : BOX_BYTES);
-            if (row < 0)
+            if (row < 0) {
+                barrier_expect(barrier, STAGE_BOXES * arguments.lines[1] * ROW_BYTES);
 #pragma unroll
                 for (int i = 0; i < STAGE_BOXES; i++)
                     bulk_load(box + i * BOX_BYTES / 2, right,
                               k + PROMOTION + row * (64 * STAGE_BOXES / TILE_ROWS) + i * 64, 0,
                               loaded_batch(arguments.loaded[RIGHT], share.work.batch), barrier,
                               KEPT_AS_USUAL);
-            else
+            } else {
+                barrier_expect(barrier, BOX_BYTES);
                 bulk_load(box, left, (u32)k / 8 * WEIGHT_BITS, share.first_row + row,
                           loaded_batch(arguments.loaded[LEFT], share.work.batch), barrier,
                           EVICTED_FIRST);
+            }
         }
         row += TILE_ROWS;
         if (row >= share.rows) {

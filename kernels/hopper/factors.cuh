@@ -45,7 +45,7 @@ template <int LENGTH, int ROWS> struct FactorTurn {
 
     // A turn is as long as registers allow. If even one stage is too much, its rows take turns too.
     static constexpr bool FITS =
-        sizeof(Codes) + ROWS * sizeof(void *) <= MOST_BYTES || (STAGES == 1 && ROWS % 2);
+        sizeof(Codes) + WIDENS * ROWS * sizeof(void *) <= MOST_BYTES || (STAGES == 1 && ROWS % 2);
     typedef FactorTurn<(STAGES + 1) / 2, STAGES == 1 && ROWS % 2 == 0 ? ROWS / 2 : ROWS> Smaller;
 
     template <bool ARE_COMMON>
@@ -144,7 +144,7 @@ DEVICE void take_turns(const Arguments &arguments, Pipeline pipeline, Scheduler 
 }
 
 // Parts of K are multiples of the longest turn, for narrow weights.
-constexpr int LONGEST_TURN = WIDENS ? 256 / STAGE_DEPTH : 1; // in stages
+constexpr int LONGEST_TURN = WIDENS ? 256 / STAGE_DEPTH : 2; // in stages
 
 template <class Turn = Choose<LINES_HAVE_FACTORS, LineTurn<STAGE_DEPTH / 32>,
                               FactorTurn<LONGEST_TURN, TILE_ROWS / 32>>::Type>

@@ -17,31 +17,37 @@ constexpr bool SCALES_UP = MULTIPLIES_PAIRS && HAS_TABLE && GroupScale::BITS == 
                            GroupScale::KIND == FINITE && (IS_F16<Wide> || FOLD_SHIFT_B != 0);
 static_assert(SCALES_UP || FOLD_SHIFT_B == 0, "");
 
-// Such a scale is finite or NaN, so past K it can stay as it is.
-DEVICE u32 scaled_up(u8 code) {
+// Such a scale is finite or NaN, so past K it can stay as it is. This gives it in the low half as
+// f16, or in the high half as bf16.
+DEVICE u32 scaled_up(u32 code) {
     const u32 scale = pair_from_e4m3(code);
     if constexpr (IS_F16<Wide>)
-        return pair_times<Wide>(scale, encode_pair<Wide>(0x1p6F, 0x1p6F));
+        return pair_times<Wide>(scale, 0x5400 * BOTH_HALVES); // 2^6
     else
-        return __float_as_uint(times(from_f16(scale), 0x1p126F / (1 << FOLD_SHIFT_B))) >> 16;
+        return __float_as_uint(times(from_f16(scale), 0x1p126F / (1 << FOLD_SHIFT_B)));
 }
 
-// A pair of e2m1 codes as f16, 2^-6 times their values. Four codes become e4m3 at once, and that
-// converts by pairs.
-DEVICE u32 small_e2m1_pair(u32 word, int first) {
-    const u32 codes = __byte_perm(word, 0, 0x3120);
+// A pair of e2m1 codes as f16, 2^-6 times their values, from one nibble of two adjacent bytes. Four
+// codes become e4m3 at once, and that converts by pairs.
+constexpr bool PAIRS_NEIGHBOURS = SCALES_UP && IS_F16<Wide>;
+
+DEVICE u32 small_e2m1_pair(u32 codes, int first) {
     const u32 bytes = masked_into(moved_bits(codes, first % 8, 2), 0x1c1c1c1c,
                                   moved_bits(codes, first % 8, 4) & 0x80808080);
-    return pair_from_e4m3(bytes >> first / 8 * 16);
+    u16 halves[2];
+    asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(bytes));
+    return pair_from_e4m3(halves[first / 8]);
 }
 
-DEVICE u32 record_pair(u32 word, int first, u32 scales, u32 zeros) {
-    if constexpr (SCALES_UP)
-        return pair_times<Wide>(IS_F16<Wide> ? small_e2m1_pair(word, first)
-                                             : tiny_e2m1_pair<Wide>(word, first),
-                                scales);
+// The first pair is the word's bytes 0 and 2, or 0 and 1 if PAIRS_NEIGHBOURS. `first` is 8 more for
+// the other pair, and 4 more for high nibbles. `lows` and `highs` are the halves of their factors.
+DEVICE u32 record_pair(u32 word, int first, u32 lows, u32 highs) {
+    if constexpr (PAIRS_NEIGHBOURS)
+        return pair_times<Wide>(small_e2m1_pair(word, first), lows);
+    else if constexpr (SCALES_UP)
+        return pair_times<Wide>(tiny_e2m1_pair<Wide>(word, first), highs);
     else
-        return weight_pair<Wide, HAS_TABLE>(word, first, scales, zeros);
+        return weight_pair<Wide, HAS_TABLE>(word, first, lows, highs);
 }
 
 // A group's scale, and its zero point or minimum.
@@ -65,7 +71,7 @@ struct alignas(MULTIPLIES_PAIRS ? 4 : 8) RowFactor {
                                HAS_MINIMA ? other : -0.0F});
     }
 
-    // From that nibble of the bytes `byte` and `byte` + 2.
+    // From that nibble of the word's pair `byte`, as record_pair counts them.
     METHOD u32 pair(u32 codes, int byte, int nibble, float own_entry) const {
         if constexpr (MULTIPLIES_PAIRS)
             return record_pair(codes, 8 * byte + 4 * nibble, half_twice(words[0], 0),
@@ -83,6 +89,8 @@ DEVICE RowFactor factor_of(GroupCodes codes, bool inside) {
     RowFactor found;
     if constexpr (SCALES_UP) {
         found.words[0] = scaled_up(codes.scale);
+    } else if constexpr (MULTIPLIES_PAIRS && HAS_ZEROS && GroupScale::BITS == 16) {
+        found.words[0] = stored_pair_factors<Wide>(inside ? codes.scale : 0, codes.zero);
     } else if constexpr (MULTIPLIES_PAIRS) {
         found.words[0] = pair_factors<Wide, HAS_TABLE>(scale, own.zero);
     } else {
@@ -181,7 +189,8 @@ struct WeightRun {
     }
 
     METHOD u32 pair(int i, RowFactor factor, float own_entry) const {
-        return factor.pair(__byte_perm(words[0], words[1], 0x5140), i % 2, i / 2, own_entry);
+        return factor.pair(__byte_perm(words[0], words[1], PAIRS_NEIGHBOURS ? 0x5410 : 0x5140),
+                           i % 2, i / 2, own_entry);
     }
 };
 
@@ -189,7 +198,8 @@ struct WeightRun {
 struct CrossedCodes {
     u32 word;
 
-    METHOD CrossedCodes(u32 loaded, int is_odd) : word(loaded >> 4 * is_odd) {}
+    METHOD CrossedCodes(u32 loaded, int is_odd)
+        : word((PAIRS_NEIGHBOURS ? __byte_perm(loaded, 0, 0x3120) : loaded) >> 4 * is_odd) {}
 
     template <int WORDS>
     METHOD u32 pair(int half, const u32 (&factors)[WORDS], float own_entry) const {
