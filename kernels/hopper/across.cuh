@@ -12,17 +12,25 @@
 constexpr int CODE_LINE_BYTES = TILE_ROWS * WEIGHT_BITS / 8;
 static_assert(CODE_LINE_BYTES <= ROW_BYTES, "");
 
+// Where a thread starts to read a stage's codes.
+struct OwnPlace {
+    u32 line;
+
+    METHOD explicit OwnPlace(const Consumer &consumer)
+        : line(kept(swizzled<CODE_LINE_BYTES>(threadIdx.x % 32 * CODE_LINE_BYTES +
+                                              consumer.warp * WEIGHT_BITS / 8 * 16))) {}
+};
+
 struct StoredBatch {
     const int warp;
     u32 words[BATCH_STEPS / 2][4];     // each has two bytes of one line, and two of the next
     RowFactor factors[BATCH_STEPS][2]; // of segments
     u32 line_factors;                  // their address: there are too many to hold
 
-    METHOD StoredBatch(const Consumer &consumer, int batch) : warp(consumer.warp) {
+    METHOD StoredBatch(const Consumer &consumer, OwnPlace own, int batch) : warp(consumer.warp) {
         const Pipeline &place = consumer.pipeline;
         const int first = batch * BATCH_STEPS * 16, lane = threadIdx.x % 32;
-        const u32 line = place.left(0) + swizzled<CODE_LINE_BYTES>(lane * CODE_LINE_BYTES +
-                                                                   warp * WEIGHT_BITS / 8 * 16);
+        const u32 line = place.left(0) + own.line;
 #pragma unroll
         for (int i = 0; i < BATCH_STEPS / 2; i++)
             load_squares<true>(words[i], line + (first + i * 32) * CODE_LINE_BYTES);

@@ -10,8 +10,8 @@
 static_assert(FOLD == 32 && RIGHT_ALONG_K, "");
 
 // The warps of a warpgroup agree on this, as they must to issue wgmma.
-DEVICE bool may_have_outliers(const Consumer &consumer, int batch) {
-    return has_second(factor_at(consumer.pipeline, consumer.own_row(), batch * BATCH_STEPS * 16));
+DEVICE bool may_have_outliers(const Consumer &consumer, OwnPlace own, int batch) {
+    return has_second(factor_at(consumer.pipeline, own.row, batch * BATCH_STEPS * 16));
 }
 
 DEVICE FourSums with_step(FourSums sums, const u32 *left, const u32 *right) {
@@ -23,7 +23,7 @@ DEVICE FourSums with_step(FourSums sums, const u32 *left, const u32 *right) {
     return sums;
 }
 
-DEVICE void add_block(const Consumer &consumer, u32 block, Fragment &sums) {
+DEVICE void add_block(const Consumer &consumer, OwnPlace own, u32 block, Fragment &sums) {
     const u32 lane = lane_here();
     const u32 line = consumer.right_address(block / 2) +
                      swizzled<ROW_BYTES>(lane % 8 * ROW_BYTES + (block % 2 * 4 + lane / 8) * 16);
@@ -34,7 +34,7 @@ DEVICE void add_block(const Consumer &consumer, u32 block, Fragment &sums) {
             pack_at(consumer.pipeline, consumer.warp * STORE_ROWS + lane / 4 + half * 8,
                     block / PACKED)
                 .factors[block % PACKED];
-        const WeightRun run = run_at(consumer, half, block);
+        const WeightRun run = run_at(consumer.pipeline, own, half, block);
         apart[half] = factor.words[0] & 0x7fff0000;
 #pragma unroll
         for (int i = 0; i < 4; i++)
@@ -48,23 +48,24 @@ DEVICE void add_block(const Consumer &consumer, u32 block, Fragment &sums) {
             break;
         u32 right[4];
         load_squares<false>(right, line + i * 8 * ROW_BYTES);
-        float *own = &sums[4 * i];
+        float *sum = &sums[4 * i];
         const FourSums found =
-            with_outliers({own[0], own[1], own[2], own[3]}, apart, [&](FourSums four) {
+            with_outliers({sum[0], sum[1], sum[2], sum[3]}, apart, [&](FourSums four) {
                 return with_step(with_step(four, wide, right), wide + 4, right + 2);
             });
 #pragma unroll
         for (int j = 0; j < 4; j++)
-            own[j] = found.at[j];
+            sum[j] = found.at[j];
     }
 }
 
-DEVICE void add_batch_slowly(const Consumer &consumer, int batch, Fragment &sums, bool continues) {
+DEVICE void add_batch_slowly(const Consumer &consumer, OwnPlace own, int batch, Fragment &sums,
+                             bool continues) {
 #pragma unroll
     for (float &sum : sums)
         sum = continues ? sum : 0;
 #pragma unroll 1
     for (int block = 0; block < BATCH_STEPS / 2; block++)
-        add_block(consumer, batch * BATCH_STEPS / 2 + block, sums);
+        add_block(consumer, own, batch * BATCH_STEPS / 2 + block, sums);
     pin(sums);
 }

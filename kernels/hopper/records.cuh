@@ -182,10 +182,14 @@ DEVICE float table_entry_of_lane() {
 struct WeightRun {
     u32 words[2];
 
+    DEVICE u32 start() {
+        return threadIdx.x % 4 * 2;
+    }
+
     METHOD void read(u32 codes, u32 line, int run) {
 #pragma unroll
         for (int i = 0; i < 2; i++)
-            words[i] = (&in_shared<u16>(codes + ((line + threadIdx.x % 4 * 2) ^ run * 16)))[i * 4];
+            words[i] = (&in_shared<u16>(codes + (line ^ run * 16)))[i * 4];
     }
 
     METHOD u32 pair(int i, RowFactor factor, float own_entry) const {

@@ -206,6 +206,10 @@ DEVICE float table_entry_of_lane() {
 struct WeightRun {
     u32 words[4];
 
+    DEVICE u32 start() {
+        return WEIGHT_BITS == 4 ? 0 : threadIdx.x % 4 * 2;
+    }
+
     METHOD void read(u32 codes, u32 line, int run) {
         if constexpr (WEIGHT_BITS == 4) {
             const uint4 all = in_shared<uint4>(codes + (line ^ run * 16));
@@ -213,8 +217,7 @@ struct WeightRun {
         } else {
 #pragma unroll
             for (int i = 0; i < 4; i++)
-                words[i] = (&in_shared<u16>(
-                    codes + ((line + threadIdx.x % 4 * 2) ^ (2 * run + i / 2) * 16)))[i % 2 * 4];
+                words[i] = (&in_shared<u16>(codes + (line ^ (2 * run + i / 2) * 16)))[i % 2 * 4];
         }
     }
 

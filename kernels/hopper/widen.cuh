@@ -18,18 +18,17 @@ static_assert(BATCH_STEPS % BURST == 0, "");
 // Warpgroups issue their batches in turn. Otherwise they fall into step, and all widen at once.
 constexpr bool TAKES_TURNS = CONSUMERS > 1 && BURSTS == 1;
 
-DEVICE void await_turn(int group) {
-    await_signal<256>(FIRST_FREE_SIGNAL + group);
-}
-
-DEVICE void pass_turn(int group) {
-    send_signal<256>(FIRST_FREE_SIGNAL + group);
+DEVICE int signal_of(int group) {
+    return FIRST_FREE_SIGNAL + (group == CONSUMERS ? 0 : group);
 }
 
 struct WideningLoop {
     Consumer &consumer;
     Pipeline &pipeline;
     const float own_entry = table_entry_of_lane();
+    const OwnPlace place = OwnPlace(consumer);
+    const u32 own_turn = kept(signal_of(consumer.warp / 4)),
+              next_turn = kept(signal_of(consumer.warp / 4 + 1));
     u32 unreleased = 0; // the barrier of a stage whose last batch has been issued
 
     METHOD void widen(const StoredBatch &stored, WideBatch &wide) const {
@@ -51,14 +50,13 @@ struct WideningLoop {
     // From the stage's step `first` on.
     METHOD void issue(Fragment &sums, const WideBatch &wide, int first, bool continues,
                       bool skips = false) const {
-        const int group = consumer.warp / 4;
         if constexpr (TAKES_TURNS)
-            await_turn(group);
+            await_signal<256>(own_turn);
         if (!skips)
             multiply_at_width(consumer.scheduler.cluster.width(), *this, sums, wide, first,
                               continues);
         if constexpr (TAKES_TURNS)
-            pass_turn(group == CONSUMERS - 1 ? 0 : group + 1);
+            send_signal<256>(next_turn);
     }
 
     // For all that has been issued, which may end a stage.
@@ -89,17 +87,18 @@ struct WideningLoop {
     METHOD void sum(int stages, Fragment &sums, After after) {
         [[maybe_unused]] const Own &own = consumer;
         const auto take = [&](int stage, int batch) {
-            const StoredBatch stored(consumer, batch); // while the one before it is multiplied
+            const StoredBatch stored(consumer, place,
+                                     batch); // while the one before it is multiplied
             const bool continues = stage > 0 || batch > 0;
             bool is_slow = false;
             if constexpr (HAS_OUTLIERS)
-                is_slow = may_have_outliers(own, batch);
+                is_slow = may_have_outliers(own, place, batch);
             await(sums, stage > 0 && batch == 0);
             WideBatch wide = {};
             if (!is_slow)
                 widen(stored, wide);
             else if constexpr (HAS_OUTLIERS)
-                add_batch_slowly(own, batch, sums, continues);
+                add_batch_slowly(own, place, batch, sums, continues);
             issue(sums, wide, batch * BATCH_STEPS, continues, is_slow);
         };
         each_batch(stages, take, after);
@@ -124,7 +123,7 @@ struct WideningLoop {
             constexpr bool READS_LATE = TILE_COLUMNS > 128;
             if constexpr (READS_LATE)
                 add_sums(stage > 0 && batch == 0);
-            const StoredBatch stored(consumer, batch);
+            const StoredBatch stored(consumer, place, batch);
             WideBatch wide;
 #pragma unroll
             for (int burst = 0; burst < BURSTS; burst++) {
@@ -162,7 +161,7 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
         chores.after(stage, consumer.scheduler, work);
     };
     if (TAKES_TURNS && consumer.warp / 4 == CONSUMERS - 1 && consumer.scheduler.is_at_first())
-        pass_turn(0);
+        send_signal<256>(signal_of(0));
     if constexpr (LEFT_SEGMENT != 0) { // which leaves no registers for chores
         loop.sum_segments(stages, totals);
         consumer.scheduler.look_ahead();
@@ -182,7 +181,7 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
         loop.sum(stages, totals, after);
     }
     if (TAKES_TURNS && consumer.warp / 4 == 0 && storer.is_last)
-        await_turn(0);
+        await_signal<256>(signal_of(0));
     if constexpr (LEFT_SEGMENT == 0)
         chores.end(work);
     restore_rows(totals);
