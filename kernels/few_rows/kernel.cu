@@ -18,7 +18,9 @@
 struct alignas(16) Shared {
     float sums[2][WARPS][SUMS], scales[2][WARPS][TILE_ROWS];
     u64 barriers[WARPS][MOST_STAGES];
+    Line of_rows[WARPS * TILE_ROWS], of_columns[TILE_COLUMNS]; // no more tiles than warps
     u64 summed; // counts the threads that have left a tile's sums
+    u64 joined; // counts the bytes of the second half's totals, which follow the first's
 
     METHOD float *totals(int tile) {
         return (float *)(this + 1) + tile * SUMS;
@@ -148,6 +150,17 @@ template <int HALVES> struct MainLoop {
         }
     }
 
+    // While the first boxes are on their way. At the end, nothing would hide a miss.
+    METHOD void read_lines() const {
+        const Epilogue epilogue(share.arguments, share.work);
+        const Line of_row = epilogue.line<LEFT>(share.first_row + min(threadIdx.x, share.rows - 1)),
+                   of_column = epilogue.line<RIGHT>(lane % TILE_COLUMNS);
+        if (threadIdx.x < share.rows)
+            shared.of_rows[threadIdx.x] = of_row;
+        if (threadIdx.x < TILE_COLUMNS)
+            shared.of_columns[threadIdx.x] = of_column;
+    }
+
     METHOD void sum() {
         Scales scales = {share};
         stream.prefetch();
@@ -158,6 +171,7 @@ template <int HALVES> struct MainLoop {
             stream.request(stage);
         scales.begin_pass(share.work.k_first + warp * PROMOTION);
         scales.read(0);
+        read_lines();
         for (int first = share.work.k_first; first < share.work.k_end; first += PASS_DEPTH) {
             const int segment = first + warp * PROMOTION;
             if (segment < share.work.k_end)
@@ -170,22 +184,29 @@ template <int HALVES> struct MainLoop {
     }
 };
 
-// Of this total in the cluster's two blocks. The sum starts from +0.
-DEVICE float sum_of_halves(const float *total) {
-    const u32 address = __cvta_generic_to_shared(total);
-    return __fadd_rn(__fadd_rn(0, read_from_block(address, 0)), read_from_block(address, 1));
+// The second block of a cluster sends its totals to the first.
+DEVICE void join_halves(const Share &share, Shared &shared) {
+    const int count = share.tiles() * SUMS;
+    const u32 barrier = __cvta_generic_to_shared(&shared.joined),
+              second = __cvta_generic_to_shared(shared.totals(share.tiles()));
+    cluster_wait();
+    if (share.work.part == 0) {
+        if (threadIdx.x == 0)
+            barrier_expect(barrier, count * sizeof(float));
+        barrier_wait(barrier, 0);
+        return;
+    }
+    for (int at = 4 * threadIdx.x; at < count; at += 4 * THREADS)
+        send_to_block(in_block(second + at * sizeof(float), 0), shared.totals(0) + at,
+                      in_block(barrier, 0));
 }
 
-// The blocks of a cluster share its rows.
+// A sum of halves starts from +0.
 DEVICE void store_totals(const Share &share, Shared &shared, int warp) {
     constexpr int ROW_WARPS = 4, COLUMN_WARPS = WARPS / ROW_WARPS;
     const Epilogue epilogue(share.arguments, share.work);
-    const bool has_parts = share.arguments.part_count > 1;
-    const int each = has_parts ? (share.rows + 1) / 2 : share.rows;
-    const int first = share.work.part * each, end = min(first + each, share.rows);
-    for (int row = first + threadIdx.x % 32 + warp % ROW_WARPS * 32;
-         row < end && warp < ROW_WARPS * COLUMN_WARPS; row += ROW_WARPS * 32) {
-        const Line of_row = epilogue.line<LEFT>(share.first_row + row);
+    for (int row = threadIdx.x % 32 + warp % ROW_WARPS * 32;
+         row < share.rows && warp < ROW_WARPS * COLUMN_WARPS; row += ROW_WARPS * 32) {
         const float *totals =
             shared.totals((u32)row / TILE_ROWS) + place_of((u32)row % TILE_ROWS, 0);
 #pragma unroll 4
@@ -193,8 +214,11 @@ DEVICE void store_totals(const Share &share, Shared &shared, int warp) {
             const int column = i + warp / ROW_WARPS;
             const float *total = totals + place_of(0, column);
             if (column < share.work.end[RIGHT])
-                epilogue.store(has_parts ? sum_of_halves(total) : *total, share.first_row + row,
-                               column, of_row, epilogue.line<RIGHT>(column));
+                epilogue.store(share.arguments.part_count > 1
+                                   ? __fadd_rn(__fadd_rn(0, *total), total[share.tiles() * SUMS])
+                                   : *total,
+                               share.first_row + row, column, shared.of_rows[row],
+                               shared.of_columns[column]);
         }
     }
 }
@@ -222,23 +246,23 @@ extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS)
         barrier_init(barriers + lane * 8, 1);
     if (threadIdx.x == 0) {
         barrier_init(__cvta_generic_to_shared(&shared.summed), THREADS);
+        barrier_init(__cvta_generic_to_shared(&shared.joined), 1);
+        publish_barriers();
         prefetch_map(left);
         prefetch_map(right);
     }
     publish_to_bulk();
     __syncthreads();
+    if (has_parts)
+        cluster_arrive();
     if (share.work.end[RIGHT] <= 8)
         MainLoop<1>{share, {share, left, right, boxes, barriers, k}, shared, warp}.sum();
     else
         MainLoop<2>{share, {share, left, right, boxes, barriers, k}, shared, warp}.sum();
 
+    __syncthreads();
     if (has_parts)
-        cluster_barrier();
-    else
-        __syncthreads();
-    store_totals(share, shared, warp);
-    if (has_parts) { // the others may still be reading this block's totals
-        cluster_arrive();
-        cluster_wait();
-    }
+        join_halves(share, shared);
+    if (work.part == 0)
+        store_totals(share, shared, warp);
 }

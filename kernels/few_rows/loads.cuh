@@ -20,6 +20,10 @@ struct Share {
     const Arguments &arguments;
     Work work;
     int first_row = work.first[LEFT], rows = work.end[LEFT] - first_row;
+
+    METHOD int tiles() const {
+        return divide_up(rows, TILE_ROWS);
+    }
 };
 
 // A warp's pipeline. In each pass TMA brings it the right operand's boxes, and then a box for each

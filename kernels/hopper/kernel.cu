@@ -47,7 +47,7 @@ DEVICE void start_barriers(const Arguments &arguments, Pipeline pipeline, int wa
     }
     if constexpr (GATHERS_PARTS)
         barrier_init(pipeline.gathered(warp), 1);
-    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    publish_barriers();
 }
 
 // D's, and then that of a gate's `up`.

@@ -125,18 +125,9 @@ DEVICE void cluster_wait() {
     asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
 }
 
-// This one publishes everything.
-DEVICE void cluster_barrier() {
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-}
-
-DEVICE float read_from_block(u32 address, u32 rank) {
-    float value;
-    asm volatile("ld.shared::cluster.f32 %0, [%1];"
-                 : "=f"(value)
-                 : "r"(in_block(address, rank))
-                 : "memory");
-    return value;
+// The fence for barriers that other blocks will signal.
+DEVICE void publish_barriers() {
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
 // Both addresses are from in_block. The barrier counts the 16 bytes.
