@@ -49,7 +49,7 @@ typedef struct tlm_encoding {
     int32_t group;        /* adjacent values; a record's last group may be short */
     int32_t outer_groups; /* groups that share an outer scale, if there is one */
     int32_t zero_point;   /* of every group, unless `has_zeros` */
-    int32_t has_zeros;    /* a byte for each group */
+    int32_t has_zeros;    /* a byte for each group, which must be below 2^code_bits */
     int32_t has_table;    /* otherwise a code stands for its own unsigned value */
     int32_t has_index;    /* after the records, an int32 for each place in one names its group */
     int32_t transposed;   /* the records are B's rows instead, as in an input's gradient */

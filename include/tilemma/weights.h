@@ -48,7 +48,8 @@ TLM_API tlm_status tlm_encoding_named(const char *format, int32_t group, tlm_typ
                                       tlm_encoding *encoding);
 
 /* Gives B's encoding with the promises that its records allow. Use it after tlm_quantize, or for
- * records of your own, so that products can take a 16-bit instruction. */
+ * records of your own, so that products can take a 16-bit instruction. It refuses a group's zero
+ * point that is too large. */
 TLM_API tlm_status tlm_find_promises(tlm_context *context, const char *device, const tlm_source *b,
                                      tlm_encoding *encoding);
 

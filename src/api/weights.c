@@ -91,8 +91,10 @@ static tlm_status survey(const tlmi_host_copy *copy, tlm_encoding *encoding) {
     tlmi_workers workers = tlmi_workers_of(copy->context);
     workers.progress = NULL;
     found.exact_in = found.rounds_to = HALF_TYPES;
-    tlmi_narrow_promises(&records, spreads, &workers, &found.exact_in, &found.rounds_to);
+    const tlm_status status =
+        tlmi_narrow_promises(&records, spreads, &workers, &found.exact_in, &found.rounds_to);
     free(spreads);
+    TRY(status);
     return tlmi_export("the encoding", encoding, &found, sizeof found);
 }
 

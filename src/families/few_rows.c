@@ -7,7 +7,7 @@ enum {
     MOST_WARPS = 16, /* on a multiprocessor, at 128 registers a thread */
     MOST_TILES = 16, /* of a block, whose totals are in shared memory */
     BARRIER_BYTES = 32,
-    LINE_BYTES = 16, /* at most, of a row's or a column's scale and bias */
+    FACTOR_BYTES = 16, /* at most, of a row's or a column's scale and bias */
     FEWEST_SEGMENTS = 4
 };
 
@@ -121,10 +121,9 @@ static tlmi_launch lay_out(tlm_plan *plan) {
     gpu->variant.shared_bytes = HOPPER_SHARED_BYTES;
     int64_t pipeline = (int64_t)gpu->stages * TILE * HOPPER_ROW_BYTES + BARRIER_BYTES,
             sums = (int64_t)TILE * TILE * sizeof(float);
-    const int64_t needed = HOPPER_SWIZZLE_ALIGNMENT +
-                           warps * (pipeline + 2 * (sums + sums / TILE)) +
-                           (warps + 1) * TILE * LINE_BYTES +
-                           divide_up(tiles, gpu->sharers) * sums * parts;
+    const int64_t needed =
+        HOPPER_SWIZZLE_ALIGNMENT + warps * (pipeline + 2 * (sums + sums / TILE)) +
+        (warps + 1) * TILE * FACTOR_BYTES + divide_up(tiles, gpu->sharers) * sums * parts;
     /* Asking for more keeps blocks from crowding onto a few of the multiprocessors. */
     const int64_t blocks = gpu->sharers * batches * parts,
                   each = divide_up(blocks, plan->target.multiprocessors);

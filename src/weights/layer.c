@@ -122,7 +122,7 @@ static tlm_status make_encoded(const tlmi_layer *layer, int64_t experts,
         records.data = data;
         TRY(tlmi_write_records(&records, read_column, &(reading){layer, &records, expert},
                                workers));
-        tlmi_narrow_promises(&records, NULL, workers, &encoding.exact_in, &encoding.rounds_to);
+        TRY(tlmi_narrow_promises(&records, NULL, workers, &encoding.exact_in, &encoding.rounds_to));
         if (layer->index.data)
             memcpy(data + layer->n * records.at.bytes, tlmi_element_at(&layer->index, expert, 0),
                    4 * (size_t)layer->k);

@@ -33,6 +33,7 @@ typedef struct {
     const RecordSpread *known;
     Spread entries;
     atomic_uint_fast64_t exact_in, rounds_to;
+    atomic_int bad_zero;
 } survey;
 
 /* Whatever the zero point is, if each group has its own. */
@@ -66,11 +67,10 @@ static void survey_records(void *job, int64_t index, int worker) {
     for (int64_t record = index * RECORDS_PER_TASK; record < end; record++)
         set = with_record(self, set, record);
     const extent scales = extent_of(set.scales), minima = extent_of(set.minima);
-    const float zero = (float)set.largest_zero;
-    extent entries = extent_of(self->entries);
-    if (zero > entries.largest)
-        entries =
-            extent_of(spread_with(spread_with(self->entries, code_of(zero)), code_of(zero - 1)));
+    const extent entries = extent_of(self->entries);
+    if (set.largest_zero >> self->records->encoding->code_bits &&
+        self->records->encoding->has_zeros)
+        self->bad_zero = set.largest_zero;
     const int digits = scales.digits + entries.digits - (scales.digits == 1 || entries.digits == 1);
     for (tlm_type type = TLM_F16; type <= TLM_BF16; type++) {
         const bool holds_small =
@@ -85,10 +85,15 @@ static void survey_records(void *job, int64_t index, int worker) {
     }
 }
 
-void tlmi_narrow_promises(const tlmi_records *records, const RecordSpread *known,
-                          const tlmi_workers *workers, uint64_t *exact_in, uint64_t *rounds_to) {
+tlm_status tlmi_narrow_promises(const tlmi_records *records, const RecordSpread *known,
+                                const tlmi_workers *workers, uint64_t *exact_in,
+                                uint64_t *rounds_to) {
     survey self = {records, known, entries_of(records->encoding), *exact_in, *rounds_to};
     tlmi_share(workers, divide_up(records->count, RECORDS_PER_TASK), survey_records, &self);
     *exact_in = self.exact_in;
     *rounds_to = self.rounds_to;
+    if (self.bad_zero)
+        return FAIL(TLM_INVALID, "a group has the zero point %d, which is no code of %d bits",
+                    (int)self.bad_zero, records->encoding->code_bits);
+    return TLM_OK;
 }

@@ -20,9 +20,10 @@ tlm_status tlmi_write_records(const tlmi_records *records, tlmi_column_writer *w
                               const void *job, const tlmi_workers *workers);
 
 /* Takes from the two sets each type of which these records cannot promise that. If each record's
- * spread is `known`, the records are not read. */
-void tlmi_narrow_promises(const tlmi_records *records, const RecordSpread *known,
-                          const tlmi_workers *workers, uint64_t *exact_in, uint64_t *rounds_to);
+ * spread is `known`, the records are not read. Fails if a group's zero point is no code. */
+tlm_status tlmi_narrow_promises(const tlmi_records *records, const RecordSpread *known,
+                                const tlmi_workers *workers, uint64_t *exact_in,
+                                uint64_t *rounds_to);
 
 enum { NVFP4_GROUP = 16 };
 

@@ -57,6 +57,9 @@ TEST(int4_holds_sixteen_even_steps_and_promises_what_they_allow) {
                              &(tlm_matrix){sizeof rows, TLM_F32, 0, 1, N},
                              memset(back, 0, sizeof back)));
     assert_memory_equal(back, x, sizeof x);
+    encoding.transposed = 0;
+    records.bytes[at.record_bytes + at.zeros + 1] = 16;
+    assert_fails(tlm_find_promises(NULL, NULL, &b, &encoding), TLM_INVALID, "zero point 16");
     guarded_destroy(&records);
 }
 
