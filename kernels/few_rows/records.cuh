@@ -11,30 +11,44 @@ constexpr bool MAY_BE_RARE = false;
 
 // Where a round is within one group, each of a row's four lanes reads for one round and one half.
 constexpr bool SHARES_GROUPS = GROUP % (4 * RUN) == 0;
-constexpr int READS = SHARES_GROUPS ? 1 : 2 * ROUNDS_OF_TILE;
 
-// Where a lane reads one of the records' fields next, if they have it. Each code covers DEPTH
-// values.
-template <bool EXISTS, class F, int DEPTH> struct FieldReader {
+// A lane's codes of one of the records' fields, if they have it. Each code covers DEPTH values.
+// Those past K are zeros, which make finite weights.
+template <bool EXISTS, class F, int DEPTH, bool IS_ALIGNED = false> struct FieldReader {
+    static constexpr bool READS_TWO = IS_ALIGNED && DEPTH == 16 && F::BITS <= 16;
+    static constexpr int ROUNDS = SHARES_GROUPS || DEPTH % PROMOTION == 0 ? 1 : ROUNDS_OF_TILE,
+                         HALVES = SHARES_GROUPS ? 1 : 2, EACH = DEPTH % RUN && !READS_TWO ? 2 : 1;
     const u8 *next;
-    u32 first; // the index of the code at `next`
+    u32 passed; // the values before the lane's own that the code at `next` covers
+    u32 codes[ROUNDS][HALVES][EACH];
 
     METHOD void begin(const u8 *field, u32 k) {
-        first = k / DEPTH;
-        next = field + first * sizeof(Code<F>);
+        *this = {field + k / DEPTH * sizeof(Code<F>), k % DEPTH};
     }
 
-    // For k + further, where begin() had k. In the usual formats its place is a constant.
-    METHOD void read(u32 &code, u64 below, u32 k, u32 further) const {
-        const bool is_constant = further % DEPTH == 0 || DEPTH % PROMOTION == 0;
-        const u32 index = is_constant ? further / DEPTH : (k + further) / DEPTH - first;
-        if constexpr (EXISTS)
-            code = ((const Code<F> *)(next + below))[index];
+    template <class IsInside> METHOD void read(u32 pitch, IsInside is_inside) {
+#pragma unroll
+        for (int i = 0; i < EXISTS * ROUNDS * HALVES * EACH; i++) {
+            const int round = i / EACH / HALVES, half = i / EACH % HALVES;
+            const u32 further = round * 4 * RUN + i % EACH * 16;
+            const u8 *at = next + (u64)pitch * (half * 8) + further / DEPTH * sizeof(Code<F>);
+            if (further % DEPTH && passed >= DEPTH - further % DEPTH)
+                at += sizeof(Code<F>);
+            if (is_inside(round, half))
+                codes[round][half][i % EACH] = *(const Bits<(F::BITS << READS_TWO)> *)at;
+        }
+        next += (u64)pitch * TILE_ROWS;
+    }
+
+    // `place` is twice the round, plus the half. A run may have two groups.
+    METHOD u32 code(int place, int group) const {
+        const u32 held = codes[place / 2 % ROUNDS][place % HALVES][group % EACH];
+        const u32 own = READS_TWO ? held >> group * F::BITS : held;
+        return READS_TWO && !SCALES_UP ? (Code<F>)own : own; // scaled_up ignores the other bytes
     }
 };
 
-// The groups of a lane's two rows, for each round of a tile. They are read a tile ahead. Those past
-// K are zeros, which make finite weights of any codes.
+// The groups of a lane's two rows, for each round of a tile. They are read a tile ahead.
 struct Scales {
     const Share &share;
     const Record at = record_for(share.arguments.k);
@@ -42,19 +56,18 @@ struct Scales {
     const u32 pitch = __shfl_sync(~0U, (u32)at.bytes, 0);
     const u8 *const records =
         first_record(share.arguments, share.work) + share.first_row * at.bytes;
-    const int own_row = row_for(threadIdx.x % 32 / 4) + (SHARES_GROUPS ? threadIdx.x % 2 * 8 : 0);
-    FieldReader<true, GroupScale, GROUP> scales;
-    FieldReader<HAS_ZEROS, ByteFormat, GROUP> zeros;
+    FieldReader<true, GroupScale, GROUP, true> scales;
+    FieldReader<HAS_ZEROS, ByteFormat, GROUP, true> zeros;
     FieldReader<HAS_MINIMA, GroupMinimum, GROUP> minima;
     FieldReader<HAS_OUTER, OuterScale, OUTER_DEPTH> outer_scales;
     FieldReader<HAS_OUTER && HAS_MINIMA, OuterScale, OUTER_DEPTH> outer_minima;
-    int k;                          // of this lane's first run
     int rows_below[ROUNDS_OF_TILE]; // of the block, from this lane's first; 0 past K
-    GroupCodes codes[READS][GROUPS_OF_RUN];
 
     METHOD void begin_pass(int segment) {
+        const u32 lane = lane_here(),
+                  own_row = row_for(lane / 4) + (SHARES_GROUPS ? lane % 2 * 8 : 0);
         const u8 *record = records + (u64)own_row * pitch;
-        k = segment + (SHARES_GROUPS ? threadIdx.x % 4 / 2 * 4 : threadIdx.x % 4) * RUN;
+        const int k = segment + (SHARES_GROUPS ? lane % 4 / 2 * 4 : lane % 4) * RUN;
         scales.begin(record + at.scales, k);
         zeros.begin(record + at.zeros, k);
         minima.begin(record + at.minima, k);
@@ -63,9 +76,6 @@ struct Scales {
 #pragma unroll
         for (int round = 0; round < ROUNDS_OF_TILE; round++)
             rows_below[round] = k + round * 4 * RUN < share.work.k_end ? share.rows - own_row : 0;
-#pragma unroll
-        for (int i = 0; i < READS * GROUPS_OF_RUN; i++)
-            codes[i / GROUPS_OF_RUN][i % GROUPS_OF_RUN] = {};
     }
 
     // A miss later on would wait behind all the weights that TMA has asked for.
@@ -78,25 +88,23 @@ struct Scales {
                           lesser(at.scales + i % sectors * 32, at.bytes - 1));
     }
 
-    // Read i is for round i / 2 and half i % 2.
     METHOD void read(int tile) {
-#pragma unroll
-        for (int i = 0; i < READS * GROUPS_OF_RUN; i++) {
-            const int round = i / GROUPS_OF_RUN / 2, half = i / GROUPS_OF_RUN % 2;
-            const u32 further = round * 4 * RUN + i % GROUPS_OF_RUN * 16;
-            const u64 below = (u64)pitch * (half * 8);
-            GroupCodes &own = codes[i / GROUPS_OF_RUN][i % GROUPS_OF_RUN];
-            if (tile * TILE_ROWS + half * 8 < rows_below[round]) {
-                scales.read(own.scale, below, k, further);
-                zeros.read(own.zero, below, k, further);
-                minima.read(own.minimum, below, k, further);
-                outer_scales.read(own.outer_scale, below, k, further);
-                outer_minima.read(own.outer_minimum, below, k, further);
-            }
-        }
-        const u64 step = (u64)pitch * TILE_ROWS;
-        scales.next += step, zeros.next += step, minima.next += step;
-        outer_scales.next += step, outer_minima.next += step;
+        const auto is_inside = [&](int round, int half) {
+            return tile * TILE_ROWS + half * 8 < rows_below[round];
+        };
+        scales.read(pitch, is_inside);
+        zeros.read(pitch, is_inside);
+        minima.read(pitch, is_inside);
+        outer_scales.read(pitch, is_inside);
+        outer_minima.read(pitch, is_inside);
+    }
+
+    // An outer scale may serve a second round that lies past K.
+    METHOD RowFactor factor(int place, int group) const {
+        return factor_of({zeros.code(place, group), scales.code(place, group),
+                          minima.code(place, group), outer_scales.code(place, group),
+                          outer_minima.code(place, group)},
+                         SHARES_GROUPS || !HAS_OUTER || place < 2 || rows_below[1] > 0);
     }
 };
 
@@ -114,9 +122,9 @@ struct Widening {
     METHOD explicit Widening(const Scales &scales) {
 #pragma unroll
         for (int i = 0; i < 2 * ROUNDS_OF_TILE * GROUPS_OF_RUN; i++) {
-            const int place = i / GROUPS_OF_RUN, read = place % READS;
+            const int place = i / GROUPS_OF_RUN;
             RowFactor &own = factors[place][i % GROUPS_OF_RUN];
-            own = factor_of(scales.codes[read][i % GROUPS_OF_RUN], true);
+            own = scales.factor(place, i % GROUPS_OF_RUN);
             if constexpr (SHARES_GROUPS)
 #pragma unroll
                 for (u32 &word : own.words)

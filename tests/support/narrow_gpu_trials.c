@@ -170,7 +170,7 @@ static void add_zero_points(void) {
         self.kernel = i % 3 < 2 ? "few-rows" : "hopper";
         self.m = i % 3 < 2 ? 16 - i : 70;
         self.n = 544;
-        self.k = 32 * (35 + 20 * i);
+        self.k = 32 * (35 + 15 * i);
         add_trial(widening(self, !self.encoding.transposed));
     }
 }
