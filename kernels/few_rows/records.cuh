@@ -112,7 +112,9 @@ struct Scales {
 DEVICE unit::B for_step(u32 first, u32 second) {
     if constexpr (PAIRS_NEIGHBOURS)
         return {{first, second}};
-    return {{__byte_perm(first, second, 0x5410), __byte_perm(first, second, 0x7632)}};
+    u32 pairs[2] = {__byte_perm(first, second, 0x5410), __byte_perm(first, second, 0x7632)};
+    pin(pairs); // or all would be permuted at the end, into as many registers again
+    return {{pairs[0], pairs[1]}};
 }
 
 // What turns a lane's codes of one tile into weights.
@@ -125,6 +127,7 @@ struct Widening {
             const int place = i / GROUPS_OF_RUN;
             RowFactor &own = factors[place][i % GROUPS_OF_RUN];
             own = scales.factor(place, i % GROUPS_OF_RUN);
+            pin(own.words); // before the next codes take the registers
             if constexpr (SHARES_GROUPS)
 #pragma unroll
                 for (u32 &word : own.words)
