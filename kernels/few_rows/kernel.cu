@@ -150,28 +150,29 @@ template <int HALVES> struct MainLoop {
         }
     }
 
-    // While the first boxes are on their way. At the end, nothing would hide a miss.
-    METHOD void read_lines() const {
+    // A load would wait behind all that TMA has asked for, so the first scales go ahead. So do the
+    // epilogue's: at the end, nothing would hide a miss.
+    METHOD void begin(Scales &scales) {
         const Epilogue epilogue(share.arguments, share.work);
-        const Line of_row = epilogue.line<LEFT>(share.first_row + min(threadIdx.x, share.rows - 1)),
-                   of_column = epilogue.line<RIGHT>(lane % TILE_COLUMNS);
+        stream.prefetch();
+        scales.prefetch();
+        scales.begin_pass(share.work.k_first + warp * PROMOTION);
+        await_previous_kernel();
+        scales.read(0);
+        const auto of_row = epilogue.line_codes<LEFT>(share.first_row + threadIdx.x);
+        const auto of_column = epilogue.line_codes<RIGHT>(lane);
+#pragma unroll 1
+        for (int stage = 0; stage < share.arguments.stages; stage++)
+            stream.request(stage);
         if (threadIdx.x < share.rows)
-            shared.of_rows[threadIdx.x] = of_row;
+            shared.of_rows[threadIdx.x] = of_row.line();
         if (threadIdx.x < TILE_COLUMNS)
-            shared.of_columns[threadIdx.x] = of_column;
+            shared.of_columns[threadIdx.x] = of_column.line();
     }
 
     METHOD void sum() {
         Scales scales = {share};
-        stream.prefetch();
-        scales.prefetch();
-        await_previous_kernel();
-#pragma unroll 1
-        for (int stage = 0; stage < share.arguments.stages; stage++)
-            stream.request(stage);
-        scales.begin_pass(share.work.k_first + warp * PROMOTION);
-        scales.read(0);
-        read_lines();
+        begin(scales);
         for (int first = share.work.k_first; first < share.work.k_end; first += PASS_DEPTH) {
             const int segment = first + warp * PROMOTION;
             if (segment < share.work.k_end)
