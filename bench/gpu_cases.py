@@ -6,7 +6,7 @@ import itertools
 import json
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import gpu_cublaslt
@@ -31,6 +31,9 @@ WEIGHTS: dict[str, tuple[str, Any, dict | None]] = {
     "int8/128x128": ("int8", (128, 128), None),
     "fp8/128x128": ("fp8", (128, 128), None),
 }  # fmt: skip
+
+# Formats whose gradients copy the weights.
+COPIED = {"mxfp8": ("mxfp8", 32, None), "int8/128": ("int8", 128, None)}
 
 
 class Entry(NamedTuple):
@@ -201,7 +204,7 @@ def gradient_entry(given: Draw, stock: torch.nn.Linear, gradient: Tensor, name: 
     """Through a frozen layer. Without a name, it stays PyTorch's own."""
     layer = stock
     if name:
-        format, block, _ = WEIGHTS[name]
+        format, block, _ = (WEIGHTS | COPIED)[name]
         layer = tilemma.torch.swap_linear(copy.deepcopy(stock), weights=format, block=block)
     x = normal(BF16, len(gradient), stock.in_features).requires_grad_()
     results = given.copies(stock.weight.nbytes // 4, lambda: copy.deepcopy(layer)(x))
@@ -213,9 +216,9 @@ def gradient_entry(given: Draw, stock: torch.nn.Linear, gradient: Tensor, name: 
     )
 
 
-def gradients(given: Draw) -> Iterator[Case]:
+def gradients(given: Draw, names: Iterable[str]) -> Iterator[Case]:
     shapes = (shape for shape in given.shapes(4096, (1, 64, 128)) if shape[0] >= 256)
-    for (m, n, k), name in zip(shapes, itertools.cycle(WEIGHTS), strict=False):
+    for (m, n, k), name in zip(shapes, itertools.cycle(names), strict=False):
         stock = torch.nn.Linear(k, n, bias=False, dtype=BF16).requires_grad_(False)
         make = functools.partial(gradient_entry, given, stock, normal(BF16, m, n))
         yield (m, k, n), {"tilemma": functools.partial(make, name),
@@ -242,5 +245,6 @@ WORK = {
         f"large-{name}": work(weights, 6, name=name, rows=(1, 16), least=25e6)
         for name in ["int4/128", "mxfp4", "nvfp4"]
     },
-    "weights-backward": work(gradients, 16),
+    "weights-backward": work(gradients, 16, names=WEIGHTS),
+    "copied-backward": work(gradients, 6, names=COPIED),
 }
