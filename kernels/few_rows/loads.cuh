@@ -72,7 +72,8 @@ template <int HALVES> struct Stream {
                           EVICTED_FIRST);
     }
 
-    // Orders every lane's reads before the copies that will fill their boxes again.
+    // Orders every lane's reads before the copies that will fill their boxes again. Without the
+    // fence, a copy does sometimes land first.
     METHOD void release() const {
         publish_to_bulk();
         __syncwarp();

@@ -27,7 +27,8 @@ static bool decodes_in_registers(const tlmi_problem *problem, int fast) {
     const int64_t length = fast == DEPTH ? problem->k : problem->extent[1];
     return encoding->code_bits == 4 && encoding->transposed == (fast == OUTER) &&
            length >= LONG_RECORD && length % CODE_RUN == 0 && !encoding->has_index &&
-           encoding->group % 16 == 0 && !(encoding->has_zeros && encoding->minimum);
+           encoding->group % 16 == 0 && !(encoding->has_zeros && encoding->minimum) &&
+           (int64_t)encoding->group * encoding->outer_groups <= INT32_MAX;
 }
 
 /* A scale that folds is shared along the contiguous axis. Across K, each k has its own. */

@@ -175,6 +175,17 @@ static void add_zero_points(void) {
     }
 }
 
+/* Its outer scale covers more values than 32 bits can count. */
+static void add_longest_group(void) {
+    trial self = records_trial(3);
+    self.encoding.group = 1 << 30;
+    self.kernel = NULL;
+    self.m = 9;
+    self.n = 100;
+    self.k = 1056;
+    add_trial(self);
+}
+
 static void add_long_few_rows(void) {
     for (int i = 0; i < 6; i++) {
         trial self = i < 3 ? records_trial(i)
@@ -343,4 +354,5 @@ void add_narrow_weights(void) {
     add_segment_widths();
     add_mirrored();
     add_zero_points();
+    add_longest_group();
 }
