@@ -14,13 +14,14 @@ DEVICE u32 moved_bits(u32 word, int from, int to) {
     return from < to ? word << (to - from) : word >> (from - to);
 }
 
-// In f16, a code goes into the last places of 2^10, or for a high nibble into the places above them
-// in 2^6. That power is added to the zero point too.
+// In f16, a code goes into the last places of 2^10, which is added to the zero point too. A high
+// nibble is 16 times too large there, and a fused multiply-add takes that back.
 template <class F> DEVICE u32 f16_integer_pair(u32 bytes, bool is_high, u32 zeros) {
-    if (is_high)
-        return pair_less<F>(masked_into(bytes, 0xf0 * BOTH_HALVES, 0x5400 * BOTH_HALVES),
-                            pair_less<F>(zeros, 0x6380 * BOTH_HALVES)); // 2^10 - 2^6
-    return pair_less<F>(masked_into(bytes, 15 * BOTH_HALVES, 0x6400 * BOTH_HALVES), zeros);
+    const u32 pair = masked_into(bytes, (is_high ? 0xf0 : 15) * BOTH_HALVES, 0x6400 * BOTH_HALVES);
+    if (!is_high)
+        return pair_less<F>(pair, zeros);
+    return pair_fused<F>(pair, 0x2c00 * BOTH_HALVES,                 // 2^-4
+                         pair_less<F>(0x6380 * BOTH_HALVES, zeros)); // 2^10 - 2^6
 }
 
 // bf16 has no room for a zero point on top of such a power, and this gives a quarter of the
@@ -28,13 +29,9 @@ template <class F> DEVICE u32 f16_integer_pair(u32 bytes, bool is_high, u32 zero
 // (143 - code) / 4, which is taken from (143 - zero) / 4.
 template <class F> DEVICE u32 bf16_integer_pair(u32 bytes, bool is_high, u32 zeros) {
     constexpr u32 ORIGINS = 0x420f * BOTH_HALVES, SIGNS = 0x8000 * BOTH_HALVES; // 143 / 4
+    if (is_high)
+        return pair_fused<F>(bytes & 0xf0 * BOTH_HALVES, 0x7f00 * BOTH_HALVES, zeros);
     u32 pair;
-    if (is_high) {
-        asm("fma.rn.bf16x2 %0, %1, %2, %3;"
-            : "=r"(pair)
-            : "r"(bytes & 0xf0 * BOTH_HALVES), "r"(0x7f00 * BOTH_HALVES), "r"(zeros));
-        return pair;
-    }
     asm("lop3.b32 %0, %1, %2, %3, 0x6a;" // (bytes & mask) ^ ORIGINS
         : "=r"(pair)
         : "r"(bytes), "r"(15 * BOTH_HALVES), "r"(ORIGINS));

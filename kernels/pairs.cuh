@@ -30,6 +30,15 @@ template <class F> DEVICE u32 pair_less(u32 pair, u32 amounts) {
     return rest;
 }
 
+template <class F> DEVICE u32 pair_fused(u32 pair, u32 factors, u32 terms) {
+    u32 sum;
+    if constexpr (IS_F16<F>)
+        asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(sum) : "r"(pair), "r"(factors), "r"(terms));
+    else
+        asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(sum) : "r"(pair), "r"(factors), "r"(terms));
+    return sum;
+}
+
 // With its sign at the top and its other bits just below the exponent's last two, an e2m1 code
 // reads as 2^(1 - BIAS) times its value. This takes it back.
 template <class F> CONSTANT u32 E2M1_UNITS = BOTH_HALVES * ((2 * F::BIAS - 1) << F::FRACTION);

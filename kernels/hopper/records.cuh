@@ -47,7 +47,9 @@ DEVICE u32 record_pair(u32 word, int first, u32 lows, u32 highs) {
     else if constexpr (SCALES_UP)
         return pair_times<Wide>(tiny_e2m1_pair<Wide>(word, first), highs);
     else
-        return weight_pair<Wide, HAS_TABLE>(word, first, lows, highs);
+        return weight_pair<Wide, HAS_TABLE>(
+            word, first, lows,
+            HAS_ZEROS ? highs : half_twice(pair_factors<Wide, HAS_TABLE>(0, ZERO_POINT), 1));
 }
 
 // A group's scale, and its zero point or minimum.
