@@ -31,23 +31,31 @@ DEVICE float redo(const Arguments &arguments, Work work, int row, int column) {
     return __double2float_rn(sum);
 }
 
+// The totals past the tile's edge are never stored, and may hold anything.
 template <class Needs>
 DEVICE void redo_where(const Arguments &arguments, Work work, int warp, Fragment &totals,
                        Needs needs) {
     constexpr int COUNT = TILE_COLUMNS / 2;
+    const auto row = [&](int lane, int i) {
+        return work.first[LEFT] + warp * STORE_ROWS + lane / 4 + i / 2 % 2 * 8;
+    };
+    const auto column = [&](int lane, int i) {
+        return work.first[RIGHT] + lane % 4 * 2 + i % 2 + i / 4 * 8;
+    };
     for (int done = 0;;) {
+        const int own_lane = lane_here();
         int next = COUNT;
 #pragma unroll
         for (int i = COUNT - 1; i >= 0; i--)
-            next = i >= done && needs(totals[i]) ? i : next;
+            if (i >= done && needs(totals[i]) &&
+                work.contains(row(own_lane, i), column(own_lane, i)))
+                next = i;
         const u32 lanes = __ballot_sync(~0U, next < COUNT);
         if (!lanes)
             return;
         const int lane = __ffs(lanes) - 1, which = __shfl_sync(~0U, next, lane);
-        const int y = work.first[LEFT] + warp * STORE_ROWS + lane / 4 + which / 2 % 2 * 8,
-                  x = work.first[RIGHT] + lane % 4 * 2 + which % 2 + which / 4 * 8;
-        const float total = work.contains(y, x) ? redo(arguments, work, y, x) : 0;
-        const int own = lane_here() == lane ? which : -1;
+        const float total = redo(arguments, work, row(lane, which), column(lane, which));
+        const int own = own_lane == lane ? which : -1;
 #pragma unroll
         for (int i = 0; i < COUNT; i++)
             totals[i] = i == own ? total : totals[i];

@@ -116,6 +116,15 @@ static size_t lay_out(conversion *self, tlm_type type, int64_t rows, int64_t col
     return (size_t)(pitch * (along_k ? columns : rows) * tlmi_formats[type].bits / 8);
 }
 
+static void keep_zeros_to_codes(const conversion *self, const operand *own) {
+    const tlmi_records records = tlmi_records_of(&own->encoding, self->k, self->n, own->host[0]);
+    for (int64_t i = 0; own->encoding.has_zeros && i < records.count * records.at.groups; i++) {
+        char *zero = own->host[0] + i / records.at.groups * records.at.bytes + records.at.zeros +
+                     i % records.at.groups;
+        *zero = (char)(*zero & ((1 << own->encoding.code_bits) - 1));
+    }
+}
+
 static void describe(conversion *self, operand *own, tlm_type type, tlm_type scale) {
     static const int64_t blocks[][2] = {{32, 1}, {0, 1}, {128, 128}, {0, 0}, {7, 3}, {1, 16}};
     const bool is_encoded = own->encoding.code_bits != 0;
@@ -144,6 +153,8 @@ static void describe(conversion *self, operand *own, tlm_type type, tlm_type sca
         for (size_t at = 0; at < own->bytes[i]; at++)
             own->host[i][at] = (char)below(self, 256);
     }
+    if (is_encoded)
+        keep_zeros_to_codes(self, own);
 }
 
 /* Random bytes have every exponent, and NaN in many blocks. These values instead lie around one
