@@ -31,8 +31,8 @@ template <class F> DEVICE u32 bf16_integer_pair(u32 bytes, bool is_high, u32 zer
     constexpr u32 ORIGINS = 0x420f * BOTH_HALVES, SIGNS = 0x8000 * BOTH_HALVES; // 143 / 4
     if (is_high)
         return pair_fused<F>(bytes & 0xf0 * BOTH_HALVES, 0x7f00 * BOTH_HALVES, zeros);
-    u32 pair;
-    asm("lop3.b32 %0, %1, %2, %3, 0x6a;" // (bytes & mask) ^ ORIGINS
+    u32 pair; // (bytes & mask) ^ ORIGINS
+    asm("lop3.b32 %0, %1, %2, %3, 0x6a;"
         : "=r"(pair)
         : "r"(bytes), "r"(15 * BOTH_HALVES), "r"(ORIGINS));
     return pair_less<F>(pair_less<F>(zeros, ORIGINS | SIGNS), pair);

@@ -25,6 +25,8 @@ def call_for(found):
             f"host::ldmatrix({re.search(r'[.]x(.)', name)[1]}, {int('trans' in name)}, r, address);"
         )
     operands = re.sub(r'"memory"|"=?\w"', "", found[2]).replace(":", ",").split(",")
+    if name.startswith("lop3"):
+        operands.append(re.search(r"0x\w+", statements)[0])
     function = name.split("::")[0].replace(".", "_")
     return f"host::{function}({', '.join(filter(str.strip, operands))});"
 

@@ -86,8 +86,18 @@ inline void fma_rn_bf16x2(unsigned &sum, unsigned a, unsigned b, unsigned c) {
     cvt_rn_bf16x2_f32(sum, half_of(a, 1) * half_of(b, 1) + half_of(c, 1),
                       half_of(a, 0) * half_of(b, 0) + half_of(c, 0));
 }
-inline void lop3_b32(unsigned &result, unsigned bits, unsigned mask, unsigned others) {
-    result = (bits & mask) | others; // the only table in use
+inline void fma_rn_f16x2(unsigned &sum, unsigned a, unsigned b, unsigned c) {
+    typedef _Float16 Pair __attribute__((ext_vector_type(2)));
+    const Pair x = __builtin_bit_cast(Pair, a), y = __builtin_bit_cast(Pair, b),
+               z = __builtin_bit_cast(Pair, c);
+    sum = f16((float)x[0] * (float)y[0] + (float)z[0]) |
+          (unsigned)f16((float)x[1] * (float)y[1] + (float)z[1]) << 16; // exact, for codes
+}
+inline void lop3_b32(unsigned &result, unsigned a, unsigned b, unsigned c, unsigned table) {
+    result = 0;
+    for (int row = 0; row < 8; row++)
+        if (table >> row & 1)
+            result |= (row & 4 ? a : ~a) & (row & 2 ? b : ~b) & (row & 1 ? c : ~c);
 }
 inline void cp_async_cg_shared_global_L2(unsigned address, const void *from, int wanted) {
     copy_async(address, from, wanted);
