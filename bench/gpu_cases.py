@@ -35,6 +35,14 @@ WEIGHTS: dict[str, tuple[str, Any, dict | None]] = {
 # Formats whose gradients copy the weights.
 COPIED = {"mxfp8": ("mxfp8", 32, None), "int8/128": ("int8", 128, None)}
 
+# The values and bytes of a GGUF block, and the places of its f16 scales.
+GGUF = {
+    "Q4_K": (256, 144, [0, 2]),
+    "Q5_0": (32, 22, [0]),
+    "Q6_K": (256, 210, [208]),
+    "Q8_0": (32, 34, [0]),
+}
+
 
 class Entry(NamedTuple):
     """One library's ways to compute a @ b + addend. Each takes the index of a copy of B."""
@@ -200,24 +208,39 @@ def weights(given: Draw, name: str, rows: tuple = WEIGHT_ROWS, least: float = 0)
                 yield (m, n, k), weight_entries(given, normal(dtype, m, k), weight, name)
 
 
+def random_gguf(name: str, n: int, k: int) -> tilemma.Quantized:
+    values, size, scales = GGUF[name]
+    blocks = torch.randint(256, (n, k // values, size), dtype=torch.uint8)
+    blocks[..., [place + 1 for place in scales]] = 0x14  # each is then about 2^-10
+    return tilemma.import_weights("gguf", {"weight": blocks.flatten(1)}, type=name)
+
+
 def gradient_entry(given: Draw, stock: torch.nn.Linear, gradient: Tensor, name: str) -> Entry:
-    """Through a frozen layer. Without a name, it stays PyTorch's own."""
-    layer = stock
-    if name:
-        format, block, _ = (WEIGHTS | COPIED)[name]
-        layer = tilemma.torch.swap_linear(copy.deepcopy(stock), weights=format, block=block)
+    """Through frozen weights. Without a name, they stay in PyTorch's own layer."""
     x = normal(BF16, len(gradient), stock.in_features).requires_grad_()
-    results = given.copies(stock.weight.nbytes // 4, lambda: copy.deepcopy(layer)(x))
+    held: Any = stock
+    if name in GGUF:
+        held = random_gguf(name, *stock.weight.shape)
+    elif name:
+        format, block, _ = (WEIGHTS | COPIED)[name]
+        held = tilemma.torch.swap_linear(copy.deepcopy(stock), weights=format, block=block)
+
+    def product() -> Tensor:
+        own = copy.deepcopy(held)
+        return tilemma.torch.matmul(x, own, out_dtype=BF16) if name in GGUF else own(x)
+
+    results = given.copies(stock.weight.nbytes // 4, product)
     return Entry(
         [lambda i: torch.autograd.grad(results[i], x, gradient, retain_graph=True)[0]],
         len(results),
         gradient,
-        layer.weight.detach().float(),
+        held.dequantize().T if name in GGUF else held.weight.detach().float(),
     )
 
 
-def gradients(given: Draw, names: Iterable[str]) -> Iterator[Case]:
-    shapes = (shape for shape in given.shapes(4096, (1, 64, 128)) if shape[0] >= 256)
+def gradients(given: Draw, names: Iterable[str], step: int = 128) -> Iterator[Case]:
+    """The layers' inputs are a multiple of `step`."""
+    shapes = (shape for shape in given.shapes(4096, (1, 64, step)) if shape[0] >= 256)
     for (m, n, k), name in zip(shapes, itertools.cycle(names), strict=False):
         stock = torch.nn.Linear(k, n, bias=False, dtype=BF16).requires_grad_(False)
         make = functools.partial(gradient_entry, given, stock, normal(BF16, m, n))
@@ -247,4 +270,5 @@ WORK = {
     },
     "weights-backward": work(gradients, 16, names=WEIGHTS),
     "copied-backward": work(gradients, 6, names=COPIED),
+    "gguf-backward": work(gradients, 12, names=GGUF, step=256),
 }

@@ -9,8 +9,8 @@
 
 constexpr int SQUARE = 64, RUN_LENGTH = 8, CONVERT_THREADS = 256;
 constexpr int LINES_AT_ONCE = CONVERT_THREADS * RUN_LENGTH / SQUARE;
-template <int SIDE> constexpr int PLANES_OF = SIDE ? PLANES : PLANES_OF_A;
-static_assert(PLANES == 1 || PROMOTION == SQUARE, "a square has one segment of each plane");
+template <int SIDE> constexpr int PLANES_OF = SIDE ? PLANES_OF_B : PLANES_OF_A;
+static_assert(PLANE_PIECE == SQUARE && (!SPLITS_F32 || PROMOTION == PLANE_PIECE), "");
 
 template <class F> struct alignas(F::BITS < 16 ? F::BITS : 16) PackedRun {
     static constexpr int PER_WORD = 32 / F::BITS;
@@ -110,23 +110,22 @@ DEVICE bool is_below_planes(float value) {
     return (__float_as_uint(value) & NAN_BITS) - 1 < ((u32)(127 + PLANE_FLOOR) << 23) - 1;
 }
 
-// The run starts at (outer, k), where its folded scale is `scale`. Planes lie side by side, a
-// square's width each, the last first.
+// The run starts at (outer, k), where its folded scale is `scale`.
 template <int SIDE, class From, class To, bool ALONG_K>
 DEVICE void convert_run(const Arguments &arguments, Batch batch, int outer, int k,
                         const u32 (&codes)[RUN_LENGTH], float scale) {
     constexpr int FOLD = SIDE ? FOLD_B : FOLD_A + SCALE_INTO_A, COUNT = PLANES_OF<SIDE>;
     const Array &to = arguments.loaded[SIDE];
-    Code<To> *target =
-        (Code<To> *)to.data +
-        (offset_of(to, batch, outer, k + k / SQUARE * SQUARE * (COUNT - 1)) >> (To::BITS == 4));
+    const i64 offset = offset_of(to, batch, in_planes(outer, ALONG_K ? 1 : COUNT),
+                                 in_planes(k, ALONG_K ? COUNT : 1));
+    Code<To> *target = (Code<To> *)to.data + (offset >> (To::BITS == 4));
     if constexpr (From::BITS == To::BITS && From::BIAS == To::BIAS && From::KIND == To::KIND &&
                   COUNT == 1) {
         store_codes<To>(target, codes);
     } else {
         constexpr bool TAKES_SCALE_B = SIDE == 0 && SCALE_INTO_A != 0;
         typedef typename Choose<TAKES_SCALE_B, f64, float>::Type Exact;
-        constexpr Exact UNIT = TAKES_SCALE_B ? 1ULL << SCALED_PLANE_SHIFT : 1;
+        constexpr Exact UNIT = 1ULL << (SIDE ? PLANE_SHIFT_B : PLANE_SHIFT_A);
         Exact values[RUN_LENGTH];
 #pragma unroll
         for (int i = 0; i < RUN_LENGTH; i++) {
@@ -134,13 +133,13 @@ DEVICE void convert_run(const Arguments &arguments, Batch batch, int outer, int 
                 scale = folded_scale<SIDE>(arguments, batch, outer + (ALONG_K ? 0 : i),
                                            k + (ALONG_K ? i : 0));
             const Exact value = value_of<From>(codes[i]);
-            values[i] = FOLD ? times(value, UNIT * scale) : value;
-            if (PLANES > 1 && is_below_planes(values[i]))
+            values[i] = FOLD || UNIT != 1 ? times(value, FOLD ? UNIT * scale : UNIT) : value;
+            if (SPLITS_F32 && is_below_planes(values[i]))
                 values[i] = __uint_as_float(NAN_BITS);
         }
 #pragma unroll
         for (int plane = 0; plane < COUNT; plane++)
-            store_values<To>(target + (COUNT - 1 - plane) * SQUARE, values);
+            store_values<To>(target + (COUNT - 1 - plane) * PLANE_PIECE, values);
     }
 }
 

@@ -13,6 +13,21 @@ template <class F> struct alignas(16) DecodedRun {
     u32 words[DECODED_RUN * F::BITS / 32];
 };
 
+DEVICE u32 record_length(GIVEN Arguments &arguments) {
+    return LOADED_B_ALONG_K ? arguments.k : arguments.extent[1];
+}
+
+DEVICE u32 record_count(GIVEN Arguments &arguments) {
+    return LOADED_B_ALONG_K ? arguments.extent[1] : arguments.k;
+}
+
+DEVICE void decode_run(GIVEN Arguments &arguments, Batch batch, u32 record, u32 first,
+                       OWN float *values) {
+    GIVEN Array &b = arguments.array[ARRAY_B];
+    decode_run((GLOBAL const u8 *)b.data + 4 * offset_of(b, batch, 0, 0), record_count(arguments),
+               record_length(arguments), record, first, values);
+}
+
 template <class F> DEVICE DecodedRun<F> encoded_run(OWN const float *values) {
     DecodedRun<F> run;
 #pragma unroll
@@ -25,12 +40,32 @@ template <class F> DEVICE DecodedRun<F> encoded_run(OWN const float *values) {
     return run;
 }
 
-// Any grid will do. The copy's pitch has room for its last run.
+// Gives the next plane of the values, and leaves in each what that lacks.
+DEVICE DecodedRun<LoadedB> take_plane(OWN float *values) {
+    const DecodedRun<LoadedB> run = encoded_run<LoadedB>(values);
+#pragma unroll
+    for (int i = 0; i < (PLANES_OF_B > 1 ? DECODED_RUN : 0); i++)
+        values[i] -= decode<LoadedB>(run.words[i / 2] >> i % 2 * 16 & 0xffff);
+    return run;
+}
+
+DEVICE float decode_weight(GIVEN Arguments &arguments, Batch batch, u32 column, u32 k) {
+    const u32 place = LOADED_B_ALONG_K ? k : column;
+    float values[DECODED_RUN];
+    decode_run(arguments, batch, LOADED_B_ALONG_K ? column : k, place - place % DECODED_RUN,
+               values);
+    float found = values[0];
+#pragma unroll
+    for (int i = 1; i < DECODED_RUN; i++)
+        found = place % DECODED_RUN == i ? values[i] : found;
+    return found;
+}
+
+// Any grid will do. The copy's pitch has room for its last run. Planes are filled up with zeros.
 KERNEL(tilemma_decode, DECODE_THREADS, 1) {
-    GIVEN Array &from = arguments.array[ARRAY_B];
     GIVEN Array &to = arguments.loaded[1];
-    const u32 length = LOADED_B_ALONG_K ? arguments.k : arguments.extent[1],
-              records = LOADED_B_ALONG_K ? arguments.extent[1] : arguments.k;
+    const u32 length = record_length(arguments), records = record_count(arguments);
+    const u32 filled = PLANES_OF_B > 1 ? divide_up(length, PLANE_PIECE) * PLANE_PIECE : length;
     const u32 shares = divide_up(length, TEAM * THREAD_RUNS * DECODED_RUN);
     const u32 inner = to.batch_stride[0] ? arguments.batch_extent[0] : 1;
     const u64 lines = (u64)records * inner * (to.batch_stride[1] ? arguments.batch_extent[1] : 1);
@@ -42,32 +77,38 @@ KERNEL(tilemma_decode, DECODE_THREADS, 1) {
                   record = line - (u64)matrix * records;
         const u32 first =
             ((u32)(item - line * shares) * TEAM * THREAD_RUNS + THREAD_INDEX % TEAM) * DECODED_RUN;
-        if (first >= length ||
+        if (first >= filled ||
             (GROUPS_ROWS && to.batch_stride[0] && is_plainly_empty(arguments, matrix)))
             continue;
         const u32 outer = quotient(matrix, inner);
         const Batch batch = {{(int)(matrix - outer * inner), (int)outer}};
-        GLOBAL const u8 *start = (GLOBAL const u8 *)from.data + 4 * offset_of(from, batch, 0, 0);
-        // Past the end a thread decodes its first run again, so that no branch parts its loads.
-        DecodedRun<LoadedB> runs[THREAD_RUNS];
+        // Past the end a thread decodes the record's start, so that no branch parts its loads.
+        DecodedRun<LoadedB> runs[THREAD_RUNS][PLANES_OF_B];
 #pragma unroll
         for (int i = 0; i < THREAD_RUNS; i++) {
+            constexpr float UNIT = (float)(1ULL << PLANE_SHIFT_B) / (1 << FOLD_SHIFT_B);
             const u32 place = first + i * TEAM * DECODED_RUN;
             float values[DECODED_RUN];
-            decode_run(start, records, length, record, place < length ? place : first, values);
+            decode_run(arguments, batch, record, place < length ? place : 0, values);
 #pragma unroll
-            for (int j = 0; j < (FOLD_SHIFT_B ? DECODED_RUN : 0); j++)
-                values[j] = times(values[j], 1.0F / (1 << FOLD_SHIFT_B));
-            runs[i] = encoded_run<LoadedB>(values);
+            for (int j = 0; j < (UNIT != 1 ? DECODED_RUN : 0); j++)
+                values[j] = PLANES_OF_B > 1 && place + j >= length ? 0 : times(values[j], UNIT);
+#pragma unroll
+            for (int plane = PLANES_OF_B - 1; plane >= 0; plane--)
+                runs[i][plane] = take_plane(values);
         }
+        const int start = in_planes(first, PLANES_OF_B);
         GLOBAL DecodedRun<LoadedB> *target =
             (GLOBAL DecodedRun<LoadedB> *)((GLOBAL Code<LoadedB> *)to.data +
                                            (LOADED_B_ALONG_K
-                                                ? offset_of(to, batch, record, first)
-                                                : offset_of(to, batch, first, record)));
+                                                ? offset_of(to, batch, record, start)
+                                                : offset_of(to, batch, start, record)));
 #pragma unroll
         for (int i = 0; i < THREAD_RUNS; i++)
-            if (first + i * TEAM * DECODED_RUN < length)
-                target[i * TEAM] = runs[i];
+#pragma unroll
+            for (int plane = 0; plane < PLANES_OF_B; plane++)
+                if (first + i * TEAM * DECODED_RUN < filled)
+                    target[i * TEAM * PLANES_OF_B + plane * PLANE_PIECE / DECODED_RUN] =
+                        runs[i][plane];
     }
 }

@@ -36,6 +36,20 @@ template <int LENGTH> DEVICE bool cuts_at(u32 k) {
 // Kernels compute the transposed product if D is column-major. Their rows are then B's columns.
 CONSTANT int LEFT = TRANSPOSED, RIGHT = !TRANSPOSED;
 
+// An operand may be the sum of several planes. In its copy they lie side by side along the
+// contiguous axis, the last first, in pieces of this length.
+CONSTANT int PLANE_PIECE = 64;
+
+// The place on that axis of a value's last plane.
+DEVICE int in_planes(int place, int planes) {
+    return place + place / PLANE_PIECE * PLANE_PIECE * (planes - 1);
+}
+
+// Scaled planes are each multiplied by all of the other operand's. Those of f32_split are not.
+CONSTANT int PLANE_SHIFT = PLANE_SHIFT_A + PLANE_SHIFT_B,
+             SCALED_PRODUCTS = PLANE_SHIFT ? PLANES_OF_A * PLANES_OF_B : 1;
+CONSTANT bool SPLITS_F32 = PLANES_OF_B > 1 && !PLANE_SHIFT;
+
 // What a block computes next. `first` and `end` bound A's rows (0) and B's columns (1). A tile may
 // pass `end`: it then reads what it likes, and stores nothing there.
 struct Work {

@@ -18,7 +18,7 @@ DEVICE constexpr int last_use(int plane) {
 }
 
 template <int PRODUCT = 0>
-DEVICE void multiply_planes(const Consumer &consumer, const Pipeline (&planes)[PLANES],
+DEVICE void multiply_planes(const Consumer &consumer, const Pipeline (&planes)[PLANES_OF_B],
                             Fragment &sums) {
     constexpr int OF_LEFT = PLANE_ORDER[PRODUCT][LEFT], OF_RIGHT = PLANE_ORDER[PRODUCT][RIGHT];
 #pragma unroll
@@ -33,12 +33,12 @@ DEVICE void multiply_planes(const Consumer &consumer, const Pipeline (&planes)[P
 template <int PLANE> constexpr int PRODUCTS_AFTER = PLANE_PRODUCTS - 1 - last_use(PLANE);
 
 DEVICE void sum_planes(Consumer &consumer, int k, Fragment &totals) {
-    static_assert(PLANES == 3 && SLICES == 1 && PRODUCTS_AFTER<0> == 0, "");
+    static_assert(PLANES_OF_B == 3 && SLICES == 1 && PRODUCTS_AFTER<0> == 0, "");
     for (; k > 0; k -= PROMOTION) {
-        Pipeline planes[PLANES];
+        Pipeline planes[PLANES_OF_B];
         Fragment sums;
 #pragma unroll
-        for (int plane = PLANES - 1; plane >= 0; plane--, consumer.pipeline.advance()) {
+        for (int plane = PLANES_OF_B - 1; plane >= 0; plane--, consumer.pipeline.advance()) {
             planes[plane] = consumer.pipeline;
             barrier_wait(consumer.pipeline.full(), consumer.pipeline.phase);
         }

@@ -14,17 +14,23 @@ constexpr int PLACE_OF_A = TRANSPOSED, PLACE_OF_B = !TRANSPOSED;
 
 struct Range {
     int first, end;
-    int plane; // counted from the last, where only A has planes
+    int product; // of scaled planes, in the order of the sum
 };
 
-constexpr bool REPEATS_B = PLANES_OF_A > PLANES; // once for each of A's planes
-
-// The work's K in the loaded operands, where each slice is followed by its other planes.
+// The work's K in the loaded operands. Under f32_split, each slice is followed by its other planes.
 DEVICE Range loaded_range(Work work) {
-    if constexpr (PLANES > 1)
-        return {work.k_first * PLANES, divide_up(work.k_end, TILE_DEPTH) * TILE_DEPTH * PLANES};
+    if constexpr (SPLITS_F32)
+        return {work.k_first * PLANES_OF_B,
+                divide_up(work.k_end, TILE_DEPTH) * TILE_DEPTH * PLANES_OF_B};
     else
         return {work.k_first, work.k_end};
+}
+
+// Where the range's plane of an operand has the piece that starts at `place`.
+template <int WHICH> DEVICE int piece_at(Range range, int place) {
+    constexpr int COUNT = !PLANE_SHIFT ? 1 : WHICH == PLACE_OF_A ? PLANES_OF_A : PLANES_OF_B;
+    const u32 plane = (u32)range.product / (WHICH == PLACE_OF_A ? 1 : PLANES_OF_A) % COUNT;
+    return place * COUNT + plane * PLANE_PIECE;
 }
 
 struct Producer {
@@ -62,15 +68,13 @@ struct Producer {
                     copy(up, to + D_COLUMNS * ROW_BYTES, k, first, batch);
             } else if constexpr (WHICH ? RIGHT_ALONG_K : LEFT_ALONG_K) {
                 const int half = share * arguments.lines[WHICH] / 2;
-                copy(map, to + half * ROW_BYTES,
-                     REPEATS_B ? k * PLANES_OF_A + range.plane * TILE_DEPTH : k, first + half,
-                     batch);
+                copy(map, to + half * ROW_BYTES, piece_at<WHICH>(range, k), first + half, batch);
             } else {
                 const int half = share * TILE_DEPTH / 2;
 #pragma unroll
                 for (int square = 0; square < (WHICH ? TILE_COLUMNS : TILE_ROWS) / 64; square++)
-                    copy(map, to + square * SQUARE_BYTES + half * ROW_BYTES, first + square * 64,
-                         k + half, batch);
+                    copy(map, to + square * SQUARE_BYTES + half * ROW_BYTES,
+                         piece_at<WHICH>(range, first + square * 64), k + half, batch);
             }
         }
     }
@@ -134,15 +138,15 @@ struct Producer {
     }
 
     METHOD void load_tile(Work work, bool awaits) {
-        if constexpr (!REPEATS_B) {
+        if constexpr (SCALED_PRODUCTS == 1) {
             load_range(work, loaded_range(work), awaits);
         } else {
             const int segment = LONG_PROMOTION ? LONG_PROMOTION : work.k_end - work.k_first;
 #pragma unroll 1
             for (int k = work.k_first; k < work.k_end; k += segment)
 #pragma unroll 1
-                for (int plane = 0; plane < PLANES_OF_A; plane++, awaits = false)
-                    load_range(work, {k, min(k + segment, work.k_end), plane}, awaits);
+                for (int product = 0; product < SCALED_PRODUCTS; product++, awaits = false)
+                    load_range(work, {k, min(k + segment, work.k_end), product}, awaits);
         }
     }
 

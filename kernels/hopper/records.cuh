@@ -27,10 +27,10 @@ DEVICE u32 scaled_up(u32 code) {
         return __float_as_uint(times(from_f16(scale), 0x1p126F / (1 << FOLD_SHIFT_B)));
 }
 
-// A pair of e2m1 codes as f16, 2^-6 times their values, from one nibble of two adjacent bytes. Four
-// codes become e4m3 at once, and that converts by pairs.
 constexpr bool PAIRS_NEIGHBOURS = SCALES_UP && IS_F16<Wide>;
 
+// A pair of e2m1 codes as f16, 2^-6 times their values, from one nibble of two adjacent bytes. Four
+// codes become e4m3 at once, and that converts by pairs.
 DEVICE u32 small_e2m1_pair(u32 codes, int first) {
     const u32 bytes = masked_into(moved_bits(codes, first % 8, 2), 0x1c1c1c1c,
                                   moved_bits(codes, first % 8, 4) & 0x80808080);
@@ -41,6 +41,7 @@ DEVICE u32 small_e2m1_pair(u32 codes, int first) {
 
 // The first pair is the word's bytes 0 and 2, or 0 and 1 if PAIRS_NEIGHBOURS. `first` is 8 more for
 // the other pair, and 4 more for high nibbles. `lows` and `highs` are the halves of their factors.
+// A zero point that all groups share is a constant, which saves the registers of `highs`.
 DEVICE u32 record_pair(u32 word, int first, u32 lows, u32 highs) {
     if constexpr (PAIRS_NEIGHBOURS)
         return pair_times<Wide>(small_e2m1_pair(word, first), lows);

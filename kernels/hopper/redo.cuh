@@ -6,13 +6,21 @@
 #include "hopper/units.cuh"
 #include "segments.cuh"
 
+// decode.cuh comes only with encoded weights, so the call to it depends on a parameter.
+template <class Own> DEVICE float value_of_b(const Own &arguments, Batch batch, int column, int k) {
+    const Array &b = arguments.array[ARRAY_B];
+    if constexpr (B_IS_ENCODED)
+        return decode_weight(arguments, batch, column, k);
+    else
+        return load<StoredB>(b.data, offset_of(b, batch, column, k));
+}
+
 // One element's part, by the whole warp: each lane has a chain. One NaN settles the result.
-DEVICE float redo(const Arguments &arguments, Work work, int row, int column) {
+template <class Own> DEVICE float redo(const Own &arguments, Work work, int row, int column) {
     static_assert(REDO_CHAINS == 32, "");
-    constexpr int ROUND = 4 * REDO_CHAINS;
-    const Array &a = arguments.array[0], &b = arguments.array[1];
-    const i64 in_a = offset_of(a, work.batch, TRANSPOSED ? column : row, 0),
-              in_b = offset_of(b, work.batch, TRANSPOSED ? row : column, 0);
+    constexpr int ROUND = (B_IS_ENCODED ? 1 : 4) * REDO_CHAINS;
+    const Array &a = arguments.array[ARRAY_A];
+    const i64 in_a = offset_of(a, work.batch, TRANSPOSED ? column : row, 0);
     f64 sum = 0;
 #pragma unroll 1
     for (int first = work.k_first; first < work.k_end && !__any_sync(~0U, isnan(sum));
@@ -22,7 +30,8 @@ DEVICE float redo(const Arguments &arguments, Work work, int row, int column) {
             const int own = first + i + lane_here(), k = min(own, work.k_end - 1);
             const f64 scaled = times((f64)load<StoredA>(a.data, in_a + k * a.stride[1]),
                                      (f64)segment_scale<1, SCALE_INTO_A>(arguments, work, 0, k));
-            const f64 next = fused(scaled, (f64)load<StoredB>(b.data, in_b + k * b.stride[1]), sum);
+            const f64 next = fused(
+                scaled, (f64)value_of_b(arguments, work.batch, TRANSPOSED ? row : column, k), sum);
             sum = own == k ? next : sum;
         }
 #pragma unroll
@@ -32,9 +41,8 @@ DEVICE float redo(const Arguments &arguments, Work work, int row, int column) {
 }
 
 // The totals past the tile's edge are never stored, and may hold anything.
-template <class Needs>
-DEVICE void redo_where(const Arguments &arguments, Work work, int warp, Fragment &totals,
-                       Needs needs) {
+template <class Own, class Totals, class Needs>
+DEVICE void redo_where(const Own &arguments, Work work, int warp, Totals &totals, Needs needs) {
     constexpr int COUNT = TILE_COLUMNS / 2;
     const auto row = [&](int lane, int i) {
         return work.first[LEFT] + warp * STORE_ROWS + lane / 4 + i / 2 % 2 * 8;
@@ -63,15 +71,17 @@ DEVICE void redo_where(const Arguments &arguments, Work work, int warp, Fragment
     }
 }
 
-// Takes the totals of scaled planes back to their true size.
-DEVICE void settle_scaled_planes(const Arguments &arguments, Work work, int warp,
-                                 Fragment &totals) {
-    float check = 0;
+// Takes the totals of scaled planes, if there are any, back to their true size.
+template <class Totals>
+DEVICE void settle_scaled_planes(const Arguments &arguments, Work work, int warp, Totals &totals) {
+    if constexpr (PLANE_SHIFT != 0) {
+        float check = 0;
 #pragma unroll
-    for (float &total : totals) {
-        total = times(total, 1.0F / (1ULL << SCALED_PLANE_SHIFT));
-        check += total; // which cannot overflow
+        for (auto &total : totals) {
+            total = times(total, 1.0F / (1ULL << PLANE_SHIFT));
+            check += total; // which cannot overflow
+        }
+        if (__any_sync(~0U, !isfinite(check)))
+            redo_where(arguments, work, warp, totals, [](float total) { return !isfinite(total); });
     }
-    if (__any_sync(~0U, !isfinite(check)))
-        redo_where(arguments, work, warp, totals, [](float total) { return !isfinite(total); });
 }

@@ -4,6 +4,7 @@
 #include "grid.cuh"
 #include "hopper/factors.cuh"
 #include "hopper/pipeline.cuh"
+#include "hopper/redo.cuh"
 #include "hopper/store.cuh"
 #include "hopper/totals.cuh"
 #include "hopper/units.cuh"
@@ -11,6 +12,7 @@
 
 static_assert(HAS_SEGMENTS || PROMOTION == 0 || PROMOTION == TILE_DEPTH,
               "promoted after each slice");
+static_assert(SCALED_PRODUCTS == 1 || SLICES == 1, "no stage holds two products of planes");
 
 // The most instructions, up to a slice's, that no segment's end falls inside.
 constexpr int RUN_STEPS = (SEGMENT_A | SEGMENT_B) % TILE_DEPTH == 0         ? 4
@@ -256,7 +258,7 @@ struct DoubleBuffer {
 DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer &storer,
                          Work work) {
     MainLoop loop = {consumer.pipeline, consumer.scheduler, consumer};
-    const int slices = divide_up(work.k_end - work.k_first, TILE_DEPTH),
+    const int slices = divide_up(work.k_end - work.k_first, TILE_DEPTH) * SCALED_PRODUCTS,
               stages = divide_up(slices, SLICES);
     const int row = work.first[LEFT] + consumer.warp * STORE_ROWS, column = work.first[RIGHT];
     if constexpr (HAS_SEGMENTS || PROMOTION != 0) {
@@ -275,7 +277,7 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
             storer.begin(work);
         finish_tile<Total>(consumer, storer, work, totals);
     } else if constexpr (LONG_PROMOTION != 0) {
-        constexpr int SEGMENT_SLICES = LONG_PROMOTION / TILE_DEPTH;
+        constexpr int SEGMENT_SLICES = LONG_PROMOTION / TILE_DEPTH * SCALED_PRODUCTS;
         Fragment sums, totals = {};
         start_sums(sums);
 #pragma unroll 1
@@ -285,15 +287,17 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
             for (int i = 0; i < TILE_COLUMNS / 2; i++)
                 totals[i] = __fadd_rn(totals[i], sums[i]);
         }
+        settle_scaled_planes(arguments, work, consumer.warp, totals);
         consumer.scheduler.look_ahead();
         storer.begin(work);
         finish_tile<Total>(consumer, storer, work, totals);
     } else {
         Fragment sums;
         Chores chores(storer, stages);
-        start_sums<HAS_C>(sums);
+        start_sums<HAS_C || PLANE_SHIFT != 0>(sums);
         loop.sum(slices, sums, [&](int i) { chores.after(i, consumer.scheduler, work); });
         chores.end(work);
+        settle_scaled_planes(arguments, work, consumer.warp, sums);
         finish_tile<Accumulator>(consumer, storer, work, sums);
     }
 }

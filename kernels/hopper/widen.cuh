@@ -7,6 +7,7 @@
 #include "grid.cuh"
 #include "hopper/batch.cuh"
 #include "hopper/pipeline.cuh"
+#include "hopper/redo.cuh"
 #include "hopper/store.cuh"
 #include "hopper/totals.cuh"
 #include "hopper/units.cuh"
@@ -87,8 +88,8 @@ struct WideningLoop {
     METHOD void sum(int stages, Fragment &sums, After after) {
         [[maybe_unused]] const Own &own = consumer;
         const auto take = [&](int stage, int batch) {
-            const StoredBatch stored(consumer, place,
-                                     batch); // while the one before it is multiplied
+            // It is read while the batch before it is multiplied.
+            const StoredBatch stored(consumer, place, batch);
             const bool continues = stage > 0 || batch > 0;
             bool is_slow = false;
             if constexpr (HAS_OUTLIERS)
@@ -142,19 +143,12 @@ struct WideningLoop {
     }
 };
 
-// redo.cuh comes only where it is needed, too.
-template <class Own>
-DEVICE void settle_planes(const Own &arguments, Work work, int warp, Fragment &totals) {
-    if constexpr (SCALE_INTO_A != 0)
-        settle_scaled_planes(arguments, work, warp, totals);
-}
-
 DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer &storer,
                          Work work) {
     WideningLoop loop = {consumer, consumer.pipeline};
     // The shuffle keeps the compiler from working this out again for every stage.
     const int stages =
-        __shfl_sync(~0U, divide_up(work.k_end - work.k_first, STAGE_DEPTH) * PLANES_OF_A, 0);
+        __shfl_sync(~0U, divide_up(work.k_end - work.k_first, STAGE_DEPTH) * SCALED_PRODUCTS, 0);
     Chores chores(storer, stages);
     Fragment totals = {};
     [[maybe_unused]] const auto after = [&](int stage) {
@@ -167,7 +161,7 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
         consumer.scheduler.look_ahead();
         storer.begin(work);
     } else if constexpr (LONG_PROMOTION != 0) {
-        constexpr int SEGMENT_STAGES = LONG_PROMOTION / STAGE_DEPTH * PLANES_OF_A;
+        constexpr int SEGMENT_STAGES = LONG_PROMOTION / STAGE_DEPTH * SCALED_PRODUCTS;
         Fragment sums;
         start_sums(sums);
 #pragma unroll 1
@@ -185,6 +179,6 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
     if constexpr (LEFT_SEGMENT == 0)
         chores.end(work);
     restore_rows(totals);
-    settle_planes(arguments, work, consumer.warp, totals);
+    settle_scaled_planes(arguments, work, consumer.warp, totals);
     finish_tile<Total>(consumer, storer, work, totals);
 }

@@ -32,7 +32,7 @@ static bool gives(const tlmi_case *self, const tlmi_candidate *candidate, const 
 /* Whether K is cut only where a library may choose, and not by scales, planes or short sums. */
 static bool has_free_cuts(const tlmi_arithmetic *arithmetic) {
     return !tlmi_has_scaling(arithmetic, SCALING_SEGMENT) && !arithmetic->in_planes &&
-           !arithmetic->scaled_planes && !tlmi_may_have_outliers(arithmetic, VIEW_A) &&
+           !tlmi_scaled_products(arithmetic) && !tlmi_may_have_outliers(arithmetic, VIEW_A) &&
            !tlmi_may_have_outliers(arithmetic, VIEW_B) && !arithmetic->interleave &&
            !arithmetic->lane_sums &&
            !(tlmi_sums_short(&arithmetic->model) && arithmetic->promotion);

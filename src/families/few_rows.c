@@ -7,7 +7,7 @@ enum {
     MOST_WARPS = 16, /* on a multiprocessor, at 128 registers a thread */
     MOST_TILES = 16, /* of a block, whose totals are in shared memory */
     BARRIER_BYTES = 32,
-    FACTOR_BYTES = 16, /* at most, of a row's or a column's scale and bias */
+    EPILOGUE_BYTES = 16, /* at most, of a row's or a column's scale and bias */
     FEWEST_SEGMENTS = 4
 };
 
@@ -30,10 +30,12 @@ static bool serves(const tlm_plan *plan, int side) {
     if (tlmi_is_empty(problem) || problem->extent[!side] > min64(TILE, problem->extent[side]) ||
         !tlmi_hopper_widens(plan, side, DEPTH))
         return false;
-    /* Records are never copied, and their steps pair values in an order of their own. */
+    /* Records are never copied, and their steps pair values in an order of their own. Groups
+     * that cut the lanes' runs at varying places would need too many registers. */
+    const int group = problem->encoding.group;
     if (problem->encoding.code_bits &&
         (side != VIEW_B || !tlmi_hopper_reaches(problem, side, DEPTH) ||
-         arithmetic->model.products != 16))
+         arithmetic->model.products != 16 || (group % CODE_RUN && group != CODE_RUN / 2)))
         return false;
     int segment = values_in(plan, side, HOPPER_ROW_BYTES);
     return problem->k >= (int64_t)FEWEST_SEGMENTS * segment &&
@@ -123,7 +125,7 @@ static tlmi_launch lay_out(tlm_plan *plan) {
             sums = (int64_t)TILE * TILE * sizeof(float);
     const int64_t needed =
         HOPPER_SWIZZLE_ALIGNMENT + warps * (pipeline + 2 * (sums + sums / TILE)) +
-        (warps + 1) * TILE * FACTOR_BYTES + divide_up(tiles, gpu->sharers) * sums * parts;
+        (warps + 1) * TILE * EPILOGUE_BYTES + divide_up(tiles, gpu->sharers) * sums * parts;
     /* Asking for more keeps blocks from crowding onto a few of the multiprocessors. */
     const int64_t blocks = gpu->sharers * batches * parts,
                   each = divide_up(blocks, plan->target.multiprocessors);

@@ -72,10 +72,10 @@ static void describe_arithmetic(const tlm_plan *plan, tlmi_variant *variant) {
         if (arithmetic->scaling[side] == SCALING_INTO_A)
             variant->scale_into_a = (int32_t)scale->block[DEPTH];
         variant->fold_shift[side] = arithmetic->fold_shift[side];
-        variant->planes[side] = arithmetic->in_planes ? PLANES : 1;
+        variant->planes[side] =
+            arithmetic->in_planes ? PLANES : (int32_t)max64(arithmetic->scaled_planes[side], 1);
+        variant->plane_shift[side] = tlmi_plane_shift(arithmetic, side);
     }
-    if (arithmetic->scaled_planes)
-        variant->planes[VIEW_A] = arithmetic->scaled_planes;
     const bool is_long =
         arithmetic->promotion > LONGEST_STAGE && !tlmi_has_scaling(arithmetic, SCALING_SEGMENT);
     *(is_long ? &variant->long_promotion : &variant->promotion) = (int32_t)arithmetic->promotion;

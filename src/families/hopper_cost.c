@@ -125,7 +125,7 @@ double tlmi_hopper_cycles(const tlmi_hopper_product *self, tlmi_tiling tiling,
     const int64_t slices =
         round_up(divide_up(self->part_length * self->operand_bytes, HOPPER_ROW_BYTES),
                  self->loop == LOOP_PLAIN ? 1 : kernel.slices) *
-        max64(self->plan->arithmetic.scaled_planes, 1);
+        max64(tlmi_scaled_products(&self->plan->arithmetic), 1);
     const int row = kernel.widest * self->d_bytes;
     const double rows =
         (double)min64(tiling.extent[0], self->plan->problem.extent[self->left ^ tiling.turned]);

@@ -44,7 +44,8 @@ bool tlmi_hopper_widens(const tlm_plan *plan, int side, int fast) {
     const tlmi_problem *problem = &plan->problem;
     const tlmi_arithmetic *arithmetic = &plan->arithmetic;
     const tlm_type type = problem->view[side].type;
-    if (tlmi_bytes(arithmetic->operand[side]) != 2 || arithmetic->scaling[!side] == SCALING_SEGMENT)
+    if (tlmi_bytes(arithmetic->operand[side]) != 2 || tlmi_plane_shift(arithmetic, side) ||
+        arithmetic->scaling[!side] == SCALING_SEGMENT)
         return false;
     if (tlmi_is_encoded(problem, side))
         return decodes_in_registers(problem, fast);
@@ -71,7 +72,8 @@ bool tlmi_multiplies_pairs(const tlm_encoding *encoding, tlm_type operand) {
 void tlmi_hopper_shift_records(tlm_plan *plan) {
     const tlm_encoding *encoding = &plan->problem.encoding;
     if (plan->arithmetic.operand[VIEW_B] == TLM_BF16 && encoding->has_table &&
-        encoding->scale == TLM_E4M3 && tlmi_multiplies_pairs(encoding, TLM_BF16))
+        !tlmi_scaled_products(&plan->arithmetic) && encoding->scale == TLM_E4M3 &&
+        tlmi_multiplies_pairs(encoding, TLM_BF16))
         plan->arithmetic.fold_shift[VIEW_B] = 7;
 }
 
@@ -167,10 +169,10 @@ static tlmi_tensor_map map_of_operand(const tlm_plan *plan, int which) {
     const tlmi_variant *variant = &gpu->variant;
     const tlmi_view_id id = (tlmi_view_id)(which ^ variant->transposed);
     const int fast = variant->loaded_along_k[id] ? DEPTH : OUTER;
+    const int64_t length = tlmi_view_extent(problem, id, fast);
     tlmi_tensor_map map = map_of(
         problem, id, tlmi_loaded_view(plan, id), variant->operand[id], fast,
-        variant->planes[id] > 1 ? round_up(problem->k, PLANE_SEGMENT) * variant->planes[id]
-                                : tlmi_view_extent(problem, id, fast),
+        variant->planes[id] > 1 ? round_up(length, PLANE_SEGMENT) * variant->planes[id] : length,
         HOPPER_ROW_BYTES,
         (fast == DEPTH ? gpu->lines[which] : variant->tile_depth) /
             (which == RIGHT && problem->gated ? 2 : tlmi_cluster_extent(gpu->tiling, !which)));

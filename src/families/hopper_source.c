@@ -19,8 +19,6 @@ static void print_widening(const tlmi_variant *variant, tlmi_text *text) {
     tlmi_print_file(variant->loaded_along_k[left] ? "hopper/along.cuh" : "hopper/across.cuh", text);
     if (variant->fold[left] && variant->operand[left] == TLM_F16)
         tlmi_print_file("hopper/outliers.cuh", text);
-    if (variant->scale_into_a)
-        tlmi_print_file("hopper/redo.cuh", text);
     tlmi_print_file("hopper/widen.cuh", text);
 }
 
@@ -49,6 +47,7 @@ void tlmi_print_hopper(const tlmi_variant *variant, tlmi_text *text) {
     const int left = variant->transposed;
     const tlmi_constant constants[] = {{"BARRIER_BYTES", HOPPER_BARRIER_BYTES},
                                        {"REDO_CHAINS", REDO_CHAINS},
+                                       {"B_IS_ENCODED", variant->encoding.code_bits != 0},
                                        {"FACTOR_BYTES", variant->factor_bytes},
                                        {"CONSUMER_REGISTERS", variant->consumer_registers},
                                        {"GATHERS_PARTS", variant->gathers_parts},
@@ -73,7 +72,7 @@ void tlmi_print_hopper(const tlmi_variant *variant, tlmi_text *text) {
         text);
     if (variant->widens)
         print_widening(variant, text);
-    else if (variant->planes[VIEW_B] > 1)
+    else if (variant->planes[VIEW_B] > 1 && !variant->plane_shift[VIEW_B])
         print_planes(text);
     else
         tlmi_print_file("hopper/sums.cuh", text);

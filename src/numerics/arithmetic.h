@@ -27,10 +27,11 @@ static const int tlmi_plane_order[PLANE_PRODUCTS][2] = {{2, 0}, {0, 2}, {1, 1},
  * the upper half of the chains is added to the lower until one is left, and that rounds to f32. */
 enum { PLANE_FLOOR = -100, REDO_CHAINS = 32 };
 
-/* SCALING_INTO_A. The most digits are those of an f16 value times an f32 scale. The planes add up
- * to 2^SCALED_PLANE_SHIFT times that product, so what underflows in them, times any 8-bit weight,
- * is less than f32 itself loses. A part's total is multiplied back. If it is not finite, it is
- * summed again, as for f32_split. */
+/* Scaled planes. One side has more digits than bf16: A under SCALING_INTO_A, with at most those of
+ * an f16 value times an f32 scale, or else an f32 B. Its planes add up to 2^SCALED_PLANE_SHIFT
+ * times its values. So B's hold every f32, and what underflows in A's, times any 8-bit weight, is
+ * less than f32 itself loses. A part's total is multiplied back. If it is not finite, it is summed
+ * again, as for f32_split. */
 enum { MOST_SCALED_DIGITS = 35, MOST_SCALED_PLANES = 4, SCALED_PLANE_SHIFT = 32 };
 
 /* f16 holds e2m1 values times a scale only in this range. A block with any other scale is an
@@ -87,9 +88,9 @@ typedef struct {
     /* Of folded scales, or decoded weights. The epilogue first multiplies by 2 to their sum. */
     int fold_shift[2];
     bool in_planes; /* the operands are f32_split's planes */
-    /* With SCALING_INTO_A, each scaled value is the sum of this many planes, as in f32_split.
-     * A segment sums them in turn, the last first. */
-    int scaled_planes;
+    /* If not 0, each value of a side is the sum of this many planes, as in f32_split. A segment
+     * takes B's planes in turn, and for each of them all of A's, the last first. */
+    int scaled_planes[2];
     tlmi_steps steps;  /* of the epilogue */
     tlm_type epilogue; /* every operation of the epilogue rounds to this */
     tlm_type factor;   /* alpha and beta are rounded to this */
@@ -107,6 +108,17 @@ static inline bool tlmi_has_scaling(const tlmi_arithmetic *arithmetic, tlmi_scal
 
 static inline bool tlmi_may_have_outliers(const tlmi_arithmetic *arithmetic, int side) {
     return arithmetic->scaling[side] == SCALING_FOLDED && arithmetic->operand[side] == TLM_F16;
+}
+
+/* The products of scaled planes, or 0 without them. */
+static inline int tlmi_scaled_products(const tlmi_arithmetic *arithmetic) {
+    return arithmetic->scaled_planes[VIEW_A] * arithmetic->scaled_planes[VIEW_B];
+}
+
+/* A side's planes add up to its values times 2 to this. */
+static inline int tlmi_plane_shift(const tlmi_arithmetic *arithmetic, int side) {
+    const int shifted = tlmi_has_scaling(arithmetic, SCALING_INTO_A) ? VIEW_A : VIEW_B;
+    return side == shifted && tlmi_scaled_products(arithmetic) ? SCALED_PLANE_SHIFT : 0;
 }
 
 /* Whether the sum is an exact integer: i32 in each part, and the parts' total in 53 bits. */

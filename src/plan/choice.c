@@ -99,32 +99,59 @@ static bool suits_planes(const tlm_plan *plan, const tlmi_instruction *instructi
            plan->problem.k <= INT32_MAX / (PLANES + 1);
 }
 
-/* Scales that change within a step, but that all of B's columns share, can go into A instead. A's
- * copy then serves one set of them. */
-static bool suits_scaled_planes(const tlm_plan *plan, const tlmi_instruction *instruction) {
+static bool may_scale_planes(const tlm_plan *plan, const tlmi_instruction *instruction) {
     const tlmi_problem *problem = &plan->problem;
-    const tlmi_view *a = &problem->view[VIEW_A], *scale = &problem->view[VIEW_SCALE_B];
-    const tlm_type b = problem->view[VIEW_B].type;
-    bool suits = plan->arithmetic.scaling[VIEW_B] == SCALING_SEGMENT &&
-                 plan->arithmetic.scaling[VIEW_A] != SCALING_SEGMENT &&
-                 scale->block[DEPTH] % instruction->k && !scale->stride[OUTER];
-    for (int axis = 0; axis < problem->batch_rank; axis++)
-        suits &= a->batch_stride[axis] || !scale->batch_stride[axis];
-    return suits && instruction->a_types == TYPE_BIT(TLM_BF16) && TYPE_BIT(a->type) & HALF_TYPES &&
-           (b == TLM_I8 || b == TLM_E4M3 || b == TLM_E5M2) &&
+    return instruction->a_types == TYPE_BIT(TLM_BF16) &&
+           TYPE_BIT(problem->view[VIEW_A].type) & HALF_TYPES &&
+           plan->arithmetic.scaling[VIEW_A] != SCALING_SEGMENT &&
            plan->arithmetic.accumulator == TLM_F32 && !problem->grouping &&
            !plan->policy.batch_invariant && problem->k <= INT32_MAX / (MOST_SCALED_PLANES + 1);
 }
 
+/* Scales that change within a step, but that all of B's columns share, can go into A instead. A's
+ * copy then serves one set of them. */
+static bool scales_go_into_a(const tlm_plan *plan, const tlmi_instruction *instruction) {
+    const tlmi_problem *problem = &plan->problem;
+    const tlmi_view *a = &problem->view[VIEW_A], *scale = &problem->view[VIEW_SCALE_B];
+    const tlm_type b = problem->view[VIEW_B].type;
+    bool suits = plan->arithmetic.scaling[VIEW_B] == SCALING_SEGMENT &&
+                 scale->block[DEPTH] % instruction->k && !scale->stride[OUTER];
+    for (int axis = 0; axis < problem->batch_rank; axis++)
+        suits &= a->batch_stride[axis] || !scale->batch_stride[axis];
+    return suits && (b == TLM_I8 || b == TLM_E4M3 || b == TLM_E5M2);
+}
+
+/* A matrix unit's sum errs more than a chain of fused multiply-adds, which a finer D would show.
+ * In a small product, making the planes takes longer than they save. */
+static bool suits_planes_of_b(const tlm_plan *plan) {
+    enum { LEAST_EXTENT = 128 };
+    const tlmi_problem *problem = &plan->problem;
+    const int64_t m = problem->extent[0], n = problem->extent[1];
+    return problem->view[VIEW_B].type == TLM_F32 &&
+           TYPE_BIT(problem->view[VIEW_D].type) & HALF_TYPES &&
+           plan->arithmetic.scaling[VIEW_B] != SCALING_SEGMENT &&
+           min64(problem->k, min64(m, n)) >= LEAST_EXTENT &&
+           max64(m, n) <= INT32_MAX / (PLANES + 1);
+}
+
+static int digits_of(tlm_type type) {
+    return tlmi_is_integer(type) ? tlmi_formats[type].bits : tlmi_formats[type].fraction_bits + 1;
+}
+
+static int digits_of_b(const tlmi_problem *problem) {
+    const tlm_encoding *encoding = &problem->encoding;
+    const int most = digits_of(problem->view[VIEW_B].type);
+    if (!encoding->code_bits || encoding->has_table || encoding->minimum || encoding->outer)
+        return most;
+    return (int)min64(encoding->code_bits + digits_of(encoding->scale), most);
+}
+
 /* Planes round to nearest, so each after the first adds nine digits. */
-static void take_scaled_planes(tlm_plan *draft) {
-    const tlmi_view *view = draft->problem.view;
-    tlmi_arithmetic *arithmetic = &draft->arithmetic;
-    const int digits = tlmi_formats[view[VIEW_A].type].fraction_bits +
-                       tlmi_formats[view[VIEW_SCALE_B].type].fraction_bits + 2;
+static verdict take_scaled_planes(tlmi_arithmetic *arithmetic, int digits_in_a, int digits_in_b) {
     arithmetic->operand[VIEW_A] = arithmetic->operand[VIEW_B] = TLM_BF16;
-    arithmetic->scaling[VIEW_B] = SCALING_INTO_A;
-    arithmetic->scaled_planes = (int)divide_up(digits + 1, 9);
+    arithmetic->scaled_planes[VIEW_A] = (int)divide_up(digits_in_a + 1, 9);
+    arithmetic->scaled_planes[VIEW_B] = (int)divide_up(digits_in_b + 1, 9);
+    return ALLOWED;
 }
 
 static tlm_type unpacked_type(const tlm_plan *plan, int side) {
@@ -179,9 +206,12 @@ static verdict judge_types(tlm_plan *draft, bool sums_planes) {
     tlm_type *operand = draft->arithmetic.operand;
     if (tlmi_is_integer(sum) != tlmi_is_integer(wanted))
         return UNRELATED;
-    if (sums_planes && suits_scaled_planes(draft, instruction)) {
-        take_scaled_planes(draft);
-        return ALLOWED;
+    const bool scales_planes = sums_planes && may_scale_planes(draft, instruction);
+    if (scales_planes && scales_go_into_a(draft, instruction)) {
+        const tlm_type scale = draft->problem.view[VIEW_SCALE_B].type;
+        draft->arithmetic.scaling[VIEW_B] = SCALING_INTO_A;
+        return take_scaled_planes(&draft->arithmetic, digits_of(a) + digits_of(scale),
+                                  digits_of(b));
     }
     operand[0] = tlmi_exact_operand(instruction->a_types, a);
     operand[1] = tlmi_exact_operand(instruction->b_types, b);
@@ -195,8 +225,13 @@ static verdict judge_types(tlm_plan *draft, bool sums_planes) {
     }
     if (sum != wanted)
         return UNRELATED;
-    if (tlmi_is_encoded(&draft->problem, VIEW_B))
-        return operand[0] && sum == TLM_F32 ? judge_decoded(draft) : UNRELATED;
+    const bool is_encoded = tlmi_is_encoded(&draft->problem, VIEW_B);
+    const verdict decoded =
+        is_encoded && operand[0] && sum == TLM_F32 ? judge_decoded(draft) : UNRELATED;
+    if (decoded != ALLOWED && scales_planes && suits_planes_of_b(draft))
+        return take_scaled_planes(&draft->arithmetic, digits_of(a), digits_of_b(&draft->problem));
+    if (is_encoded)
+        return decoded;
     if (instruction->a_types == TYPE_BIT(TLM_TF32) && a == TLM_F32 && b == TLM_F32) {
         operand[0] = operand[1] = TLM_TF32;
         return draft->policy.tf32_matmuls ? ALLOWED : NEEDS_TF32;
@@ -364,6 +399,7 @@ static bool is_offered(const void *job, tlmi_choice *offer) {
     for (int side = 0; side < 2; side++) /* a fold saves more than its conversion costs */
         offer->conversions += (arithmetic->operand[side] != unpacked_type(self->draft, side)) -
                               (arithmetic->scaling[side] == SCALING_FOLDED);
+    offer->conversions += tlmi_scaled_products(arithmetic); /* planes cost more than any copy */
     if (tlmi_family_of(self->draft)->rank)
         tlmi_family_of(self->draft)->rank(self->draft, offer);
     return true;

@@ -39,7 +39,7 @@ typedef struct tlmi_kernel_family {
     /* ---- The arithmetic. Unused in a family that only follows another. ---- */
 
     tlmi_claim (*claims)(const tlmi_instruction *instruction, const tlmi_target *target);
-    bool sums_planes; /* it serves f32_split, and SCALING_INTO_A */
+    bool sums_planes; /* it serves f32_split, and scaled planes */
     bool quantizes_a; /* it serves quantize_a, and nothing else */
     /* Only in a family that serves fixed_point, which makes no offers: records the instruction
      * that it will use. It sees the real shape, since no choice of its own changes a bit. */

@@ -44,7 +44,8 @@ static inline const tlmi_kernel_row *tlmi_microkernel_of(const tlm_plan *plan) {
 /* Whether a side's values reach the instruction unrounded. */
 static inline bool tlmi_widens_exactly(const tlm_plan *plan, int side) {
     const tlm_type operand = plan->arithmetic.operand[side];
-    return tlmi_holds(operand, plan->problem.view[side].type) || plan->arithmetic.scaled_planes ||
+    return tlmi_holds(operand, plan->problem.view[side].type) ||
+           plan->arithmetic.scaled_planes[side] ||
            (tlmi_is_encoded(&plan->problem, side) &&
             plan->problem.encoding.exact_in & TYPE_BIT(operand));
 }

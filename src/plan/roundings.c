@@ -24,7 +24,7 @@ static void print_decoding(const tlm_plan *plan, tlmi_text *text) {
                    "\neach decoded weight rounds once to %s, to nearest even "
                    "(weight_arithmetic=wide avoids it)",
                    tlmi_name(used));
-    else if (used != TLM_F32)
+    else if (used != TLM_F32 && !plan->arithmetic.scaled_planes[VIEW_B])
         tlmi_print(text, "\n%s holds each decoded weight exactly", tlmi_name(used));
     if (plan->arithmetic.fold_shift[VIEW_B]) {
         tlmi_print(text, "\n2^-%d multiplies the decoded weights, exactly",
@@ -78,15 +78,24 @@ static void print_folding(const tlm_plan *plan, int side, tlmi_text *text) {
     }
 }
 
-static void print_scaled_planes(const tlm_plan *plan, tlmi_text *text) {
-    tlmi_print(
-        text,
-        "\nscale_b, which all columns share, and 2^%d multiply the values of A; each product "
-        "is split into %d bf16 planes, which hold all its bits down to 2^-133"
-        "\nthe planes' products are summed in turn, the smallest first, and the total is "
-        "multiplied by 2^-%d"
-        "\nan element is summed again, slowly and in f64, if that total is not finite",
-        SCALED_PLANE_SHIFT, plan->arithmetic.scaled_planes, SCALED_PLANE_SHIFT);
+static void print_scaled_planes(const tlmi_arithmetic *arithmetic, tlmi_text *text) {
+    const int *planes = arithmetic->scaled_planes;
+    if (tlmi_has_scaling(arithmetic, SCALING_INTO_A)) {
+        tlmi_print(text,
+                   "\nscale_b, which all columns share, and 2^%d multiply the values of A; each "
+                   "product is split into %d bf16 planes, which hold all its bits down to 2^-133",
+                   SCALED_PLANE_SHIFT, planes[VIEW_A]);
+    } else {
+        if (planes[VIEW_A] > 1)
+            tlmi_print(text, "\nA is split, exactly, into %d bf16 planes", planes[VIEW_A]);
+        tlmi_print(text, "\nB is multiplied by 2^%d and split, exactly, into %d bf16 planes",
+                   SCALED_PLANE_SHIFT, planes[VIEW_B]);
+    }
+    tlmi_print(text,
+               "\nthe planes' products are summed in turn, the smallest first, and the total is "
+               "multiplied by 2^-%d"
+               "\nan element is summed again, slowly and in f64, if that total is not finite",
+               SCALED_PLANE_SHIFT);
 }
 
 static void print_operands(const tlm_plan *plan, tlmi_text *text) {
@@ -109,9 +118,8 @@ static void print_operands(const tlm_plan *plan, tlmi_text *text) {
         tlm_type stored = plan->problem.view[side].type, used = plan->arithmetic.operand[side];
         if (tlmi_is_encoded(&plan->problem, side))
             print_decoding(plan, text);
-        else if (side == VIEW_A && plan->arithmetic.scaled_planes)
-            print_scaled_planes(plan, text);
         else if (stored != used && (stored != TLM_E2M1X2 || used != TLM_E2M1) &&
+                 plan->arithmetic.scaled_planes[side] <= 1 &&
                  tlmi_plan_instruction(plan)->form != FORM_SOFTWARE)
             tlmi_print(text, "\n%s %s from %s to %s, %s", tlmi_view_names[side],
                        tlmi_holds(used, stored) ? "widens" : "rounds", tlmi_name(stored),
@@ -119,6 +127,8 @@ static void print_operands(const tlm_plan *plan, tlmi_text *text) {
         if (plan->arithmetic.scaling[side] == SCALING_FOLDED)
             print_folding(plan, side, text);
     }
+    if (tlmi_scaled_products(&plan->arithmetic))
+        print_scaled_planes(&plan->arithmetic, text);
 }
 
 static void print_cuts(const tlmi_model *model, tlm_type sum, tlmi_text *text) {

@@ -102,7 +102,7 @@ typedef struct {
     tlm_type accumulator, total, epilogue;
     tlmi_steps steps;
     int32_t saturate, may_stay_integer;
-    int32_t planes[2];
+    int32_t planes[2], plane_shift[2];
     int32_t scale_into_a;               /* the block along K of a scale_b that goes into A, or 0 */
     int32_t fold[2], fold_shift[2];     /* a folded scale's block along K, or 0 */
     int32_t scale_block[2], segment[2]; /* a scale's block: across K, and along it if it changes */

@@ -84,13 +84,15 @@ static double error_in_planes(const tlm_plan *plan, int64_t k) {
            (1 + segment) * (fmax(count_segments(plan, k) - 1, 0) + count_parts(plan, k)) * 0x1p-24;
 }
 
-/* A product's later planes come first, and are a 2^-8 share of its size. Those of a small product
- * are subnormal, or lose bits. */
+/* A product's later planes come first, and are a 2^-8 share of its size. Those of a small scaled
+ * value of A are subnormal, or lose bits. */
 static double with_scaled_planes(const tlmi_arithmetic *arithmetic, double growth,
                                  tlmi_sum_error *error) {
-    error->tiny[VIEW_A] = ldexp(tlmi_smallest_normal(TLM_BF16), MOST_SCALED_DIGITS);
-    error->tiny_error[VIEW_A] = tlmi_smallest(TLM_BF16);
-    const double of_later = arithmetic->scaled_planes * 0x1p-7;
+    if (tlmi_has_scaling(arithmetic, SCALING_INTO_A)) {
+        error->tiny[VIEW_A] = ldexp(tlmi_smallest_normal(TLM_BF16), MOST_SCALED_DIGITS);
+        error->tiny_error[VIEW_A] = tlmi_smallest(TLM_BF16);
+    }
+    const double of_later = tlmi_scaled_products(arithmetic) * 0x1p-7;
     return growth * (1 + of_later * (1 + growth));
 }
 
@@ -110,7 +112,7 @@ tlmi_sum_error tlmi_sum_error_of(const tlm_plan *plan, int64_t k) {
         return (tlmi_sum_error){0};
     tlmi_sum_error error = {.absolute = (double)k * underflow_error(arithmetic)};
     double growth = relative_error(arithmetic, k ? tlmi_segment_end(plan, 0) : 0);
-    if (arithmetic->scaled_planes)
+    if (tlmi_scaled_products(arithmetic))
         growth = with_scaled_planes(arithmetic, growth, &error);
     if (tlmi_may_have_outliers(arithmetic, VIEW_A) || tlmi_may_have_outliers(arithmetic, VIEW_B))
         growth += (1 + growth) * expm1((double)divide_up(k, OUTLIER_BLOCK) * 0x1p-24);
@@ -131,9 +133,7 @@ tlmi_sum_error tlmi_sum_error_of(const tlm_plan *plan, int64_t k) {
         }
         if (tlmi_flushes(&arithmetic->model, type))
             error.tiny[side] = error.tiny_error[side] = tlmi_smallest_normal(type);
-        const int shift = side == VIEW_A && arithmetic->scaled_planes
-                              ? -SCALED_PLANE_SHIFT
-                              : arithmetic->fold_shift[side];
+        const int shift = arithmetic->fold_shift[side] - tlmi_plane_shift(arithmetic, side);
         error.least[side] = ldexp(error.least[side], shift);
         error.tiny[side] = ldexp(error.tiny[side], shift);
         error.tiny_error[side] = ldexp(error.tiny_error[side], shift);

@@ -70,6 +70,21 @@ static void load_panel(const tlmi_patch *patch, int side, int64_t k, int count, 
     }
 }
 
+double tlmi_patch_stored(const tlmi_patch *patch, int side, int line, int64_t k) {
+    const tlmi_problem *problem = &patch->plan->problem;
+    const tlmi_view *view = &problem->view[side];
+    const int64_t outer = patch->first[side] + line;
+    if (!tlmi_is_encoded(problem, side))
+        return tlmi_load(view->type, patch->call->data[side],
+                         patch->base[side] + tlmi_offset(view, outer, k));
+    const tlmi_records records =
+        tlmi_records_in(problem, patch->call->data[side], patch->base[side]);
+    const bool transposed = records.encoding->transposed;
+    double value;
+    tlmi_replay_weights(&records, transposed ? k : outer, transposed ? outer : k, 1, &value, 1);
+    return value;
+}
+
 static double as_read(tlmi_reading reading, tlm_type stored, double x) {
     if (reading.how == READ_FLUSHED)
         return tlmi_is_integer(stored) ? x : tlmi_flushed(stored, x);
@@ -98,7 +113,7 @@ void tlmi_patch_operand(const tlmi_patch *patch, int side, int64_t k, int count,
         for (int i = 0; i < patch->extent[side]; i++)
             values[at][i] = as_read(patch->reading, view[side].type, values[at][i]);
     const tlmi_scaling stage = patch->plan->arithmetic.scaling[side];
-    if (side == VIEW_A && patch->plan->arithmetic.scaled_planes)
+    if (side == VIEW_A && tlmi_has_scaling(&patch->plan->arithmetic, SCALING_INTO_A))
         take_in_scale_b(patch, k, count, values);
     if (stage != SCALING_FOLDED && stage != SCALING_OPERAND)
         return;

@@ -38,6 +38,9 @@ int64_t tlmi_sampled_patch(int64_t patches, int64_t sampled, int64_t item);
  * are zero. */
 void tlmi_patch_operand(const tlmi_patch *patch, int side, int64_t k, int count, tlmi_panel values);
 
+/* One value of a row of A or a column of B, without any scale. Encoded weights are decoded. */
+double tlmi_patch_stored(const tlmi_patch *patch, int side, int line, int64_t k);
+
 /* Reads a side's scales at k if they apply at `stage`, and otherwise gives ones. */
 void tlmi_patch_scales(const tlmi_patch *patch, int side, tlmi_scaling stage, int64_t k,
                        double scales[PATCH]);

@@ -21,8 +21,7 @@ static double as_operand(const tlmi_arithmetic *arithmetic, int side, int plane,
     tlm_type type = arithmetic->operand[side];
     if (arithmetic->in_planes && is_below_planes(x))
         return NAN;
-    if (side == VIEW_A && arithmetic->scaled_planes)
-        x *= tlmi_two_to(SCALED_PLANE_SHIFT);
+    x *= tlmi_two_to(tlmi_plane_shift(arithmetic, side));
     for (; plane > 0; plane--)
         x -= tlmi_nearest(type, x);
     return tlmi_nearest(type, x * tlmi_two_to(-arithmetic->fold_shift[side]));
@@ -46,7 +45,7 @@ static void read_operand(const tlmi_patch *patch, int side, int plane, int64_t k
         tlmi_patch_operand(patch, side, k, count, values);
     memset(values + count, 0, (size_t)(issued - count) * sizeof *values);
     if (tlmi_holds(arithmetic->operand[side], patch->plan->problem.view[side].type) &&
-        !arithmetic->fold_shift[side] && (side || !arithmetic->scaled_planes))
+        !arithmetic->fold_shift[side] && !tlmi_plane_shift(arithmetic, side))
         return;
     for (int at = 0; at < count; at++)
         for (int i = 0; i < patch->extent[side]; i++)
@@ -184,6 +183,7 @@ static void sum_lanes(const tlmi_patch *patch, int64_t start, int64_t end, int f
 static void sum_segment(const tlmi_patch *patch, int64_t start, int64_t end, tlmi_replay *work) {
     const tlmi_arithmetic *arithmetic = &patch->plan->arithmetic;
     const int folded = tlmi_may_have_outliers(arithmetic, VIEW_B);
+    const int of_a = arithmetic->scaled_planes[VIEW_A];
     if (arithmetic->lane_sums) {
         sum_lanes(patch, start, end, 0, 1, work);
         return;
@@ -195,25 +195,21 @@ static void sum_segment(const tlmi_patch *patch, int64_t start, int64_t end, tlm
     else if (arithmetic->in_planes)
         for (int product = 0; product < PLANE_PRODUCTS; product++)
             add_chunks(patch, start, end, tlmi_plane_order[product], work);
+    else if (of_a)
+        for (int product = tlmi_scaled_products(arithmetic) - 1; product >= 0; product--)
+            add_chunks(patch, start, end, (const int[]){product % of_a, product / of_a}, work);
     else
-        for (int plane = (int)max64(arithmetic->scaled_planes, 1) - 1; plane >= 0; plane--)
-            add_chunks(patch, start, end, (const int[]){plane, 0}, work);
+        add_chunks(patch, start, end, (const int[]){0, 0}, work);
 }
 
 /* A part's total, for an element that planes do not serve. */
 static double redo(const tlmi_patch *patch, int64_t start, int64_t end, int i, int j) {
-    const tlmi_view *view = patch->plan->problem.view;
     double chains[REDO_CHAINS] = {0};
     for (int64_t k = start; k < end && (k % CHUNK || !tlmi_stopped()); k++) {
         double scales[PATCH] = {0};
         tlmi_patch_scales(patch, VIEW_B, SCALING_INTO_A, k, scales);
-        double product = scales[0];
-        for (int side = 0; side < 2; side++)
-            product *=
-                tlmi_load(view[side].type, patch->call->data[side],
-                          patch->base[side] +
-                              tlmi_offset(&view[side], patch->first[side] + (side ? j : i), k));
-        chains[k % REDO_CHAINS] += product;
+        chains[k % REDO_CHAINS] += scales[0] * tlmi_patch_stored(patch, VIEW_A, i, k) *
+                                   tlmi_patch_stored(patch, VIEW_B, j, k);
         if (isnan(chains[k % REDO_CHAINS]))
             break;
     }
@@ -225,7 +221,7 @@ static double redo(const tlmi_patch *patch, int64_t start, int64_t end, int i, i
 
 static double settle_planes(const tlmi_patch *patch, int64_t start, int64_t end, int i, int j,
                             double total) {
-    const bool is_scaled = patch->plan->arithmetic.scaled_planes;
+    const bool is_scaled = tlmi_scaled_products(&patch->plan->arithmetic);
     if (!isfinite(total) || (!is_scaled && is_below_planes(total)))
         return redo(patch, start, end, i, j);
     return is_scaled ? tlmi_round(TLM_F32, total * tlmi_two_to(-SCALED_PLANE_SHIFT)) : total;
@@ -283,7 +279,7 @@ static void sum_part(const tlmi_patch *patch, int64_t start, int64_t end, tlmi_r
         sum_segment(patch, k, next, work);
         accumulate_segment(patch, k, work);
     }
-    if (!arithmetic->in_planes && !arithmetic->scaled_planes)
+    if (!arithmetic->in_planes && !tlmi_scaled_products(arithmetic))
         return;
     for (int i = 0; i < patch->extent[0]; i++)
         for (int j = 0; j < patch->extent[1]; j++)

@@ -1,5 +1,6 @@
 #include "gpu_trials.h"
 
+#include "encoded_trials.h"
 #include "trial_list.h"
 
 static void add_tilings(void) {
@@ -261,6 +262,38 @@ static void add_planes(void) {
     }
 }
 
+/* A 16-bit A meets the planes of an f32 B, or of weights that must stay exact. The last two have a
+ * K that is promoted, or cut into more parts than a cluster adds. */
+static void add_planes_of_b(void) {
+    static const tlmi_tiling tilings[] = {{{128, 256}, MULTICAST_RIGHT},
+                                          {{128, 128}, MULTICAST_LEFT},
+                                          {{192, 192}},
+                                          {{64, 64}},
+                                          {{128, 192}, 0, true}};
+    for (int i = 0; i < 26; i++) {
+        const tlm_type wide = i % 3 == 1 ? TLM_F16 : TLM_BF16;
+        trial self = hopper_trial(wide, TLM_F32, wide, "weight_arithmetic=wide");
+        if (i >= 8 && i < 24) {
+            self.encoding = encoded_trial((uint64_t)(i - 8) % 13).encoding; /* the rest are exact */
+            self.encoding.transposed = i / 2 % 2;
+        }
+        self.a_layout = i < 8 ? (i + 3) % LAYOUTS : ROWS;
+        self.b_layout = i < 8 ? i % LAYOUTS : COLUMNS;
+        self.values = i < 24 ? i / 2 % VALUE_KINDS : ORDINARY;
+        self.m = i < 24 ? 130 + 7 * i : 128;
+        self.n = i < 24 ? 139 + 11 * i : 128;
+        self.k = i < 24 ? 141 + 29 * i : 40000;
+        self.batch[1] = i % 7 == 5 ? 2 : 0;
+        self.bias = i % 4 == 1 ? wide : TLM_TYPE_NONE;
+        self.beta = i % 10 == 3;
+        self.tiling = i < 20 ? tilings[i % COUNT_OF(tilings)] : (tlmi_tiling){{64, 64}};
+        self.part_length = i == 24 ? 4096 : i < 20 || i == 25 ? self.k : 256;
+        if (i >= 24)
+            self.tiling = (tlmi_tiling){0};
+        add_trial(self);
+    }
+}
+
 /* Each of the instruction's widths, in each orientation and each shape of cluster. */
 static void add_widths(void) {
     for (int i = 0; i < 32; i++) {
@@ -446,6 +479,7 @@ const trial *gpu_trials(int *count) {
         add_gates();
         add_small();
         add_narrow_weights();
+        add_planes_of_b();
     }
     return listed_trials(count);
 }

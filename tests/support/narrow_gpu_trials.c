@@ -159,18 +159,18 @@ static void add_records(void) {
 /* Integers whose scale is of A's own type, in groups that do and do not divide a stage. The
  * last have one large zero point. */
 static void add_zero_points(void) {
-    static const int32_t groups[] = {32, 48, 16, 384};
+    static const int32_t groups[] = {32, 96, 16, 384};
     for (int i = 0; i < 3 * COUNT_OF(groups); i++) {
         trial self = records_trial(i % 2 ? 9 : 0);
         self.encoding.scale = self.a;
-        self.encoding.group = groups[i / 3];
+        self.encoding.group = i == 5 ? 48 : groups[i / 3];
         self.encoding.transposed = i == 2 || i == 5;
         self.encoding.has_zeros = i < 9;
         self.encoding.zero_point = i < 9 ? 0 : 255 - 50 * (i - 9);
         self.kernel = i % 3 < 2 ? "few-rows" : "hopper";
         self.m = i % 3 < 2 ? 16 - i : 70;
         self.n = 544;
-        self.k = 32 * (35 + 15 * i);
+        self.k = 32 * (35 + 20 * i);
         add_trial(widening(self, !self.encoding.transposed));
     }
 }
