@@ -37,6 +37,8 @@ COPIED = {"mxfp8": ("mxfp8", 32, None), "int8/128": ("int8", 128, None)}
 
 # The values and bytes of a GGUF block, and the places of its f16 scales.
 GGUF = {
+    "Q4_0": (32, 18, [0]),
+    "IQ4_NL": (32, 18, [0]),
     "Q4_K": (256, 144, [0, 2]),
     "Q5_0": (32, 22, [0]),
     "Q6_K": (256, 210, [208]),
@@ -270,5 +272,5 @@ WORK = {
     },
     "weights-backward": work(gradients, 16, names=WEIGHTS),
     "copied-backward": work(gradients, 6, names=COPIED),
-    "gguf-backward": work(gradients, 12, names=GGUF, step=256),
+    "gguf-backward": work(gradients, 18, names=GGUF, step=256),
 }

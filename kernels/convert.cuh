@@ -124,16 +124,21 @@ DEVICE void convert_run(const Arguments &arguments, Batch batch, int outer, int 
         store_codes<To>(target, codes);
     } else {
         constexpr bool TAKES_SCALE_B = SIDE == 0 && SCALE_INTO_A != 0;
-        typedef typename Choose<TAKES_SCALE_B, f64, float>::Type Exact;
+        constexpr bool SHARES_SCALE =
+            ALONG_K ? FOLD % RUN_LENGTH == 0
+                    : (SIDE ? SCALE_BLOCK_B : SCALE_BLOCK_A) % RUN_LENGTH == 0;
+        typedef typename Choose<TAKES_SCALE_B || (FOLD && COUNT > 2), f64, float>::Type Exact;
         constexpr Exact UNIT = 1ULL << (SIDE ? PLANE_SHIFT_B : PLANE_SHIFT_A);
         Exact values[RUN_LENGTH];
 #pragma unroll
         for (int i = 0; i < RUN_LENGTH; i++) {
-            if (FOLD && i > 0 && (!ALONG_K || FOLD % RUN_LENGTH))
+            if (FOLD && i > 0 && !SHARES_SCALE)
                 scale = folded_scale<SIDE>(arguments, batch, outer + (ALONG_K ? 0 : i),
                                            k + (ALONG_K ? i : 0));
             const Exact value = value_of<From>(codes[i]);
-            values[i] = FOLD || UNIT != 1 ? times(value, FOLD ? UNIT * scale : UNIT) : value;
+            values[i] = UNIT != 1 ? times(value, UNIT) : value;
+            if (FOLD)
+                values[i] = times(values[i], (Exact)scale);
             if (SPLITS_F32 && is_below_planes(values[i]))
                 values[i] = __uint_as_float(NAN_BITS);
         }

@@ -58,15 +58,16 @@ struct Decoder {
             (GLOBAL const u32 *)(record + (CODE_BITS == 8 ? first : run * 16 + place % 16));
         GLOBAL const u32 *high =
             (GLOBAL const u32 *)(record + at.high_bits) + run * (CODE_BITS - 4);
-        const u32 words[2] = {low[0], low[1]};
 #pragma unroll
-        for (int i = 0; i < DECODED_RUN; i++) {
-            const u32 byte = words[i / 4] >> i % 4 * 8 & 255;
-            codes[i] = CODE_BITS == 8 ? byte : byte >> place / 16 * 4 & 15;
+        for (int word = 0; word < DECODED_RUN / 4; word++) { // four codes at once, one in each byte
+            u32 bytes = CODE_BITS == 8 ? low[word] : low[word] >> place / 16 * 4 & 0x0f0f0f0f;
             if constexpr (CODE_BITS == 5 || CODE_BITS == 6) {
-                const int bit = high_bits_at(CODE_BITS, place + i);
-                codes[i] |= high[bit / 32] >> bit % 32 << 4 & ((1 << CODE_BITS) - 1);
+                const u32 bit = high_bits_at(CODE_BITS, place + 4 * word);
+                bytes |= high[bit / 32] >> bit % 32 << 4 & ((1 << CODE_BITS) - 16) * 0x01010101;
             }
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                codes[4 * word + i] = bytes >> 8 * i & 255;
         }
     }
 

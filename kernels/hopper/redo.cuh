@@ -21,6 +21,7 @@ template <class Own> DEVICE float redo(const Own &arguments, Work work, int row,
     constexpr int ROUND = (B_IS_ENCODED ? 1 : 4) * REDO_CHAINS;
     const Array &a = arguments.array[ARRAY_A];
     const i64 in_a = offset_of(a, work.batch, TRANSPOSED ? column : row, 0);
+    const int of_b = TRANSPOSED ? row : column;
     f64 sum = 0;
 #pragma unroll 1
     for (int first = work.k_first; first < work.k_end && !__any_sync(~0U, isnan(sum));
@@ -28,10 +29,10 @@ template <class Own> DEVICE float redo(const Own &arguments, Work work, int row,
 #pragma unroll
         for (int i = 0; i < ROUND; i += REDO_CHAINS) {
             const int own = first + i + lane_here(), k = min(own, work.k_end - 1);
-            const f64 scaled = times((f64)load<StoredA>(a.data, in_a + k * a.stride[1]),
-                                     (f64)segment_scale<1, SCALE_INTO_A>(arguments, work, 0, k));
-            const f64 next = fused(
-                scaled, (f64)value_of_b(arguments, work.batch, TRANSPOSED ? row : column, k), sum);
+            const f64 scaled =
+                times((f64)load<StoredA>(a.data, in_a + k * a.stride[1]),
+                      (f64)segment_scale<1, SCALE_INTO_A + FOLD_B>(arguments, work, of_b, k));
+            const f64 next = fused(scaled, (f64)value_of_b(arguments, work.batch, of_b, k), sum);
             sum = own == k ? next : sum;
         }
 #pragma unroll

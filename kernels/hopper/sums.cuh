@@ -12,7 +12,7 @@
 
 static_assert(HAS_SEGMENTS || PROMOTION == 0 || PROMOTION == TILE_DEPTH,
               "promoted after each slice");
-static_assert(SCALED_PRODUCTS == 1 || SLICES == 1, "no stage holds two products of planes");
+static_assert(SCALED_PRODUCTS == 1 || (SLICES == 1 && !LONG_PROMOTION), "");
 
 // The most instructions, up to a slice's, that no segment's end falls inside.
 constexpr int RUN_STEPS = (SEGMENT_A | SEGMENT_B) % TILE_DEPTH == 0         ? 4
@@ -277,7 +277,7 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
             storer.begin(work);
         finish_tile<Total>(consumer, storer, work, totals);
     } else if constexpr (LONG_PROMOTION != 0) {
-        constexpr int SEGMENT_SLICES = LONG_PROMOTION / TILE_DEPTH * SCALED_PRODUCTS;
+        constexpr int SEGMENT_SLICES = LONG_PROMOTION / TILE_DEPTH;
         Fragment sums, totals = {};
         start_sums(sums);
 #pragma unroll 1
@@ -287,7 +287,6 @@ DEVICE void compute_tile(const Arguments &arguments, Consumer &consumer, Storer 
             for (int i = 0; i < TILE_COLUMNS / 2; i++)
                 totals[i] = __fadd_rn(totals[i], sums[i]);
         }
-        settle_scaled_planes(arguments, work, consumer.warp, totals);
         consumer.scheduler.look_ahead();
         storer.begin(work);
         finish_tile<Total>(consumer, storer, work, totals);

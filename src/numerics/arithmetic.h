@@ -27,11 +27,11 @@ static const int tlmi_plane_order[PLANE_PRODUCTS][2] = {{2, 0}, {0, 2}, {1, 1},
  * the upper half of the chains is added to the lower until one is left, and that rounds to f32. */
 enum { PLANE_FLOOR = -100, REDO_CHAINS = 32 };
 
-/* Scaled planes. One side has more digits than bf16: A under SCALING_INTO_A, with at most those of
- * an f16 value times an f32 scale, or else an f32 B. Its planes add up to 2^SCALED_PLANE_SHIFT
- * times its values. So B's hold every f32, and what underflows in A's, times any 8-bit weight, is
- * less than f32 itself loses. A part's total is multiplied back. If it is not finite, it is summed
- * again, as for f32_split. */
+/* Scaled planes. One side does not fit in bf16: A under SCALING_INTO_A, with at most those of
+ * an f16 value times an f32 scale, or else B, as f32 or with its scales folded in. Its planes add
+ * up to 2^SCALED_PLANE_SHIFT times its values. So nothing underflows in B's, and what underflows in
+ * A's, times any 8-bit weight, is less than f32 itself loses. A part's total is multiplied back. If
+ * it is not finite, it is summed again, as for f32_split. */
 enum { MOST_SCALED_DIGITS = 35, MOST_SCALED_PLANES = 4, SCALED_PLANE_SHIFT = 32 };
 
 /* f16 holds e2m1 values times a scale only in this range. A block with any other scale is an

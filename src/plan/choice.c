@@ -121,21 +121,33 @@ static bool scales_go_into_a(const tlm_plan *plan, const tlmi_instruction *instr
     return suits && (b == TLM_I8 || b == TLM_E4M3 || b == TLM_E5M2);
 }
 
-/* A matrix unit's sum errs more than a chain of fused multiply-adds, which a finer D would show.
- * In a small product, making the planes takes longer than they save. */
-static bool suits_planes_of_b(const tlm_plan *plan) {
+/* Scales of narrow weights that change within a step, and that bf16 cannot simply take in. */
+static bool scales_go_into_planes(const tlm_plan *plan, const tlmi_instruction *instruction) {
+    const tlmi_view *view = plan->problem.view, *scale = &view[VIEW_SCALE_B];
+    const tlm_type b = view[VIEW_B].type;
+    const bool folds = view[VIEW_A].type == TLM_BF16 && scale->type == TLM_E8M0 && b == TLM_E2M1X2;
+    return scale->block[DEPTH] % instruction->k && !folds &&
+           (b == TLM_I8 || b == TLM_E4M3 || b == TLM_E5M2 || b == TLM_E2M1X2);
+}
+
+/* A matrix unit's sum errs more than a chain of fused multiply-adds, which a finer D would show,
+ * and f16 too after a long K. In a small product, making the planes takes longer than they save. */
+static bool suits_planes_of_b(const tlm_plan *plan, const tlmi_instruction *instruction) {
     enum { LEAST_EXTENT = 128 };
     const tlmi_problem *problem = &plan->problem;
     const int64_t m = problem->extent[0], n = problem->extent[1];
-    return problem->view[VIEW_B].type == TLM_F32 &&
-           TYPE_BIT(problem->view[VIEW_D].type) & HALF_TYPES &&
-           plan->arithmetic.scaling[VIEW_B] != SCALING_SEGMENT &&
+    const tlm_type d = problem->view[VIEW_D].type;
+    return (plan->arithmetic.scaling[VIEW_B] == SCALING_SEGMENT
+                ? scales_go_into_planes(plan, instruction)
+                : problem->view[VIEW_B].type == TLM_F32) &&
+           (d == TLM_BF16 || (d == TLM_F16 && problem->k <= GPU_LONG_K)) &&
            min64(problem->k, min64(m, n)) >= LEAST_EXTENT &&
-           max64(m, n) <= INT32_MAX / (PLANES + 1);
+           max64(m, n) <= INT32_MAX / (MOST_SCALED_PLANES + 1);
 }
 
+/* The most that a value adds to a product's digits. */
 static int digits_of(tlm_type type) {
-    return tlmi_is_integer(type) ? tlmi_formats[type].bits : tlmi_formats[type].fraction_bits + 1;
+    return tlmi_formats[type].fraction_bits + !tlmi_is_integer(type);
 }
 
 static int digits_of_b(const tlmi_problem *problem) {
@@ -207,11 +219,17 @@ static verdict judge_types(tlm_plan *draft, bool sums_planes) {
     if (tlmi_is_integer(sum) != tlmi_is_integer(wanted))
         return UNRELATED;
     const bool scales_planes = sums_planes && may_scale_planes(draft, instruction);
+    const bool splits_b = scales_planes && suits_planes_of_b(draft, instruction);
+    const tlm_type scale = draft->problem.view[VIEW_SCALE_B].type;
     if (scales_planes && scales_go_into_a(draft, instruction)) {
-        const tlm_type scale = draft->problem.view[VIEW_SCALE_B].type;
         draft->arithmetic.scaling[VIEW_B] = SCALING_INTO_A;
         return take_scaled_planes(&draft->arithmetic, digits_of(a) + digits_of(scale),
                                   digits_of(b));
+    }
+    if (splits_b && draft->arithmetic.scaling[VIEW_B] == SCALING_SEGMENT) {
+        draft->arithmetic.scaling[VIEW_B] = SCALING_FOLDED;
+        return take_scaled_planes(&draft->arithmetic, digits_of(a),
+                                  digits_of(b) + digits_of(scale));
     }
     operand[0] = tlmi_exact_operand(instruction->a_types, a);
     operand[1] = tlmi_exact_operand(instruction->b_types, b);
@@ -228,7 +246,7 @@ static verdict judge_types(tlm_plan *draft, bool sums_planes) {
     const bool is_encoded = tlmi_is_encoded(&draft->problem, VIEW_B);
     const verdict decoded =
         is_encoded && operand[0] && sum == TLM_F32 ? judge_decoded(draft) : UNRELATED;
-    if (decoded != ALLOWED && scales_planes && suits_planes_of_b(draft))
+    if (decoded != ALLOWED && splits_b)
         return take_scaled_planes(&draft->arithmetic, digits_of(a), digits_of_b(&draft->problem));
     if (is_encoded)
         return decoded;

@@ -88,8 +88,9 @@ static void print_scaled_planes(const tlmi_arithmetic *arithmetic, tlmi_text *te
     } else {
         if (planes[VIEW_A] > 1)
             tlmi_print(text, "\nA is split, exactly, into %d bf16 planes", planes[VIEW_A]);
-        tlmi_print(text, "\nB is multiplied by 2^%d and split, exactly, into %d bf16 planes",
-                   SCALED_PLANE_SHIFT, planes[VIEW_B]);
+        tlmi_print(text, "\nB is multiplied by %s2^%d and split, exactly, into %d bf16 plane%s",
+                   arithmetic->scaling[VIEW_B] == SCALING_FOLDED ? "scale_b and " : "",
+                   SCALED_PLANE_SHIFT, planes[VIEW_B], planes[VIEW_B] > 1 ? "s" : "");
     }
     tlmi_print(text,
                "\nthe planes' products are summed in turn, the smallest first, and the total is "
@@ -124,7 +125,8 @@ static void print_operands(const tlm_plan *plan, tlmi_text *text) {
             tlmi_print(text, "\n%s %s from %s to %s, %s", tlmi_view_names[side],
                        tlmi_holds(used, stored) ? "widens" : "rounds", tlmi_name(stored),
                        tlmi_name(used), tlmi_holds(used, stored) ? "exactly" : "to nearest even");
-        if (plan->arithmetic.scaling[side] == SCALING_FOLDED)
+        if (plan->arithmetic.scaling[side] == SCALING_FOLDED &&
+            !plan->arithmetic.scaled_planes[side])
             print_folding(plan, side, text);
     }
     if (tlmi_scaled_products(&plan->arithmetic))

@@ -204,11 +204,12 @@ static void sum_segment(const tlmi_patch *patch, int64_t start, int64_t end, tlm
 
 /* A part's total, for an element that planes do not serve. */
 static double redo(const tlmi_patch *patch, int64_t start, int64_t end, int i, int j) {
+    const bool folds = patch->plan->arithmetic.scaling[VIEW_B] == SCALING_FOLDED;
     double chains[REDO_CHAINS] = {0};
     for (int64_t k = start; k < end && (k % CHUNK || !tlmi_stopped()); k++) {
         double scales[PATCH] = {0};
-        tlmi_patch_scales(patch, VIEW_B, SCALING_INTO_A, k, scales);
-        chains[k % REDO_CHAINS] += scales[0] * tlmi_patch_stored(patch, VIEW_A, i, k) *
+        tlmi_patch_scales(patch, VIEW_B, folds ? SCALING_FOLDED : SCALING_INTO_A, k, scales);
+        chains[k % REDO_CHAINS] += scales[j] * tlmi_patch_stored(patch, VIEW_A, i, k) *
                                    tlmi_patch_stored(patch, VIEW_B, j, k);
         if (isnan(chains[k % REDO_CHAINS]))
             break;

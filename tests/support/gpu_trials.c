@@ -262,15 +262,15 @@ static void add_planes(void) {
     }
 }
 
-/* A 16-bit A meets the planes of an f32 B, or of weights that must stay exact. The last two have a
- * K that is promoted, or cut into more parts than a cluster adds. */
+/* A 16-bit A meets the planes of an f32 B, or of weights that must stay exact. The last few have K
+ * in parts, and the very last in more than a cluster adds. */
 static void add_planes_of_b(void) {
     static const tlmi_tiling tilings[] = {{{128, 256}, MULTICAST_RIGHT},
                                           {{128, 128}, MULTICAST_LEFT},
                                           {{192, 192}},
                                           {{64, 64}},
                                           {{128, 192}, 0, true}};
-    for (int i = 0; i < 26; i++) {
+    for (int i = 0; i < 25; i++) {
         const tlm_type wide = i % 3 == 1 ? TLM_F16 : TLM_BF16;
         trial self = hopper_trial(wide, TLM_F32, wide, "weight_arithmetic=wide");
         if (i >= 8 && i < 24) {
@@ -279,18 +279,37 @@ static void add_planes_of_b(void) {
         }
         self.a_layout = i < 8 ? (i + 3) % LAYOUTS : ROWS;
         self.b_layout = i < 8 ? i % LAYOUTS : COLUMNS;
-        self.values = i < 24 ? i / 2 % VALUE_KINDS : ORDINARY;
-        self.m = i < 24 ? 130 + 7 * i : 128;
-        self.n = i < 24 ? 139 + 11 * i : 128;
-        self.k = i < 24 ? 141 + 29 * i : 40000;
+        self.values = i / 2 % VALUE_KINDS;
+        self.m = 130 + 7 * i;
+        self.n = 139 + 11 * i;
+        self.k = i < 24 ? 141 + 29 * i : 2500;
         self.batch[1] = i % 7 == 5 ? 2 : 0;
         self.bias = i % 4 == 1 ? wide : TLM_TYPE_NONE;
         self.beta = i % 10 == 3;
         self.tiling = i < 20 ? tilings[i % COUNT_OF(tilings)] : (tlmi_tiling){{64, 64}};
-        self.part_length = i == 24 ? 4096 : i < 20 || i == 25 ? self.k : 256;
-        if (i >= 24)
-            self.tiling = (tlmi_tiling){0};
+        self.part_length = i < 20 ? self.k : 256;
         add_trial(self);
+    }
+}
+
+/* Scales that change with every k, and along N too, go into one to four planes of B. */
+static void add_folded_planes(void) {
+    static const struct {
+        tlm_type wide, weights;
+        trial_scale scale;
+    } kinds[] = {{TLM_BF16, TLM_E4M3, {TLM_E8M0, 32, 1}},  {TLM_BF16, TLM_I8, {TLM_F32, 128, 1}},
+                 {TLM_F16, TLM_E2M1X2, {TLM_E8M0, 32, 1}}, {TLM_BF16, TLM_I8, {TLM_BF16, 20, 3}},
+                 {TLM_F16, TLM_E5M2, {TLM_F32, 1, 5}},     {TLM_BF16, TLM_I8, {TLM_F16, 64, 1}},
+                 {TLM_BF16, TLM_E2M1X2, {TLM_F16, 16, 1}}};
+    for (int i = 0; i < 2 * COUNT_OF(kinds); i++) {
+        trial self = hopper_trial(kinds[i / 2].wide, kinds[i / 2].weights, kinds[i / 2].wide, "");
+        self.scale[1] = kinds[i / 2].scale;
+        self.b_layout = i % 2 && i > 4 ? COLUMNS : ROWS;
+        self.values = (i + i / 4) % VALUE_KINDS;
+        self.m = 130 + 7 * i;
+        self.n = 330;
+        self.k = 141 + 29 * i;
+        add_widest(self, i % 2);
     }
 }
 
@@ -480,6 +499,7 @@ const trial *gpu_trials(int *count) {
         add_small();
         add_narrow_weights();
         add_planes_of_b();
+        add_folded_planes();
     }
     return listed_trials(count);
 }
