@@ -142,7 +142,8 @@ static int slices_of(const tlmi_hopper_product *self, int rows, int widest) {
                                                        : 4;
     }
     if (rows + widest > 192 || self->plan->arithmetic.in_planes ||
-        tlmi_scaled_products(&self->plan->arithmetic) || (rows > 64 && self->loop == LOOP_PROMOTED))
+        tlmi_scaled_products(&self->plan->arithmetic) > 1 ||
+        (rows > 64 && self->loop == LOOP_PROMOTED))
         return 1;
     return rows + widest > 112 ? 2 : 4;
 }

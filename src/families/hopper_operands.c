@@ -31,6 +31,16 @@ static bool decodes_in_registers(const tlmi_problem *problem, int fast) {
            (int64_t)encoding->group * encoding->outer_groups <= INT32_MAX;
 }
 
+/* Across K, a table or a minimum is slow to apply, so for many rows one copy costs less. */
+static bool is_better_copied(const tlm_plan *plan) {
+    enum { MANY_ROWS = 512 };
+    const tlmi_problem *problem = &plan->problem;
+    const tlm_encoding *encoding = &problem->encoding;
+    return encoding->transposed && (encoding->has_table || encoding->minimum) &&
+           !tlmi_multiplies_pairs(encoding, plan->arithmetic.operand[VIEW_B]) &&
+           !problem->grouping && problem->extent[0] >= MANY_ROWS;
+}
+
 /* A scale that folds is shared along the contiguous axis. Across K, each k has its own. */
 static bool applies_scales(const tlm_plan *plan, int side, int fast) {
     const tlmi_view *scale = &plan->problem.view[VIEW_SCALE_A + side];
@@ -48,7 +58,7 @@ bool tlmi_hopper_widens(const tlm_plan *plan, int side, int fast) {
         arithmetic->scaling[!side] == SCALING_SEGMENT)
         return false;
     if (tlmi_is_encoded(problem, side))
-        return decodes_in_registers(problem, fast);
+        return decodes_in_registers(problem, fast) && !is_better_copied(plan);
     return (type == TLM_E4M3 || type == TLM_E5M2 || type == TLM_I8 ||
             (type == TLM_E2M1X2 && (fast == OUTER || problem->k % 2 == 0))) &&
            applies_scales(plan, side, fast);

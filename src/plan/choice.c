@@ -131,9 +131,10 @@ static bool scales_go_into_planes(const tlm_plan *plan, const tlmi_instruction *
 }
 
 /* A matrix unit's sum errs more than a chain of fused multiply-adds, which a finer D would show,
- * and f16 too after a long K. In a small product, making the planes takes longer than they save. */
+ * and f16 too after a long K. In a small product, making the planes takes longer than they save.
+ * Encoded weights are copied either way. */
 static bool suits_planes_of_b(const tlm_plan *plan, const tlmi_instruction *instruction) {
-    enum { LEAST_EXTENT = 128 };
+    enum { LEAST_EXTENT = 128, LEAST_ROWS_IF_ENCODED = 32 };
     const tlmi_problem *problem = &plan->problem;
     const int64_t m = problem->extent[0], n = problem->extent[1];
     const tlm_type d = problem->view[VIEW_D].type;
@@ -141,7 +142,8 @@ static bool suits_planes_of_b(const tlm_plan *plan, const tlmi_instruction *inst
                 ? scales_go_into_planes(plan, instruction)
                 : problem->view[VIEW_B].type == TLM_F32) &&
            (d == TLM_BF16 || (d == TLM_F16 && problem->k <= GPU_LONG_K)) &&
-           min64(problem->k, min64(m, n)) >= LEAST_EXTENT &&
+           min64(problem->k, n) >= LEAST_EXTENT &&
+           m >= (problem->encoding.code_bits ? LEAST_ROWS_IF_ENCODED : LEAST_EXTENT) &&
            max64(m, n) <= INT32_MAX / (MOST_SCALED_PLANES + 1);
 }
 

@@ -280,7 +280,7 @@ static void add_planes_of_b(void) {
         self.a_layout = i < 8 ? (i + 3) % LAYOUTS : ROWS;
         self.b_layout = i < 8 ? i % LAYOUTS : COLUMNS;
         self.values = i / 2 % VALUE_KINDS;
-        self.m = 130 + 7 * i;
+        self.m = i == 11 || i == 21 ? 3 * i : 130 + 7 * i;
         self.n = 139 + 11 * i;
         self.k = i < 24 ? 141 + 29 * i : 2500;
         self.batch[1] = i % 7 == 5 ? 2 : 0;
@@ -309,6 +309,8 @@ static void add_folded_planes(void) {
         self.m = 130 + 7 * i;
         self.n = 330;
         self.k = 141 + 29 * i;
+        if (i == 1)
+            add_trial(self); /* in narrow tiles, whose stages have several slices */
         add_widest(self, i % 2);
     }
 }
