@@ -116,8 +116,8 @@ DEVICE void convert_run(const Arguments &arguments, Batch batch, int outer, int 
                         const u32 (&codes)[RUN_LENGTH], float scale) {
     constexpr int FOLD = SIDE ? FOLD_B : FOLD_A + SCALE_INTO_A, COUNT = PLANES_OF<SIDE>;
     const Array &to = arguments.loaded[SIDE];
-    const i64 offset = offset_of(to, batch, in_planes(outer, ALONG_K ? 1 : COUNT),
-                                 in_planes(k, ALONG_K ? COUNT : 1));
+    const i64 offset = offset_of(to, batch, place_in_planes(outer, ALONG_K ? 1 : COUNT),
+                                 place_in_planes(k, ALONG_K ? COUNT : 1));
     Code<To> *target = (Code<To> *)to.data + (offset >> (To::BITS == 4));
     if constexpr (From::BITS == To::BITS && From::BIAS == To::BIAS && From::KIND == To::KIND &&
                   COUNT == 1) {

@@ -97,7 +97,7 @@ KERNEL(tilemma_decode, DECODE_THREADS, 1) {
             for (int plane = PLANES_OF_B - 1; plane >= 0; plane--)
                 runs[i][plane] = take_plane(values);
         }
-        const int start = in_planes(first, PLANES_OF_B);
+        const int start = place_in_planes(first, PLANES_OF_B);
         GLOBAL DecodedRun<LoadedB> *target =
             (GLOBAL DecodedRun<LoadedB> *)((GLOBAL Code<LoadedB> *)to.data +
                                            (LOADED_B_ALONG_K

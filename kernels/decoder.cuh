@@ -63,7 +63,7 @@ struct Decoder {
             u32 bytes = CODE_BITS == 8 ? low[word] : low[word] >> place / 16 * 4 & 0x0f0f0f0f;
             if constexpr (CODE_BITS == 5 || CODE_BITS == 6) {
                 const u32 bit = high_bits_at(CODE_BITS, place + 4 * word);
-                bytes |= high[bit / 32] >> bit % 32 << 4 & ((1 << CODE_BITS) - 16) * 0x01010101;
+                bytes |= high[bit / 32] >> bit % 32 << 4 & ((1 << CODE_BITS) - 16) * 0x01010101U;
             }
 #pragma unroll
             for (int i = 0; i < 4; i++)

@@ -41,7 +41,7 @@ CONSTANT int LEFT = TRANSPOSED, RIGHT = !TRANSPOSED;
 CONSTANT int PLANE_PIECE = 64;
 
 // The place on that axis of a value's last plane.
-DEVICE int in_planes(int place, int planes) {
+DEVICE int place_in_planes(int place, int planes) {
     return place + place / PLANE_PIECE * PLANE_PIECE * (planes - 1);
 }
 

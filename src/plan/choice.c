@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "plan/family.h"
+#include "plan/planes.h"
 
 typedef enum {
     ALLOWED,
@@ -91,83 +92,6 @@ typedef struct {
     tlm_plan *draft;
 } drafting;
 
-/* Planes triple the length of K, which kernels count in 32 bits. */
-static bool suits_planes(const tlm_plan *plan, const tlmi_instruction *instruction) {
-    tlmi_triple types = tlmi_plan_types(plan);
-    return instruction->a_types == TYPE_BIT(TLM_BF16) && types.a == TLM_F32 && types.b == TLM_F32 &&
-           !plan->policy.tf32_matmuls && !tlmi_has_scaling(&plan->arithmetic, SCALING_SEGMENT) &&
-           plan->problem.k <= INT32_MAX / (PLANES + 1);
-}
-
-static bool may_scale_planes(const tlm_plan *plan, const tlmi_instruction *instruction) {
-    const tlmi_problem *problem = &plan->problem;
-    return instruction->a_types == TYPE_BIT(TLM_BF16) &&
-           TYPE_BIT(problem->view[VIEW_A].type) & HALF_TYPES &&
-           plan->arithmetic.scaling[VIEW_A] != SCALING_SEGMENT &&
-           plan->arithmetic.accumulator == TLM_F32 && !problem->grouping &&
-           !plan->policy.batch_invariant && problem->k <= INT32_MAX / (MOST_SCALED_PLANES + 1);
-}
-
-/* Scales that change within a step, but that all of B's columns share, can go into A instead. A's
- * copy then serves one set of them. */
-static bool scales_go_into_a(const tlm_plan *plan, const tlmi_instruction *instruction) {
-    const tlmi_problem *problem = &plan->problem;
-    const tlmi_view *a = &problem->view[VIEW_A], *scale = &problem->view[VIEW_SCALE_B];
-    const tlm_type b = problem->view[VIEW_B].type;
-    bool suits = plan->arithmetic.scaling[VIEW_B] == SCALING_SEGMENT &&
-                 scale->block[DEPTH] % instruction->k && !scale->stride[OUTER];
-    for (int axis = 0; axis < problem->batch_rank; axis++)
-        suits &= a->batch_stride[axis] || !scale->batch_stride[axis];
-    return suits && (b == TLM_I8 || b == TLM_E4M3 || b == TLM_E5M2);
-}
-
-/* Scales of narrow weights that change within a step, and that bf16 cannot simply take in. */
-static bool scales_go_into_planes(const tlm_plan *plan, const tlmi_instruction *instruction) {
-    const tlmi_view *view = plan->problem.view, *scale = &view[VIEW_SCALE_B];
-    const tlm_type b = view[VIEW_B].type;
-    const bool folds = view[VIEW_A].type == TLM_BF16 && scale->type == TLM_E8M0 && b == TLM_E2M1X2;
-    return scale->block[DEPTH] % instruction->k && !folds &&
-           (b == TLM_I8 || b == TLM_E4M3 || b == TLM_E5M2 || b == TLM_E2M1X2);
-}
-
-/* A matrix unit's sum errs more than a chain of fused multiply-adds, which a finer D would show,
- * and f16 too after a long K. In a small product, making the planes takes longer than they save.
- * Encoded weights are copied either way. */
-static bool suits_planes_of_b(const tlm_plan *plan, const tlmi_instruction *instruction) {
-    enum { LEAST_EXTENT = 128, LEAST_ROWS_IF_ENCODED = 32 };
-    const tlmi_problem *problem = &plan->problem;
-    const int64_t m = problem->extent[0], n = problem->extent[1];
-    const tlm_type d = problem->view[VIEW_D].type;
-    return (plan->arithmetic.scaling[VIEW_B] == SCALING_SEGMENT
-                ? scales_go_into_planes(plan, instruction)
-                : problem->view[VIEW_B].type == TLM_F32) &&
-           (d == TLM_BF16 || (d == TLM_F16 && problem->k <= GPU_LONG_K)) &&
-           min64(problem->k, n) >= LEAST_EXTENT &&
-           m >= (problem->encoding.code_bits ? LEAST_ROWS_IF_ENCODED : LEAST_EXTENT) &&
-           max64(m, n) <= INT32_MAX / (MOST_SCALED_PLANES + 1);
-}
-
-/* The most that a value adds to a product's digits. */
-static int digits_of(tlm_type type) {
-    return tlmi_formats[type].fraction_bits + !tlmi_is_integer(type);
-}
-
-static int digits_of_b(const tlmi_problem *problem) {
-    const tlm_encoding *encoding = &problem->encoding;
-    const int most = digits_of(problem->view[VIEW_B].type);
-    if (!encoding->code_bits || encoding->has_table || encoding->minimum || encoding->outer)
-        return most;
-    return (int)min64(encoding->code_bits + digits_of(encoding->scale), most);
-}
-
-/* Planes round to nearest, so each after the first adds nine digits. */
-static verdict take_scaled_planes(tlmi_arithmetic *arithmetic, int digits_in_a, int digits_in_b) {
-    arithmetic->operand[VIEW_A] = arithmetic->operand[VIEW_B] = TLM_BF16;
-    arithmetic->scaled_planes[VIEW_A] = (int)divide_up(digits_in_a + 1, 9);
-    arithmetic->scaled_planes[VIEW_B] = (int)divide_up(digits_in_b + 1, 9);
-    return ALLOWED;
-}
-
 static tlm_type unpacked_type(const tlm_plan *plan, int side) {
     const tlm_type type = plan->problem.view[side].type;
     return type == TLM_E2M1X2 ? TLM_E2M1 : type;
@@ -220,19 +144,8 @@ static verdict judge_types(tlm_plan *draft, bool sums_planes) {
     tlm_type *operand = draft->arithmetic.operand;
     if (tlmi_is_integer(sum) != tlmi_is_integer(wanted))
         return UNRELATED;
-    const bool scales_planes = sums_planes && may_scale_planes(draft, instruction);
-    const bool splits_b = scales_planes && suits_planes_of_b(draft, instruction);
-    const tlm_type scale = draft->problem.view[VIEW_SCALE_B].type;
-    if (scales_planes && scales_go_into_a(draft, instruction)) {
-        draft->arithmetic.scaling[VIEW_B] = SCALING_INTO_A;
-        return take_scaled_planes(&draft->arithmetic, digits_of(a) + digits_of(scale),
-                                  digits_of(b));
-    }
-    if (splits_b && draft->arithmetic.scaling[VIEW_B] == SCALING_SEGMENT) {
-        draft->arithmetic.scaling[VIEW_B] = SCALING_FOLDED;
-        return take_scaled_planes(&draft->arithmetic, digits_of(a),
-                                  digits_of(b) + digits_of(scale));
-    }
+    if (sums_planes && tlmi_take_scales_in_planes(draft))
+        return ALLOWED;
     operand[0] = tlmi_exact_operand(instruction->a_types, a);
     operand[1] = tlmi_exact_operand(instruction->b_types, b);
     if (operand[0] && operand[1]) {
@@ -248,19 +161,16 @@ static verdict judge_types(tlm_plan *draft, bool sums_planes) {
     const bool is_encoded = tlmi_is_encoded(&draft->problem, VIEW_B);
     const verdict decoded =
         is_encoded && operand[0] && sum == TLM_F32 ? judge_decoded(draft) : UNRELATED;
-    if (decoded != ALLOWED && splits_b)
-        return take_scaled_planes(&draft->arithmetic, digits_of(a), digits_of_b(&draft->problem));
+    if (decoded != ALLOWED && sums_planes && tlmi_take_b_in_planes(draft))
+        return ALLOWED;
     if (is_encoded)
         return decoded;
     if (instruction->a_types == TYPE_BIT(TLM_TF32) && a == TLM_F32 && b == TLM_F32) {
         operand[0] = operand[1] = TLM_TF32;
         return draft->policy.tf32_matmuls ? ALLOWED : NEEDS_TF32;
     }
-    if (sums_planes && suits_planes(draft, instruction)) {
-        operand[0] = operand[1] = TLM_BF16;
-        draft->arithmetic.in_planes = true;
+    if (sums_planes && tlmi_take_f32_in_planes(draft))
         return draft->policy.f32_split ? ALLOWED : NEEDS_PLANES;
-    }
     return instruction->a_types & TYPE_BIT(tlmi_other_dialect(a)) &&
                    instruction->b_types & TYPE_BIT(tlmi_other_dialect(b))
                ? OTHER_FP8

@@ -286,6 +286,9 @@ static void add_planes_of_b(void) {
         self.batch[1] = i % 7 == 5 ? 2 : 0;
         self.bias = i % 4 == 1 ? wide : TLM_TYPE_NONE;
         self.beta = i % 10 == 3;
+        self.d_layout = i % 6 == 2 ? COLUMNS : ROWS;
+        self.gated = i == 0 || i == 18;
+        self.activation = self.gated ? TLM_SILU : 0;
         self.tiling = i < 20 ? tilings[i % COUNT_OF(tilings)] : (tlmi_tiling){{64, 64}};
         self.part_length = i < 20 ? self.k : 256;
         add_trial(self);
@@ -305,6 +308,7 @@ static void add_folded_planes(void) {
         trial self = hopper_trial(kinds[i / 2].wide, kinds[i / 2].weights, kinds[i / 2].wide, "");
         self.scale[1] = kinds[i / 2].scale;
         self.b_layout = i % 2 && i > 4 ? COLUMNS : ROWS;
+        self.d_layout = i % 5 == 3 ? COLUMNS : ROWS;
         self.values = (i + i / 4) % VALUE_KINDS;
         self.m = 130 + 7 * i;
         self.n = 330;
