@@ -45,11 +45,6 @@ DEVICE int place_in_planes(int place, int planes) {
     return place + place / PLANE_PIECE * PLANE_PIECE * (planes - 1);
 }
 
-// Scaled planes are each multiplied by all of the other operand's. Those of f32_split are not.
-CONSTANT int PLANE_SHIFT = PLANE_SHIFT_A + PLANE_SHIFT_B,
-             SCALED_PRODUCTS = PLANE_SHIFT ? PLANES_OF_A * PLANES_OF_B : 1;
-CONSTANT bool SPLITS_F32 = PLANES_OF_B > 1 && !PLANE_SHIFT;
-
 // What a block computes next. `first` and `end` bound A's rows (0) and B's columns (1). A tile may
 // pass `end`: it then reads what it likes, and stores nothing there.
 struct Work {

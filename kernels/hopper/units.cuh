@@ -10,6 +10,11 @@ struct alignas(64) TensorMap {
 
 constexpr int ROW_BYTES = 128; // of a tile in shared memory: the width of the swizzle
 
+// Scaled planes are each multiplied by all of the other operand's. Those of f32_split are not.
+constexpr int PLANE_SHIFT = PLANE_SHIFT_A + PLANE_SHIFT_B,
+              SCALED_PRODUCTS = PLANE_SHIFT ? PLANES_OF_A * PLANES_OF_B : 1;
+constexpr bool SPLITS_F32 = PLANES_OF_B > 1 && !PLANE_SHIFT;
+
 constexpr bool IS_OLD_COMPILER = __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9;
 
 template <class T> DEVICE T &in_shared(u32 address) {
